@@ -1,0 +1,81 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/memo"
+	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/registry"
+)
+
+// targetLifetime is short because an index still takes writes after a rollover, so nothing else tells.
+const targetLifetime = time.Second
+
+// targets turns the names that callers ask for into covered places that exist.
+type targets struct {
+	client       es.Client
+	registry     *registry.Registry
+	requireIndex bool
+	known        memo.Memo[names.Target]
+}
+
+func newTargets(client es.Client, r *registry.Registry, requireIndex bool) *targets {
+	t := &targets{client: client, registry: r, requireIndex: requireIndex}
+	t.known.Lifetime, t.known.Load = targetLifetime, t.load
+	return t
+}
+
+func (t *targets) place(ctx context.Context, name, routing string) (claims.Place, error) {
+	target, err := t.known.Get(ctx, name)
+	if err != nil {
+		return claims.Place{}, err
+	}
+	if target.Routing != "" {
+		if routing != "" && routing != target.Routing {
+			return claims.Place{}, es.Reject(fmt.Errorf("alias %q routes by %q, and the request by %q", name, target.Routing, routing))
+		}
+		routing = target.Routing
+	}
+	return claims.Place{Index: target.Index, Stream: target.Stream, Routing: routing}, nil
+}
+
+func (t *targets) forget(name string) { t.known.Forget(name) }
+
+func (t *targets) load(ctx context.Context, name string) (names.Target, error) {
+	target, err := t.resolve(ctx, name)
+	if err != nil || !target.Missing {
+		return target, err
+	}
+	if t.requireIndex {
+		return target, es.Reject(fmt.Errorf("index %q does not exist, and the guard may not create it", target.Index))
+	}
+	if err := names.Create(ctx, t.client, target.Index); err != nil {
+		return target, err
+	}
+	if target, err = t.resolve(ctx, target.Index); err == nil && target.Missing {
+		err = es.Uncertain(fmt.Errorf("index %q was created, but is not visible yet", target.Index))
+	}
+	return target, err
+}
+
+func (t *targets) resolve(ctx context.Context, name string) (names.Target, error) {
+	state, err := t.registry.State(ctx)
+	if err != nil {
+		return names.Target{}, err
+	}
+	target, err := names.Resolve(ctx, t.client, name)
+	switch {
+	case err != nil:
+		return target, err
+	case !target.CoveredBy(state.Indices):
+		return target, es.Reject(fmt.Errorf("index %q is not covered by registry %q, whose patterns are %q",
+			target.Index, t.registry.Name(), state.Indices))
+	case target.Closed:
+		return target, fmt.Errorf("index %q is closed", target.Index)
+	}
+	return target, nil
+}

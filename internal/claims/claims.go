@@ -1,0 +1,188 @@
+// Package claims reads and writes the registry's documents.
+// Every write here is create-only or conditional, and the package is private so that it stays so.
+package claims
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/batch"
+	"github.com/createonce/createonce/internal/es"
+)
+
+// ErrNotReady means that the registry is missing or unusable.
+var ErrNotReady = errors.New("the registry is not ready")
+
+// Place is where a claim says that its document lives.
+type Place struct {
+	Index   string
+	Routing string
+	Stream  string // if set, Index was this data stream's write index
+}
+
+// Same reports whether a write to p and a write to other go to the same place.
+func (p Place) Same(other Place) bool {
+	return p.Routing == other.Routing && p.WriteName() == other.WriteName()
+}
+
+// WriteName is what a create must be aimed at: a backing index refuses one.
+func (p Place) WriteName() string {
+	if p.Stream != "" {
+		return p.Stream
+	}
+	return p.Index
+}
+
+// Claim is the registry's entry for one ID.
+type Claim struct {
+	ID string
+	Place
+	Owner   string    // the nonce of the call that made it, until another call rewrites it
+	At      time.Time // its last write; zero if that write authorised no document write
+	Version es.Version
+}
+
+// Store is one registry's claims.
+type Store struct {
+	reader *batch.Reader
+	writer *batch.Writer
+}
+
+// NewStore returns the store behind a registry's alias.
+func NewStore(c es.Client, alias string, limits batch.Limits) *Store {
+	return &Store{
+		reader: batch.NewReader(c, es.MultiGet{Alias: alias, Source: true}, limits),
+		writer: batch.NewWriter(c, es.Bulk{Alias: alias}, limits),
+	}
+}
+
+// Read returns the claim for id, or nil if there is none.
+func (s *Store) Read(ctx context.Context, id string) (*Claim, error) {
+	doc, err := s.reader.Read(ctx, es.Ref{ID: id})
+	if err != nil {
+		return nil, registryError(err)
+	}
+	return fromDoc(id, doc)
+}
+
+// ReadAll is Read for several IDs.
+func (s *Store) ReadAll(ctx context.Context, ids []string) ([]*Claim, error) {
+	refs := make([]es.Ref, len(ids))
+	for i, id := range ids {
+		refs[i].ID = id
+	}
+	docs, err := s.reader.ReadAll(ctx, refs)
+	if err != nil {
+		return nil, registryError(err)
+	}
+	found := make([]*Claim, len(ids))
+	for i, doc := range docs {
+		if found[i], err = fromDoc(ids[i], doc); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// Create stores a claim unless its ID has one.
+func (s *Store) Create(ctx context.Context, claim Claim, gate batch.Gate) (es.Version, error) {
+	return s.write(ctx, es.Write{Action: es.Create, ID: claim.ID, Body: claim.encode()}, gate)
+}
+
+// CreateAll is Create for several claims. It reports which of the IDs had one already.
+func (s *Store) CreateAll(ctx context.Context, all []Claim) (taken []bool, err error) {
+	writes := make([]es.Write, len(all))
+	for i, claim := range all {
+		writes[i] = es.Write{Action: es.Create, ID: claim.ID, Body: claim.encode()}
+	}
+	answers, err := s.writer.WriteAll(ctx, writes)
+	if err != nil {
+		return nil, err
+	}
+	taken = make([]bool, len(all))
+	for i, answer := range answers {
+		if taken[i] = es.Classify(answer.Err) == es.Conflict; answer.Err != nil && !taken[i] {
+			return nil, registryError(answer.Err)
+		}
+	}
+	return taken, nil
+}
+
+// Rewrite stores a claim if the registry still holds claim.Version.
+func (s *Store) Rewrite(ctx context.Context, claim Claim, gate batch.Gate) (es.Version, error) {
+	return s.write(ctx, es.Write{Action: es.Replace, ID: claim.ID, If: claim.Version, Body: claim.encode()}, gate)
+}
+
+// Delete removes a claim if the registry still holds claim.Version.
+func (s *Store) Delete(ctx context.Context, claim Claim) error {
+	_, err := s.write(ctx, es.Write{Action: es.Delete, ID: claim.ID, If: claim.Version}, nil)
+	return err
+}
+
+func (s *Store) write(ctx context.Context, write es.Write, gate batch.Gate) (es.Version, error) {
+	answer, err := s.writer.Write(ctx, write, gate)
+	return answer.Version, registryError(err)
+}
+
+// registryError keeps a fault of the registry from passing for a fault of the document or its index.
+func registryError(err error) error {
+	switch es.Classify(err) {
+	case es.NoIndex:
+		return es.Refuse(fmt.Errorf("%w: it was deleted or replaced: %w", ErrNotReady, err))
+	case es.Blocked, es.Rejected, es.Refused:
+		return es.Refuse(fmt.Errorf("registry: %w", err))
+	default:
+		return err
+	}
+}
+
+func (c Claim) encode() []byte {
+	const framing = 72
+	body := make([]byte, 0, framing+len(c.Index)+len(c.Routing)+len(c.Stream)+len(c.Owner))
+	body = es.AppendString(append(body, `{"index":`...), c.Index)
+	body = es.AppendField(body, "routing", c.Routing)
+	body = es.AppendField(body, "stream", c.Stream)
+	if !c.At.IsZero() {
+		body = es.AppendNumber(body, "at", c.At.UnixMilli())
+	}
+	body = es.AppendField(body, "owner", c.Owner)
+	return append(body, '}')
+}
+
+func fromDoc(id string, doc es.Doc) (*Claim, error) {
+	if doc.Err != nil || !doc.Found {
+		return nil, registryError(doc.Err)
+	}
+	claim, err := Decode(id, doc.Source)
+	claim.Version = doc.Version
+	return &claim, err
+}
+
+// Decode parses a stored claim.
+func Decode(id, source string) (Claim, error) {
+	claim := Claim{ID: id}
+	gjson.Parse(strings.Clone(source)).ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "index":
+			claim.Index = value.Str
+		case "routing":
+			claim.Routing = value.Str
+		case "stream":
+			claim.Stream = value.Str
+		case "owner":
+			claim.Owner = value.Str
+		case "at":
+			claim.At = time.UnixMilli(value.Int())
+		}
+		return true
+	})
+	if claim.Index == "" {
+		return claim, fmt.Errorf("the registry's entry for %q names no index, so createonce did not write it", id)
+	}
+	return claim, nil
+}

@@ -1,0 +1,210 @@
+package es
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Class says what an error means for the operation that met it.
+type Class int
+
+// Only OK, NotSent and Rejected say whether a write was stored. The engine re-runs a shard's bulk
+// when its primary fails, so every other answer can come from the second run of a stored write.
+const (
+	OK        Class = iota
+	Refused         // a person must act: credentials, a closed index, a missing pipeline
+	NotSent         // never reached the engine
+	Unknown         // no usable answer
+	Throttled       // 429
+	Conflict        // 409
+	Rejected        // the document or its target can never be stored as given
+	Blocked         // the index refuses writes
+	NoIndex         // the index does not exist
+)
+
+// Transient reports whether waiting and asking again can help.
+func (c Class) Transient() bool { return c == NotSent || c == Unknown || c == Throttled }
+
+// Classify returns the class of err. An error from elsewhere is Refused.
+func Classify(err error) Class {
+	if err == nil {
+		return OK
+	}
+	if known, ok := errors.AsType[classified](err); ok {
+		return known.class()
+	}
+	return Refused
+}
+
+type classified interface {
+	error
+	class() Class
+}
+
+type marked struct {
+	error
+	as Class
+}
+
+func (m marked) class() Class  { return m.as }
+func (m marked) Unwrap() error { return m.error }
+
+// Unsent marks err as NotSent.
+func Unsent(err error) error { return marked{err, NotSent} }
+
+// Uncertain marks err as Unknown.
+func Uncertain(err error) error { return marked{err, Unknown} }
+
+// Reject marks err as Rejected.
+func Reject(err error) error { return marked{err, Rejected} }
+
+// Refuse marks err as Refused, whatever it wraps.
+func Refuse(err error) error { return marked{err, Refused} }
+
+// Error is the engine's refusal of a request, or of one item in it.
+type Error struct {
+	Status int // zero for an item of _mget, which has none
+	Type   string
+	Reason string
+	Index  string
+	Raw    string // the engine's error object
+	write  bool   // the answer to one item of _bulk
+}
+
+func (e *Error) Error() string {
+	if e.Type == "" {
+		return strings.TrimSuffix(fmt.Sprintf("HTTP %d %s: %s", e.Status, http.StatusText(e.Status), e.Reason), ": ")
+	}
+	return e.Type + ": " + e.Reason
+}
+
+// HasType reports whether err is the engine's error of that type.
+func HasType(err error, errorType string) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Type == errorType
+}
+
+// HasStatus reports whether err is the engine's error with that status.
+func HasStatus(err error, status int) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Status == status
+}
+
+func (e *Error) class() Class {
+	switch {
+	case e.Status == http.StatusTooManyRequests:
+		return Throttled
+	case e.Type == "version_conflict_engine_exception":
+		return Conflict
+	case e.Type == "index_not_found_exception":
+		return NoIndex
+	case e.Type == "cluster_block_exception":
+		return e.blockClass()
+	case e.write && e.rejectsDocument():
+		return Rejected
+	case e.Status == 0 && !lastingReadFailures[e.Type]:
+		return Unknown
+	case e.Status >= http.StatusInternalServerError, e.Status == http.StatusRequestTimeout, shardInMotion[e.Type]:
+		return Unknown
+	default:
+		return Refused
+	}
+}
+
+func (e *Error) blockClass() Class {
+	switch {
+	case strings.Contains(e.Reason, "SERVICE_UNAVAILABLE"):
+		return Unknown
+	case e.write:
+		return Blocked
+	default:
+		return Refused
+	}
+}
+
+func (e *Error) rejectsDocument() bool {
+	if e.Type != "illegal_argument_exception" {
+		return documentFailures[e.Type] || gjson.Get(e.Raw, "header.processor_type").Exists()
+	}
+	// This one type covers mappings and processors, but also faults of the set-up.
+	for _, fault := range setUpFaults {
+		if strings.Contains(e.Reason, fault) {
+			return false
+		}
+	}
+	return true
+}
+
+var (
+	documentFailures = map[string]bool{
+		"mapper_parsing_exception":         true,
+		"document_parsing_exception":       true,
+		"strict_dynamic_mapping_exception": true,
+		"mapper_exception":                 true,
+		"routing_missing_exception":        true,
+		"parse_exception":                  true,
+		"x_content_parse_exception":        true,
+		"not_x_content_exception":          true,
+		"fail_processor_exception":         true,
+		"script_exception":                 true,
+	}
+	setUpFaults = []string{
+		"pipeline with id [", "no write index is defined", "backing ind", "in data streams", "shards open",
+		"sequence numbers",
+	}
+	lastingReadFailures = map[string]bool{
+		"index_closed_exception":     true,
+		"security_exception":         true,
+		"illegal_argument_exception": true,
+		"routing_missing_exception":  true,
+	}
+	// These come with a status below 500, but pass once the shard has settled.
+	shardInMotion = map[string]bool{
+		"shard_not_found_exception":           true,
+		"illegal_index_shard_state_exception": true,
+		"index_shard_closed_exception":        true,
+		"index_shard_not_started_exception":   true,
+		"search_context_missing_exception":    true,
+	}
+)
+
+func replyError(status int, body string) *Error {
+	if detail := gjson.Get(body, "error"); detail.IsObject() {
+		return parseError(status, detail)
+	}
+	// A gateway's page, or nothing at all.
+	const longest = 200
+	text := strings.Join(strings.Fields(body[:min(len(body), longest)]), " ")
+	return &Error{Status: status, Reason: strings.ToValidUTF8(text, "")}
+}
+
+func parseError(status int, detail gjson.Result) *Error {
+	detail = gjson.Parse(strings.Clone(detail.Raw)) // let go of the whole reply
+	e := &Error{
+		Status: status,
+		Type:   detail.Get("type").Str,
+		Reason: detail.Get("reason").Str,
+		Index:  detail.Get("index").Str,
+		Raw:    detail.Raw,
+	}
+	if cause := detail.Get("caused_by.reason").Str; cause != "" && !strings.Contains(e.Reason, cause) {
+		e.Reason += ": " + cause
+	}
+	return e
+}
+
+func isTLSFailure(err error) bool {
+	var (
+		certificate *tls.CertificateVerificationError
+		header      tls.RecordHeaderError
+		op          *net.OpError
+	)
+	return errors.As(err, &certificate) || errors.As(err, &header) || errors.Is(err, http.ErrSchemeMismatch) ||
+		errors.As(err, &op) && op.Op == "remote error"
+}

@@ -1,0 +1,112 @@
+package es
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// MaxIDBytes is the engine's limit. A longer ID fails the whole bulk that holds it.
+const MaxIDBytes = 512
+
+// CheckID refuses an ID that the engine would refuse, or could confuse with another.
+func CheckID(id string) error {
+	switch {
+	case id == "":
+		return Reject(errors.New("the ID is empty"))
+	case len(id) > MaxIDBytes:
+		return Reject(fmt.Errorf("the ID has %d bytes, and the limit is %d", len(id), MaxIDBytes))
+	case !utf8.ValidString(id):
+		return Reject(errors.New("the ID is not valid UTF-8"))
+	}
+	return nil
+}
+
+// DocumentLine returns a copy of a JSON object that is safe as one line of a bulk.
+// Only whitespace changes.
+func DocumentLine(body []byte) ([]byte, error) {
+	body = bytes.Trim(body, " \t\r\n")
+	switch {
+	case len(body) == 0:
+		return nil, Reject(errors.New("the body is empty"))
+	case !utf8.Valid(body):
+		return nil, Reject(errors.New("the body is not valid UTF-8"))
+	}
+	if err := CheckJSON(body); err != nil {
+		return nil, Reject(fmt.Errorf("the body is not valid JSON: %w", err))
+	}
+	if body[0] != '{' {
+		return nil, Reject(errors.New("the body is not a JSON object"))
+	}
+	if bytes.IndexByte(body, '\n') < 0 && bytes.IndexByte(body, '\r') < 0 {
+		return bytes.Clone(body), nil
+	}
+	var line bytes.Buffer
+	err := json.Compact(&line, body)
+	return line.Bytes(), err
+}
+
+// CheckJSON returns nil if text is one JSON value, and else the first fault in it.
+func CheckJSON(text []byte) error {
+	// gjson is several times faster, but recurses without a limit and cannot say what is wrong.
+	const safeDepth = 1000
+	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) <= safeDepth && gjson.ValidBytes(text) {
+		return nil
+	}
+	return json.Unmarshal(text, new(json.RawMessage))
+}
+
+// AppendString appends s as a JSON string.
+func AppendString(dst []byte, s string) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	plain := 0
+	for i := range len(s) {
+		c := s[i]
+		if c >= ' ' && c != '"' && c != '\\' {
+			continue
+		}
+		dst = append(dst, s[plain:i]...)
+		plain = i + 1
+		if c < ' ' {
+			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&0xf])
+		} else {
+			dst = append(dst, '\\', c)
+		}
+	}
+	return append(append(dst, s[plain:]...), '"')
+}
+
+// Quote returns s as a JSON string.
+func Quote(s string) string { return string(AppendString(nil, s)) }
+
+// AppendField appends `,"name":"value"`, or nothing if value is empty.
+func AppendField(dst []byte, name, value string) []byte {
+	if value == "" {
+		return dst
+	}
+	return AppendString(appendName(dst, name), value)
+}
+
+// AppendNumber appends `,"name":value`.
+func AppendNumber(dst []byte, name string, value int64) []byte {
+	return strconv.AppendInt(appendName(dst, name), value, 10)
+}
+
+func appendName(dst []byte, name string) []byte {
+	return append(append(append(dst, ',', '"'), name...), '"', ':')
+}
+
+// kept returns got without holding on to the reply that it is part of. It is nearly always expected.
+func kept(got, expected string) string {
+	if got == expected {
+		return expected
+	}
+	return strings.Clone(got)
+}

@@ -1,0 +1,44 @@
+// Package pause waits between attempts.
+package pause
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/createonce/createonce/internal/es"
+)
+
+const (
+	shortest = 10 * time.Millisecond
+	longest  = time.Second
+)
+
+// Backoff returns the wait after the given number of earlier waits. jitter is in [0, 1).
+func Backoff(earlier int, jitter float64) time.Duration {
+	ceiling := min(shortest<<min(earlier, 10), longest)
+	return ceiling/2 + time.Duration(jitter*float64(ceiling/2))
+}
+
+// For sleeps until d has passed or ctx ends.
+func For(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Retry repeats an idempotent step while it fails transiently, for at most patience.
+func Retry(ctx context.Context, patience time.Duration, step func() error) error {
+	deadline := time.Now().Add(patience)
+	for waits := 0; ; waits++ {
+		err := step()
+		if !es.Classify(err).Transient() || time.Now().After(deadline) || For(ctx, Backoff(waits, rand.Float64())) != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,198 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/createonce/createonce/internal/batch"
+	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/pause"
+	"github.com/createonce/createonce/internal/places"
+)
+
+const (
+	// stride is how many sequence numbers of each shard lie between two saves of the progress.
+	stride   = 50_000
+	patience = time.Minute
+)
+
+// Progress counts the work of one call of Init.
+type Progress struct {
+	Total   int64 // documents in the indices still to be read when the call began
+	Scanned int64 // documents read
+	Claimed int64 // of those, the ones that had no claim
+}
+
+// backfill claims the IDs of existing documents.
+type backfill struct {
+	registry *Registry
+	client   es.Client
+	claims   *claims.Store
+	places   *places.Reader
+	spec     Spec
+	indices  []names.Index
+	progress Progress
+	// readFirst is set while most IDs turn out to be claimed, as a read costs less than a conflict.
+	readFirst bool
+}
+
+func adoptable(ctx context.Context, c es.Client, patterns []string, skipClosed bool) ([]names.Index, error) {
+	indices, err := names.List(ctx, c, patterns)
+	if err != nil {
+		return nil, err
+	}
+	closed := func(index names.Index) bool { return index.Closed }
+	if at := slices.IndexFunc(indices, closed); at >= 0 && !skipClosed {
+		return nil, fmt.Errorf("index %q is closed, so its IDs cannot be claimed; open it, or choose to skip closed indices", indices[at].Name)
+	}
+	return slices.DeleteFunc(indices, closed), nil
+}
+
+func (r *Registry) adopt(ctx context.Context, patterns []string, spec Spec) error {
+	c := es.New(r.client)
+	b := &backfill{
+		registry: r, client: c, spec: spec,
+		claims: claims.NewStore(c, r.alias, batch.DefaultLimits),
+		places: places.NewReader(c, batch.DefaultLimits),
+	}
+	started, err := r.updateMeta(ctx, func(m *meta) {
+		if !m.backfilling() {
+			m.Resume = nil
+		}
+		m.Indices, m.Adopted = union(m.Indices, patterns), nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := b.run(ctx, started); err != nil {
+		return err
+	}
+	_, err = r.updateMeta(ctx, func(m *meta) {
+		m.Indices, m.Adopted, m.Resume = union(m.Indices, started.Indices), union(m.Adopted, started.Indices), nil
+	})
+	return err
+}
+
+// run lists the indices until none is new, because a shrink moves documents to a new one.
+func (b *backfill) run(ctx context.Context, m meta) (err error) {
+	done := map[string]bool{}
+	for {
+		if b.indices, err = adoptable(ctx, b.client, m.Indices, b.spec.SkipClosed); err != nil {
+			return err
+		}
+		pending := slices.DeleteFunc(slices.Clone(b.indices), func(index names.Index) bool {
+			return done[index.UUID] || m.Resume[index.UUID] == indexDone
+		})
+		if len(pending) == 0 {
+			return nil
+		}
+		extents := make([]es.Extent, len(pending))
+		for i, index := range pending {
+			if extents[i], err = b.measure(ctx, index); err != nil {
+				return fmt.Errorf("backfill of %q: %w", index.Name, err)
+			}
+			b.progress.Total += extents[i].Documents
+		}
+		for i, index := range pending {
+			if err := b.adoptIndex(ctx, index, m.Resume[index.UUID], extents[i]); err != nil {
+				return fmt.Errorf("backfill of %q: %w", index.Name, err)
+			}
+			done[index.UUID] = true
+		}
+	}
+}
+
+func (b *backfill) measure(ctx context.Context, index names.Index) (extent es.Extent, err error) {
+	err = pause.Retry(ctx, patience, func() error {
+		extent, err = es.Measure(ctx, b.client, index.Name)
+		return err
+	})
+	if es.Classify(err) == es.NoIndex {
+		return es.Extent{}, nil
+	}
+	return extent, err
+}
+
+// adoptIndex walks an index in ranges of _seq_no, which gives a place to resume from.
+// An edit only raises a document's _seq_no and the last range is open, so no document is missed.
+func (b *backfill) adoptIndex(ctx context.Context, index names.Index, from int64, extent es.Extent) error {
+	for from != indexDone {
+		next, bounds := from+stride, fmt.Sprintf(`"gte":%d`, from)
+		if next > extent.MaxSeqNo {
+			next = indexDone
+		} else {
+			bounds += fmt.Sprintf(`,"lt":%d`, next)
+		}
+		search := es.Search{Indices: []string{index.Name}, Query: `{"range":{"_seq_no":{` + bounds + `}}}`}
+		scanned := b.progress.Scanned
+		err := pause.Retry(ctx, patience, func() error {
+			b.progress.Scanned = scanned
+			return b.adoptRange(ctx, index, search)
+		})
+		if es.Classify(err) == es.NoIndex {
+			return nil // deleted meanwhile
+		}
+		if err != nil {
+			return err
+		}
+		if from = next; b.progress.Scanned > scanned {
+			if err := b.save(ctx, index, from); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *backfill) save(ctx context.Context, index names.Index, next int64) error {
+	return pause.Retry(ctx, patience, func() error {
+		_, err := b.registry.updateMeta(ctx, func(m *meta) {
+			if m.Resume == nil {
+				m.Resume = map[string]int64{}
+			}
+			m.Resume[index.UUID] = next
+		})
+		return err
+	})
+}
+
+// adoptRange reads the next page while it claims the last.
+func (b *backfill) adoptRange(ctx context.Context, index names.Index, search es.Search) error {
+	if err := es.Refresh(ctx, b.client, search); err != nil {
+		return err
+	}
+	pages := make(chan []es.Hit)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		defer close(pages)
+		for page, err := range es.Scan(ctx, b.client, search) {
+			if err != nil {
+				return err
+			}
+			select {
+			case pages <- page:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		return nil
+	})
+	group.Go(func() error {
+		for page := range pages {
+			if err := b.adoptPage(ctx, index, page); err != nil {
+				return err
+			}
+			if b.progress.Scanned += int64(len(page)); b.spec.OnProgress != nil {
+				b.spec.OnProgress(b.progress)
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}

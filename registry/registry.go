@@ -1,0 +1,79 @@
+// Package registry sets up and opens the index in which createonce records where each ID lives.
+//
+// One registry is one uniqueness domain: an ID is unique across all indices that its patterns cover.
+// Call [Init] when you deploy, and [Open] in the programs that write.
+package registry
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/olivere/elastic/v7"
+
+	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/memo"
+)
+
+// ErrNotReady means that the registry does not exist, was deleted or replaced while in use,
+// has unsafe settings, or has a format newer than this build knows.
+var ErrNotReady = claims.ErrNotReady
+
+const stateLifetime = time.Second
+
+// Registry is an open registry. It is safe for concurrent use and needs no closing.
+type Registry struct {
+	name    string
+	alias   string
+	horizon time.Duration
+	client  *elastic.Client
+	state   memo.Memo[State]
+}
+
+// State is the part of a registry that Init can change while it is open.
+type State struct {
+	// Indices are the patterns over which IDs are unique. Do not modify the slice.
+	Indices []string
+	// Backfilling is true until Init has claimed every document that the patterns cover.
+	// Meanwhile an ID without a claim is searched for, which is correct but slower.
+	Backfilling bool
+}
+
+// Open opens an existing registry. It creates nothing.
+func Open(ctx context.Context, client *elastic.Client, name string) (*Registry, error) {
+	if err := checkArguments(client, name); err != nil {
+		return nil, err
+	}
+	found, err := readIndex(ctx, es.New(client), name)
+	if err != nil {
+		return nil, err
+	}
+	return newRegistry(client, name, found.meta), nil
+}
+
+func newRegistry(client *elastic.Client, name string, m meta) *Registry {
+	r := &Registry{name: name, alias: m.Alias, horizon: m.horizon(), client: client}
+	r.state.Lifetime = stateLifetime
+	r.state.Load = func(ctx context.Context, _ string) (State, error) {
+		m, err := r.readMeta(ctx)
+		return State{Indices: slices.Clip(m.Indices), Backfilling: m.backfilling()}, err
+	}
+	return r
+}
+
+// Name returns the name of the registry's index.
+func (r *Registry) Name() string { return r.name }
+
+// Alias returns the hidden alias through which claims are read and written. Each new registry gets
+// its own, so a program that holds a deleted registry can neither recreate it nor use its successor.
+func (r *Registry) Alias() string { return r.alias }
+
+// Horizon returns the age after which a claim with no document may be released.
+func (r *Registry) Horizon() time.Duration { return r.horizon }
+
+// Client returns the client that the registry was opened with.
+func (r *Registry) Client() *elastic.Client { return r.client }
+
+// State returns the registry's state as of at most a second ago.
+func (r *Registry) State(ctx context.Context) (State, error) { return r.state.Get(ctx, "") }
