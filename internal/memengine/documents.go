@@ -1,0 +1,219 @@
+package memengine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/es"
+)
+
+// Doc is what an index knows about one ID. With no Source, there is no document.
+type Doc struct {
+	Source  string
+	Routing string
+	Version es.Version
+}
+
+// Holding is a document and the index that holds it.
+type Holding struct {
+	Index string
+	Doc
+}
+
+// Holdings returns the documents with this ID in the indices that an expression reaches.
+func (e *Engine) Holdings(expression, id string) (found []Holding) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, in := range e.matching(expression) {
+		if doc := in.docs[id]; doc.Source != "" {
+			found = append(found, Holding{in.name, doc})
+		}
+	}
+	return found
+}
+
+// Peek returns what the index that takes name's writes knows about id.
+func (e *Engine) Peek(name, id string) Holding {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if in := e.writeIndex(name); in != nil {
+		return Holding{in.name, in.docs[id]}
+	}
+	return Holding{Index: name}
+}
+
+// Poke puts back what Peek returned, to play a stale replica or a lost write.
+func (e *Engine) Poke(id string, h Holding) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if in := e.indices[h.Index]; in != nil {
+		in.docs[id] = h.Doc
+	}
+}
+
+// Promote gives an index a new primary term, as a failover does.
+func (e *Engine) Promote(index string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if in := e.indices[index]; in != nil {
+		in.term++
+	}
+}
+
+// Item is one action of a bulk, or one read of an mget.
+type Item struct {
+	Action, Index, ID, Body string
+	meta                    gjson.Result
+}
+
+// Items returns the items of a bulk or an mget, and nothing for any other request.
+func (r Request) Items() (items []Item) {
+	_, names := r.Route()
+	item := func(action string, meta gjson.Result) Item {
+		return Item{Action: action, Index: cmp.Or(meta.Get("_index").Str, append(names, "")[0]), ID: meta.Get("_id").Str, meta: meta}
+	}
+	switch r.Path[len(r.Path)-1] {
+	case "_mget":
+		for _, ref := range gjson.Get(r.Body, "docs").Array() {
+			items = append(items, item("get", ref))
+		}
+	case "_bulk":
+		for rest := r.Body; rest != ""; {
+			var line string
+			line, rest, _ = strings.Cut(rest, "\n")
+			for action, meta := range gjson.Parse(line).ForEach {
+				next := item(action.Str, meta)
+				if action.Str != "delete" {
+					next.Body, rest, _ = strings.Cut(rest, "\n")
+				}
+				items = append(items, next)
+			}
+		}
+	}
+	return items
+}
+
+// Refusal returns the answer to a bulk item that the engine refused.
+func (i Item) Refusal(status int, kind string) string {
+	return i.refused(i.Index, &refusal{status, kind, "injected"})
+}
+
+func (i Item) refused(index string, r *refusal) string {
+	return fmt.Sprintf(`{%q:{"_index":%s,"_id":%s,"status":%d,"error":%s}}`, i.Action, es.Quote(index), es.Quote(i.ID), r.status, r.json())
+}
+
+func (e *Engine) bulk(req Request) Reply {
+	requireAlias := req.Params.Get("require_alias") == "true"
+	return ok(`{"items":[` + list(req.Items(), func(item Item) string {
+		in, refused := e.bulkTarget(item, requireAlias)
+		if refused != nil {
+			return item.refused(item.Index, refused)
+		}
+		return in.write(item)
+	}) + `]}`)
+}
+
+func (e *Engine) bulkTarget(item Item, requireAlias bool) (*index, *refusal) {
+	in := e.writeIndex(item.Index)
+	switch {
+	case in == nil && len(e.matching(item.Index)) > 0:
+		return nil, illegal("no write index is defined for alias [" + item.Index + "]")
+	case in == nil && item.Action == "delete", requireAlias && item.Action != "delete" && (in == nil || in.name == item.Index):
+		return nil, noSuchIndex(item.Index)
+	case in == nil:
+		return e.addIndex(item.Index), nil
+	case in.stream != "" && in.name == item.Index && item.Action == "create":
+		return nil, illegal("index request with op_type=create targeting backing indices is disallowed")
+	}
+	return in, nil
+}
+
+func (in *index) write(item Item) string {
+	old := in.docs[item.ID]
+	if refused := in.refuse(item, old); refused != nil {
+		return item.refused(in.name, refused)
+	}
+	doc := Doc{item.Body, item.meta.Get("routing").Str, es.Version{SeqNo: in.nextSeq, PrimaryTerm: in.term, Number: old.Version.Number + 1}}
+	in.docs[item.ID] = doc
+	in.nextSeq++
+	status, result := http.StatusOK, "updated"
+	switch {
+	case item.Action == "delete" && old.Source == "":
+		status, result = http.StatusNotFound, "not_found"
+	case item.Action == "delete":
+		result = "deleted"
+	case old.Source == "":
+		status, result = http.StatusCreated, "created"
+	}
+	return fmt.Sprintf(`{%q:{"_index":%s,"_id":%s,%s,"result":%q,"status":%d}}`,
+		item.Action, es.Quote(in.name), es.Quote(item.ID), doc.versionFields(), result, status)
+}
+
+func (in *index) refuse(item Item, old Doc) *refusal {
+	seqNo, term := item.meta.Get("if_seq_no"), item.meta.Get("if_primary_term")
+	switch {
+	case in.blocked():
+		return &refusal{http.StatusForbidden, "cluster_block_exception", "index [" + in.name + "] blocked by: [FORBIDDEN/8/index write (api)];"}
+	case gjson.Get(item.Body, "_id").Exists():
+		return &refusal{http.StatusBadRequest, "mapper_parsing_exception", "Field [_id] is a metadata field"}
+	case item.Action == "create" && old.Source != "",
+		seqNo.Exists() && (old.Source == "" || seqNo.Int() != old.Version.SeqNo || term.Int() != old.Version.PrimaryTerm):
+		return &refusal{http.StatusConflict, "version_conflict_engine_exception", "version conflict"}
+	}
+	return nil
+}
+
+func (d Doc) versionFields() string {
+	return fmt.Sprintf(`"_version":%d,"_seq_no":%d,"_primary_term":%d`, d.Version.Number, d.Version.SeqNo, d.Version.PrimaryTerm)
+}
+
+func (e *Engine) mget(req Request) Reply {
+	return ok(`{"docs":[` + list(req.Items(), func(item Item) string {
+		head := func(index string) string { return `{"_index":` + es.Quote(index) + `,"_id":` + es.Quote(item.ID) }
+		found := e.matching(item.Index)
+		switch {
+		case len(found) == 0:
+			return head(item.Index) + `,"error":` + noSuchIndex(item.Index).json() + `}`
+		case len(found) > 1:
+			return head(item.Index) + `,"error":` + illegal("alias has more than one index associated with it").json() + `}`
+		}
+		doc := found[0].docs[item.ID]
+		switch {
+		case doc.Source == "":
+			return head(found[0].name) + `,"found":false}`
+		case req.Params.Get("_source") == "false":
+			return head(found[0].name) + `,` + doc.versionFields() + `,"found":true}`
+		}
+		return head(found[0].name) + `,` + doc.versionFields() + `,"found":true,"_source":` + doc.Source + `}`
+	}) + `]}`)
+}
+
+// search knows the ids query and a range of _seq_no, and returns every hit at once.
+func (e *Engine) search(expression, body string) Reply {
+	ids, bounds := gjson.Get(body, "query.ids.values"), gjson.Get(body, "query.range._seq_no")
+	matches := func(id string, doc Doc) bool {
+		below := bounds.Get("lt")
+		return doc.Source != "" &&
+			doc.Version.SeqNo >= bounds.Get("gte").Int() && (!below.Exists() || doc.Version.SeqNo < below.Int()) &&
+			(!ids.Exists() || slices.ContainsFunc(ids.Array(), func(wanted gjson.Result) bool { return wanted.Str == id }))
+	}
+	var hits []string
+	last := int64(0)
+	for _, in := range e.matching(expression) {
+		for _, id := range slices.Sorted(maps.Keys(in.docs)) {
+			if doc := in.docs[id]; matches(id, doc) {
+				last = max(last, doc.Version.SeqNo)
+				hits = append(hits, fmt.Sprintf(`{"_index":%s,"_id":%s,"_routing":%s,"_source":%s}`,
+					es.Quote(in.name), es.Quote(id), es.Quote(doc.Routing), doc.Source))
+			}
+		}
+	}
+	return ok(fmt.Sprintf(`{"_shards":{"total":1,"successful":1},"hits":{"total":{"value":%d},"hits":[%s]},"aggregations":{"last":{"value":%d}}}`,
+		len(hits), strings.Join(hits, ","), last))
+}

@@ -1,0 +1,196 @@
+package memengine
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/names"
+)
+
+type index struct {
+	name     string
+	stream   string
+	settings map[string]string
+	aliases  map[string]string // to the alias's definition
+	mappings string
+	docs     map[string]Doc
+	term     int64
+	nextSeq  int64
+}
+
+type stream struct{ generation int }
+
+func (e *Engine) addIndex(name string) *index {
+	e.created++
+	in := &index{
+		name: name, mappings: "{}", term: 1, aliases: map[string]string{}, docs: map[string]Doc{},
+		settings: map[string]string{"index.uuid": "uuid" + strconv.Itoa(e.created), "index.number_of_shards": "1"},
+	}
+	e.indices[name] = in
+	return in
+}
+
+func (in *index) blocked() bool { return in.settings["index.blocks.write"] == "true" }
+
+func (in *index) aliasNames() []string { return slices.Sorted(maps.Keys(in.aliases)) }
+
+func (in *index) set(settings gjson.Result) {
+	for key, value := range settings.ForEach {
+		in.settings[key.Str] = value.String()
+	}
+}
+
+// matching returns the indices that an expression reaches, in order of name.
+func (e *Engine) matching(expression string) (found []*index) {
+	patterns := names.Patterns(strings.Split(expression, ","))
+	for _, in := range e.indices {
+		if patterns.Match(in.name, in.stream) || patterns.Match(in.aliasNames()...) {
+			found = append(found, in)
+		}
+	}
+	slices.SortFunc(found, func(a, b *index) int { return strings.Compare(a.name, b.name) })
+	return found
+}
+
+func (e *Engine) createIndex(name, body string) Reply {
+	if len(e.matching(name)) > 0 {
+		return refusal{http.StatusBadRequest, "resource_already_exists_exception", name + " already exists"}.reply()
+	}
+	in := e.addIndex(name)
+	in.set(gjson.Get(body, "settings"))
+	for alias, definition := range gjson.Get(body, "aliases").ForEach {
+		in.aliases[alias.Str] = definition.Raw
+	}
+	if mappings := gjson.Get(body, "mappings"); mappings.Exists() {
+		in.mappings = mappings.Raw
+	}
+	return acknowledged
+}
+
+func (e *Engine) each(expression string, do func(*index)) Reply {
+	found := e.matching(expression)
+	if len(found) == 0 && !strings.Contains(expression, "*") {
+		return noSuchIndex(expression).reply()
+	}
+	for _, in := range found {
+		do(in)
+	}
+	return acknowledged
+}
+
+func (e *Engine) configure(name, part, body string) Reply {
+	return e.each(name, func(in *index) {
+		if part == "_mapping" {
+			in.mappings = body
+		} else {
+			in.set(gjson.Parse(body))
+		}
+	})
+}
+
+func (e *Engine) deleteIndices(expression string) Reply {
+	return e.each(expression, func(in *index) { delete(e.indices, in.name) })
+}
+
+func (e *Engine) describe(expression string) Reply {
+	var parts []string
+	reply := e.each(expression, func(in *index) {
+		parts = append(parts, fmt.Sprintf(`%s:{"aliases":{%s},"mappings":%s,"settings":{%s}}`, es.Quote(in.name),
+			list(in.aliasNames(), func(alias string) string { return es.Quote(alias) + ":" + in.aliases[alias] }),
+			in.mappings,
+			list(slices.Sorted(maps.Keys(in.settings)), func(key string) string { return es.Quote(key) + ":" + es.Quote(in.settings[key]) })))
+	})
+	if reply != acknowledged {
+		return reply
+	}
+	return ok("{" + strings.Join(parts, ",") + "}")
+}
+
+// markedMappings answers the one filtered read of mappings that createonce makes.
+func (e *Engine) markedMappings(name string) Reply {
+	if in := e.indices[name]; in != nil && !gjson.Get(in.mappings, "_meta.createonce*").Exists() {
+		return ok("{}")
+	}
+	return e.describe(name)
+}
+
+func (e *Engine) resolve(expression string) Reply {
+	matches := names.Patterns{expression}.Match
+	var indices []string
+	aliases, streams := map[string][]string{}, map[string][]string{}
+	for _, in := range e.matching(expression) {
+		if matches(in.name) {
+			attributes := `"open"`
+			if in.settings["index.hidden"] == "true" {
+				attributes = `"hidden","open"`
+			}
+			indices = append(indices, fmt.Sprintf(`{"name":%s,"aliases":[%s],"attributes":[%s],"data_stream":%s}`,
+				es.Quote(in.name), list(in.aliasNames(), es.Quote), attributes, es.Quote(in.stream)))
+		}
+		if matches(in.stream) {
+			streams[in.stream] = append(streams[in.stream], in.name)
+		}
+		for alias := range in.aliases {
+			if matches(alias) {
+				aliases[alias] = append(aliases[alias], in.name)
+			}
+		}
+	}
+	groups := func(members map[string][]string, field string) string {
+		return list(slices.Sorted(maps.Keys(members)), func(name string) string {
+			return fmt.Sprintf(`{"name":%s,%q:[%s]}`, es.Quote(name), field, list(members[name], es.Quote))
+		})
+	}
+	return ok(fmt.Sprintf(`{"indices":[%s],"aliases":[%s],"data_streams":[%s]}`,
+		strings.Join(indices, ","), groups(aliases, "indices"), groups(streams, "backing_indices")))
+}
+
+// writeIndex returns where a write to name goes, or nil.
+func (e *Engine) writeIndex(name string) *index {
+	if in := e.indices[name]; in != nil {
+		return in
+	}
+	found := e.matching(name)
+	for _, in := range slices.Backward(found) {
+		if len(found) == 1 || in.stream == name || gjson.Get(in.aliases[name], "is_write_index").Bool() {
+			return in
+		}
+	}
+	return nil
+}
+
+func (e *Engine) rollOver(name, newIndex string) Reply {
+	if s := e.streams[name]; s != nil {
+		s.generation++
+		in := e.addIndex(fmt.Sprintf(".ds-%s-%06d", name, s.generation))
+		in.stream, in.settings["index.hidden"] = name, "true"
+		return acknowledged
+	}
+	old := e.writeIndex(name)
+	if old == nil {
+		return illegal("no write index is defined for alias [" + name + "]").reply()
+	}
+	old.aliases[name] = `{"is_write_index":false}`
+	e.addIndex(newIndex).aliases[name] = `{"is_write_index":true}`
+	return acknowledged
+}
+
+func (e *Engine) createStream(name string) Reply {
+	e.streams[name] = &stream{}
+	return e.rollOver(name, "")
+}
+
+func (e *Engine) describeStream(name string) Reply {
+	if e.streams[name] == nil {
+		return noSuchIndex(name).reply()
+	}
+	backing := list(e.matching(name), func(in *index) string { return `{"index_name":` + es.Quote(in.name) + `}` })
+	return ok(`{"data_streams":[{"indices":[` + backing + `]}]}`)
+}
