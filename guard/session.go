@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -69,14 +70,11 @@ func (s *session) submit(req Request) *job {
 
 // admit takes room in the window, and only then copies the body.
 func (s *session) admit(j *job, req Request) ([]byte, error) {
-	if err := req.check(); err != nil {
-		return nil, err
-	}
 	raw, err := encodeBody(req.Body)
-	if err != nil {
+	j.size = len(raw)
+	if err = cmp.Or(req.check(), err); err != nil {
 		return nil, err
 	}
-	j.size = len(raw)
 	if err := s.guard.window.acquire(s.ctx, j.size); err != nil {
 		return nil, err
 	}

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
+
+	"github.com/tidwall/gjson"
 	"slices"
 
 	"github.com/createonce/createonce/internal/es"
@@ -72,4 +75,22 @@ func readSettings(ctx context.Context, c es.Client, expression string) (map[stri
 		}
 	}
 	return all, err
+}
+
+// WriteSettings returns the settings of the index that a write to name would reach.
+// If that is missing, they are the ones that the composable templates would give it.
+func WriteSettings(ctx context.Context, c es.Client, name string) (Settings, error) {
+	target, err := Resolve(ctx, c, name)
+	if err != nil {
+		return Settings{}, err
+	}
+	if !target.Missing {
+		return ReadSettings(ctx, c, target.Index)
+	}
+	reply, err := c.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", target.Index)})
+	if es.Classify(err) == es.Refused {
+		return Settings{}, nil // few writers have the privilege to ask
+	}
+	index := gjson.Get(reply, "template.settings.index")
+	return Settings{Default: index.Get("default_pipeline").Str, Final: index.Get("final_pipeline").Str}, err
 }

@@ -1,0 +1,100 @@
+// Package cli is the createonce command line, with one file for each command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"runtime/debug"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/es"
+)
+
+// The exit codes.
+const (
+	exitDone       = 0
+	exitUnfinished = 1
+	exitSetUp      = 2
+	exitFindings   = 3
+	exitNotFound   = 4
+)
+
+const description = `Keep document IDs unique across Elasticsearch or OpenSearch indices.
+
+Exit codes: 0 done; 1 not finished, safe to run again; 2 usage or set-up error; 3 finished, with rejected records or findings; 4 an ID was not found.`
+
+type commands struct {
+	Connection connection       `embed:"" group:"Connection"`
+	Registry   string           `default:"createonce" help:"Name of the registry index."`
+	JSON       bool             `help:"Print results as JSON."`
+	Version    kong.VersionFlag `env:"-" help:"Print the version."`
+
+	Init   initCommand   `cmd:"" help:"Create the registry, and claim the IDs of existing documents."`
+	Import importCommand `cmd:"" help:"Store records from files, each ID at most once."`
+	Locate locateCommand `cmd:"" help:"Print the index that holds each ID."`
+}
+
+// exit ends a command with a code. Its reason, if any, is printed.
+type exit struct {
+	code   int
+	reason error
+}
+
+func (e exit) Error() string {
+	if e.reason == nil {
+		return ""
+	}
+	return e.reason.Error()
+}
+
+// Run runs a command line and returns its exit code. The end of ctx asks the command to wind down.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	var line commands
+	answered := false // by --help or --version
+	parser := kong.Must(&line,
+		kong.Name("createonce"), kong.Description(description), kong.DefaultEnvars("CREATEONCE"),
+		kong.Writers(stdout, stderr), kong.Exit(func(int) { answered = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Vars{"version": version()})
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	parsed, err := parser.Parse(args)
+	out := console{stdout: stdout, stderr: stderr, json: line.JSON}
+	switch {
+	case answered:
+		return exitDone
+	case err != nil:
+		out.notef("createonce: %v; see createonce --help", err)
+		return exitSetUp
+	}
+	parsed.BindTo(ctx, (*context.Context)(nil))
+	err = parsed.Run(&environment{console: out, connection: line.Connection, registry: line.Registry, stdin: stdin})
+	if err != nil && err.Error() != "" {
+		out.notef("createonce: %v", err)
+	}
+	return exitCode(err)
+}
+
+func exitCode(err error) int {
+	if chosen, ok := errors.AsType[exit](err); ok {
+		return chosen.code
+	}
+	switch {
+	case err == nil:
+		return exitDone
+	case errors.Is(err, guard.ErrTemporary), errors.Is(err, context.Canceled), es.Classify(err).Transient():
+		return exitUnfinished
+	default:
+		return exitSetUp
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return "createonce " + info.Main.Version
+	}
+	return "createonce"
+}

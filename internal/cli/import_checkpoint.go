@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/natefinch/atomic"
+
+	"github.com/createonce/createonce/internal/records"
+)
+
+const checkpointFormat = 1
+
+// checkpoint says that the first Counts.Read records are finished. It is a stored format.
+type checkpoint struct {
+	Format       int               `json:"createonce_checkpoint"`
+	Inputs       []fingerprint     `json:"inputs"`
+	Settings     map[string]string `json:"settings"` // those that are set, so that a new flag changes nothing
+	Counts       counts            `json:"counts"`
+	Checksum     uint32            `json:"checksum"` // of the finished records' text
+	ResultsBytes int64             `json:"results_bytes"`
+	Rejects      []rejectsFile     `json:"rejects,omitempty"`
+}
+
+type fingerprint struct {
+	Path     string `json:"path"`
+	Bytes    int64  `json:"bytes"`
+	Modified int64  `json:"modified_ns"`
+}
+
+type rejectsFile struct {
+	Format records.Format `json:"format"` // empty while the file is
+	Header string         `json:"header,omitempty"`
+	Bytes  int64          `json:"bytes"`
+}
+
+func (f rejectsFile) accepts(p records.Preamble) bool {
+	// Damaged JSON before the first valid record is of no one shape.
+	anyJSON := f.Format == records.Auto || p.Format == records.Auto
+	return f.Format == "" || f.Header == p.Text && (f.Format == p.Format || anyJSON)
+}
+
+func loadCheckpoint(c *importCommand, source *importSource, registryIdentity string) (checkpoint, error) {
+	fresh := checkpoint{Format: checkpointFormat, Settings: c.settings(registryIdentity)}
+	for _, file := range source.files {
+		path, err := filepath.Abs(file.name)
+		if err != nil {
+			return fresh, err
+		}
+		if !file.isRegular() {
+			return fresh, fmt.Errorf("--checkpoint needs files: %s cannot be read again", file.name)
+		}
+		fresh.Inputs = append(fresh.Inputs, fingerprint{path, file.info.Size(), file.info.ModTime().UnixNano()})
+	}
+	text, err := os.ReadFile(c.Checkpoint)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
+		return fresh, nil
+	}
+	if err != nil {
+		return fresh, err
+	}
+	var saved checkpoint
+	switch err := json.Unmarshal(text, &saved); {
+	case saved.Format > checkpointFormat:
+		return fresh, fmt.Errorf("checkpoint %s has format %d, which needs a newer createonce", c.Checkpoint, saved.Format)
+	case err != nil || saved.Format < 1:
+		return fresh, fmt.Errorf("%s is not a checkpoint; name another file", c.Checkpoint)
+	case saved.Counts.Read == 0:
+		return fresh, nil // it vouches for nothing, so the flags may have been corrected
+	case !slices.Equal(saved.Inputs, fresh.Inputs):
+		return fresh, errInputChanged
+	}
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(saved.Settings)), slices.Sorted(maps.Keys(fresh.Settings))) {
+		if saved.Settings[name] != fresh.Settings[name] {
+			return fresh, fmt.Errorf("the checkpoint was made with %s %q, not %q; delete it to start over", name, saved.Settings[name], fresh.Settings[name])
+		}
+	}
+	return saved, nil
+}
+
+var errInputChanged = errors.New("the input has changed since the checkpoint was made; delete the checkpoint to start over, which is safe")
+
+// settings are what decides which records there are and what becomes of them.
+func (c *importCommand) settings(registryIdentity string) map[string]string {
+	a, in := c.Address, c.Input
+	settings := map[string]string{
+		"registry": registryIdentity, "--on-duplicate": c.OnDuplicate, "--results": c.Results, "--rejects": c.Rejects,
+		"--index": a.Index, "--id-field": strings.Join(a.IDField, ","), "--id-hash": strings.Join(a.IDHash, ","),
+		"--id-hash-record": unlessZero(a.IDHashRecord), "--routing-field": a.RoutingField, "--pipeline": a.Pipeline, "--date-format": a.DateFormat,
+		"--format": in.Format, "--encoding": in.Encoding, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
+		"--header-line": unlessZero(in.HeaderLine), "--short-rows": unlessZero(in.ShortRows),
+	}
+	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
+	return settings
+}
+
+func unlessZero[T int | bool](value T) string {
+	if value == *new(T) {
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
+func (c checkpoint) write(path string) error {
+	var text bytes.Buffer
+	if err := writeJSON(&text, c); err != nil {
+		return err
+	}
+	return atomic.WriteFile(path, &text)
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(sum uint32, record sourced) uint32 {
+	return crc32.Update(sum, castagnoli, []byte(record.Text))
+}
+
+// resumption passes over the finished records, and checks that they are the ones that were finished.
+type resumption struct {
+	left      int64
+	sum, want uint32
+}
+
+func (c checkpoint) newResumption() *resumption {
+	return &resumption{left: c.Counts.Read, want: c.Checksum}
+}
+
+func (r *resumption) skip(record sourced) (bool, error) {
+	if r.left == 0 {
+		return false, nil
+	}
+	if r.left, r.sum = r.left-1, checksum(r.sum, record); r.left == 0 && r.sum != r.want {
+		return true, errInputChanged
+	}
+	return true, nil
+}
+
+func (r *resumption) end() error {
+	if r.left > 0 {
+		return errInputChanged
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/createonce/createonce/registry"
+)
+
+type initCommand struct {
+	Indices    []string      `placeholder:"PATTERN" help:"Indices, aliases or data streams over which IDs are unique; * is a wildcard. Added to those that the registry has."`
+	Shards     int           `placeholder:"N" help:"Primary shards of a new registry (default 1)."`
+	Horizon    time.Duration `placeholder:"15m" help:"Age after which a claim with no document may be released. Fixed when the registry is created."`
+	SkipClosed bool          `help:"Pass over closed indices, whose IDs then stay unguarded."`
+}
+
+type initReport struct {
+	Registry   string   `json:"registry"`
+	Indices    []string `json:"indices"`
+	Scanned    int64    `json:"scanned"`
+	Claimed    int64    `json:"claimed"`
+	Duplicates int64    `json:"duplicates"`
+	Misclaimed int64    `json:"misclaimed"`
+}
+
+// conflictsShown keeps a cluster full of duplicates from flooding the terminal.
+const conflictsShown = 20
+
+func (c *initCommand) Run(ctx context.Context, env *environment) error {
+	client, err := env.client()
+	if err != nil {
+		return err
+	}
+	report := initReport{Registry: env.registry}
+	bar := env.newProgress(1, false)
+	reg, err := registry.Init(ctx, client, env.registry, registry.Spec{
+		Indices: c.Indices, Shards: c.Shards, Horizon: c.Horizon, SkipClosed: c.SkipClosed,
+		OnProgress: func(p registry.Progress) {
+			report.Scanned, report.Claimed = p.Scanned, p.Claimed
+			bar.show(p.Scanned, p.Total, func() string { return fmt.Sprintf("%d of %d documents", p.Scanned, p.Total) })
+		},
+		OnConflict: func(conflict registry.Conflict) {
+			problem, count := "is claimed for", &report.Misclaimed
+			if conflict.Duplicate {
+				problem, count = "is also in", &report.Duplicates
+			}
+			if *count++; report.Duplicates+report.Misclaimed <= conflictsShown {
+				bar.clear()
+				env.notef("ID %q in %s %s %s", conflict.ID, conflict.Index, problem, conflict.ClaimedIndex)
+			}
+		},
+	})
+	bar.clear()
+	if err != nil {
+		return err
+	}
+	state, err := reg.State(ctx)
+	if err != nil {
+		return err
+	}
+	report.Indices = state.Indices
+	text := fmt.Sprintf("registry %s covers %s: scanned %d documents, claimed %d",
+		report.Registry, strings.Join(report.Indices, ", "), report.Scanned, report.Claimed)
+	if report.Duplicates+report.Misclaimed > 0 {
+		text += fmt.Sprintf("; left %d duplicate and %d misclaimed copies, which audit lists", report.Duplicates, report.Misclaimed)
+	}
+	return result(env.console, report, text)
+}

@@ -1,0 +1,99 @@
+package records
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// ErrNoField means that a record lacks a field that the user named.
+var ErrNoField = errors.New("the record has no field")
+
+// Fields reads a document by dotted paths.
+type Fields struct {
+	Object  gjson.Result
+	AnyCase bool // for CSV, whose headers people retype
+}
+
+// Get follows a path. A key that itself holds dots matches too.
+func (f Fields) Get(path string) gjson.Result {
+	found := follow(f.Object, path)
+	if !found.Exists() && f.AnyCase {
+		for key, value := range f.Object.ForEach {
+			if strings.EqualFold(key.Str, path) {
+				return value
+			}
+		}
+	}
+	return found
+}
+
+func follow(container gjson.Result, path string) (found gjson.Result) {
+	if container.Type != gjson.JSON {
+		return found
+	}
+	container.ForEach(func(key, value gjson.Result) bool {
+		if rest, ok := strings.CutPrefix(path, key.String()); ok && rest == "" {
+			found = value
+		} else if ok && rest[0] == '.' {
+			found = follow(value, rest[1:])
+		}
+		return !found.Exists()
+	})
+	return found
+}
+
+// Text returns a string field, or a number's digits as they are written.
+func (f Fields) Text(path string) (string, error) { return scalar(path, f.Get(path)) }
+
+func scalar(name string, value gjson.Result) (string, error) {
+	switch {
+	case !value.Exists():
+		return "", fmt.Errorf("%w %q", ErrNoField, name)
+	case value.Type == gjson.Null, value.Type == gjson.String && value.Str == "":
+		return "", fmt.Errorf("field %q is empty", name)
+	case value.Type == gjson.JSON:
+		return "", fmt.Errorf("field %q is an object or an array, not a string or a number", name)
+	case value.Type != gjson.String:
+		return value.Raw, nil
+	case strings.Count(value.Str, string(utf8.RuneError)) > strings.Count(value.Raw, string(utf8.RuneError))+strings.Count(strings.ToLower(value.Raw), `\ufffd`):
+		return "", fmt.Errorf("field %q holds half of a surrogate pair, so two values could be taken for one", name)
+	}
+	return value.Str, nil
+}
+
+// Paths lists the document's fields, for a message.
+func (f Fields) Paths() (paths []string) {
+	const most = 60
+	var walk func(prefix string, object gjson.Result)
+	walk = func(prefix string, object gjson.Result) {
+		for key, value := range object.ForEach {
+			switch {
+			case len(paths) >= most:
+				return
+			case value.IsObject():
+				walk(prefix+key.Str+".", value)
+			case value.IsArray() && value.Get("0").IsObject():
+				paths = append(paths, fmt.Sprintf("%.60s (if that holds the records, use --records-at)", prefix+key.Str))
+			default:
+				paths = append(paths, fmt.Sprintf("%.60s", prefix+key.Str))
+			}
+		}
+	}
+	walk("", f.Object)
+	return paths
+}
+
+// without returns the object's text with one top-level member cut out.
+func without(object gjson.Result, name string) string {
+	var members []string
+	for key, value := range object.ForEach {
+		if key.Str != name {
+			members = append(members, key.Raw+":"+value.Raw)
+		}
+	}
+	return "{" + strings.Join(members, ",") + "}"
+}

@@ -1,0 +1,116 @@
+package records
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// rowScanner finds the end of a CSV row. A quote opens a cell only at the cell's start.
+type rowScanner struct {
+	delimiter byte
+	state     cellState
+	malformed bool // text follows a closing quote
+}
+
+type cellState int
+
+const (
+	atStart cellState = iota
+	unquoted
+	quoted
+	afterQuote // a closing quote, or the first of two
+	closed
+)
+
+func (s *rowScanner) end(chunk []byte) int {
+	for i, c := range chunk {
+		if s.step(c); c == '\n' && s.state != quoted {
+			return i + 1
+		}
+	}
+	return -1
+}
+
+func (s *rowScanner) step(c byte) {
+	switch {
+	case s.state == quoted:
+		if c == '"' {
+			s.state = afterQuote
+		}
+	case c == s.delimiter:
+		s.state = atStart
+	case c == '"' && (s.state == atStart || s.state == afterQuote):
+		s.state = quoted
+	case c == ' ' || c == '\r' || c == '\n':
+		if s.state == afterQuote {
+			s.state = closed
+		}
+	default:
+		s.malformed = s.malformed || s.state == afterQuote || s.state == closed
+		s.state = unquoted
+	}
+}
+
+// splitRow returns the cells of one row, and false if its quotes make no sense.
+// encoding/csv cannot serve here: it has no limit on a row, and cannot go on after a stray quote.
+func splitRow(row string, delimiter byte) (cells []string, ok bool) {
+	if !strings.Contains(row, `"`) {
+		return strings.Split(row, string(delimiter)), true
+	}
+	scan, start := rowScanner{delimiter: delimiter}, 0
+	for i := 0; i <= len(row); i++ {
+		if i == len(row) || row[i] == delimiter && scan.state != quoted {
+			cell := row[start:i]
+			if scan.state == afterQuote || scan.state == closed {
+				cell = cell[strings.IndexByte(cell, '"')+1 : strings.LastIndexByte(cell, '"')]
+				cell = unquoteCell.Replace(cell)
+			}
+			cells, start = append(cells, cell), i+1
+		}
+		if i < len(row) {
+			scan.step(row[i])
+		}
+	}
+	if !scan.malformed && scan.state != quoted {
+		return cells, true
+	}
+	// Plain TSV knows no quoting, so there a quote is a character like any other.
+	return strings.Split(row, string(delimiter)), delimiter == '\t'
+}
+
+var (
+	unquoteCell = strings.NewReplacer(`""`, `"`, "\r\n", "\n")
+	errQuotes   = errors.New(`a quoted cell is not closed, or text follows its closing quote; a quote inside a quoted cell is written ""`)
+)
+
+// nextRow returns a row with its cells, which are nil if it has an error.
+func nextRow(in *input, delimiter byte) (*Record, []string, error) {
+	if _, ok := in.at(0); !ok {
+		return nil, nil, in.end()
+	}
+	scan := rowScanner{delimiter: delimiter}
+	n, met := in.measure(0, scan.end)
+	if err := in.failure(); !met && n <= in.maxBytes && err != nil {
+		return nil, nil, err
+	}
+	firstLine := endOfLine(in.unread()[:n])
+	switch spans := firstLine > 0 && firstLine < n; {
+	case spans && (scan.malformed || scan.state == quoted && n <= in.maxBytes):
+		n = firstLine // a stray quote must not swallow the rows after it
+	case spans && scan.state == quoted:
+		return nil, nil, lineError(in.line, fmt.Errorf("a quoted cell does not end within %d bytes; close it, or raise --max-record-bytes", in.maxBytes))
+	case n > in.maxBytes:
+		record, err := in.overflow(n, met, scan.end)
+		return record, nil, err
+	}
+	record := in.take(n)
+	if record.Err != nil {
+		return record, nil, nil
+	}
+	cells, ok := splitRow(record.Text, delimiter)
+	if !ok {
+		record.Err, cells = errQuotes, nil
+	}
+	return record, cells, nil
+}

@@ -1,0 +1,152 @@
+package records
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
+
+// shapeReader reads JSON objects as plain documents, search hits or bulk actions.
+// With no format given, the first valid object decides.
+type shapeReader struct {
+	values   *valueReader
+	preamble *Preamble
+	peeked   *Record
+}
+
+func newShapeReader(values *valueReader, format Format) *shapeReader {
+	if format == NDJSON {
+		format = JSON
+	}
+	return &shapeReader{values: values, preamble: &Preamble{Format: format}}
+}
+
+func (r *shapeReader) next() (record *Record, err error) {
+	if record, r.peeked = r.peeked, nil; record == nil {
+		if record, err = r.values.next(); err != nil {
+			return nil, err
+		}
+	}
+	if record.Preamble = r.preamble; record.Err != nil {
+		return record, nil
+	}
+	object := gjson.Parse(record.Source)
+	if r.preamble.Format == Auto {
+		r.preamble = &Preamble{Format: shapeOf(object)}
+		record.Preamble = r.preamble
+	}
+	switch r.preamble.Format {
+	case Hits:
+		unwrapHit(record, object)
+	case Bulk:
+		err = r.pair(record, object)
+	}
+	return record, err
+}
+
+func shapeOf(object gjson.Result) Format {
+	if action, _ := asAction(object); action != "" {
+		return Bulk
+	}
+	if object.Get("_source").IsObject() {
+		return Hits
+	}
+	return JSON
+}
+
+func unwrapHit(record *Record, hit gjson.Result) {
+	source := hit.Get("_source")
+	if record.Source = source.Raw; !source.IsObject() {
+		record.Source, record.Err = "", errors.New("the search hit has no _source object")
+	}
+	record.address(hit)
+}
+
+// address copies what a hit or an action says about where its document belongs.
+func (r *Record) address(meta gjson.Result) {
+	for key, value := range meta.ForEach {
+		var field *string
+		switch key.Str {
+		case "_id":
+			field = &r.ID
+		case "_index":
+			field = &r.Index
+		case "_routing", "routing":
+			field = &r.Routing
+		case "pipeline":
+			field = &r.Pipeline
+		}
+		if field != nil && value.Type != gjson.Null {
+			var err error
+			*field, err = scalar(key.Str, value)
+			r.Err = cmp.Or(r.Err, err)
+		}
+	}
+}
+
+var (
+	actions             = []string{"create", "index", "update", "delete"}
+	actionFields        = []string{"_id", "_index", "_type", "routing", "_routing", "pipeline"}
+	refusedActionFields = []string{
+		"version", "version_type", "if_seq_no", "if_primary_term", "retry_on_conflict", "require_alias", "dynamic_templates", "_source",
+	}
+)
+
+// asAction returns the name and fields of a bulk action, or nothing if object is not one.
+func asAction(object gjson.Result) (name string, meta gjson.Result) {
+	for key, value := range object.ForEach {
+		if name != "" || !slices.Contains(actions, key.Str) || !value.IsObject() {
+			return "", gjson.Result{}
+		}
+		name, meta = key.Str, value
+	}
+	if name == "" {
+		return "", meta
+	}
+	for key := range meta.ForEach {
+		if !slices.Contains(actionFields, key.Str) && !slices.Contains(refusedActionFields, key.Str) {
+			return "", gjson.Result{}
+		}
+	}
+	return name, meta
+}
+
+// pair joins an action to the document after it.
+func (r *shapeReader) pair(record *Record, object gjson.Result) error {
+	action, meta := asAction(object)
+	record.Source = ""
+	if action == "" {
+		record.Err = errors.New("expected a bulk action; if the file holds plain documents, use --format json")
+		return nil
+	}
+	record.address(meta)
+	for key := range meta.ForEach {
+		if slices.Contains(refusedActionFields, key.Str) {
+			record.Err = fmt.Errorf("the action's %q cannot be honoured by an import", key.Str)
+		}
+	}
+	if action != "create" && action != "index" {
+		record.Err = fmt.Errorf("the bulk action %q is not imported; only create and index are", action)
+	}
+	if action == "delete" {
+		return nil
+	}
+	document, err := r.values.next()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if err == nil {
+		if next, _ := asAction(gjson.Parse(document.Source)); next == "" {
+			record.Text += "\n" + document.Text
+			record.Source, record.Overflow, record.Err = document.Source, document.Overflow, cmp.Or(record.Err, document.Err)
+			return nil
+		}
+		r.peeked = document
+	}
+	record.Err = fmt.Errorf("the bulk action %q has no document after it", action)
+	return nil
+}
