@@ -92,15 +92,16 @@ var safeSettings = [][2]string{
 }
 
 func createIndex(ctx context.Context, c es.Client, name string, shards int, m meta) error {
-	settings := `"index.hidden":true,"index.auto_expand_replicas":"0-1","index.number_of_shards":` + strconv.Itoa(shards)
+	settings := []string{`"index.hidden":true`, `"index.auto_expand_replicas":"0-1"`, `"index.number_of_shards":` + strconv.Itoa(shards)}
 	for _, setting := range safeSettings {
-		settings += "," + es.Quote(setting[0]) + ":" + es.Quote(setting[1])
+		settings = append(settings, es.Quote(setting[0])+":"+es.Quote(setting[1]))
 	}
 	mappings, err := m.mapping()
 	if err != nil {
 		return err
 	}
-	body := fmt.Sprintf(`{"settings":{%s},"aliases":{%s:{"is_hidden":true}},"mappings":%s}`, settings, es.Quote(m.Alias), mappings)
+	body := fmt.Sprintf(`{"settings":{%s},"aliases":{%s:{"is_hidden":true}},"mappings":%s}`,
+		strings.Join(settings, ","), es.Quote(m.Alias), mappings)
 	_, err = c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(name), Body: body})
 	if err != nil && !es.HasType(err, "resource_already_exists_exception") {
 		return fmt.Errorf("create registry %q: %w", name, err)

@@ -7,8 +7,9 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/tidwall/gjson"
 	"slices"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
 )

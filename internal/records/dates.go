@@ -87,7 +87,7 @@ func dateParts(pattern string) ([]string, error) {
 	for i, token := range parts {
 		if layout, ok := goTokens[token]; ok {
 			parts[i] = layout
-		} else if !strings.Contains(" .,:/-_+[]", token) || len(token) > 1 {
+		} else if !strings.ContainsAny(token, " .,:/-_+[]") || len(token) > 1 {
 			return nil, fmt.Errorf("%q in the date pattern %q is not supported; use yyyy, yy, MM, MMM, dd, HH, mm, ss, SSS and XXX", token, pattern)
 		}
 	}

@@ -1,0 +1,40 @@
+package createonce_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/createonce/createonce/"
+
+// layers lists the packages from the top down. Outside tests, a package imports only those below it.
+var layers = []string{
+	"examples", "integration", "internal/simnet", "internal/devcluster", "internal/memengine",
+	"cmd/createonce", "internal/cli", "internal/proxy", "internal/records", "internal/admin",
+	"guard/lock", "guard", "resolver", "registry",
+	"internal/places", "internal/claims", "internal/names", "internal/batch",
+	"internal/canonical", "internal/memo", "internal/pause", "internal/es",
+}
+
+func layerOf(t *testing.T, pkg string) int {
+	at := slices.IndexFunc(layers, func(layer string) bool { return strings.HasPrefix(pkg+"/", module+layer+"/") })
+	require.NotEqual(t, -1, at, "%s is in no layer", pkg)
+	return at
+}
+
+func TestImportsPointDown(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	require.NoError(t, err)
+	for line := range strings.Lines(string(out)) {
+		packages := strings.Fields(line)
+		for _, imported := range packages[1:] {
+			if strings.HasPrefix(imported, module) {
+				require.Less(t, layerOf(t, packages[0]), layerOf(t, imported), "%s imports %s", packages[0], imported)
+			}
+		}
+	}
+}
