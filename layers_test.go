@@ -16,7 +16,7 @@ var layers = []string{
 	"examples", "integration", "internal/simnet", "internal/devcluster", "internal/memengine",
 	"cmd/createonce", "internal/cli", "internal/proxy", "internal/records", "internal/admin",
 	"guard/lock", "guard", "resolver", "registry",
-	"internal/places", "internal/claims", "internal/names", "internal/batch",
+	"internal/places", "internal/ownindex", "internal/claims", "internal/names", "internal/batch",
 	"internal/canonical", "internal/memo", "internal/pause", "internal/es",
 }
 

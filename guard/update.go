@@ -51,7 +51,7 @@ func (g *Guard) Update(ctx context.Context, id string, change func(resolver.Docu
 //
 // The claim stays, so the ID returns to the same place if it is created again, until it is released.
 // If a reply is lost and the ID has a newer document, which may be a new creator's, Delete leaves
-// that alone and returns ErrUnknown.
+// that alone and returns ErrUnknown. Update's limit in a failover applies here too.
 func (g *Guard) Delete(ctx context.Context, id string) error {
 	return g.modify(ctx, id, func(r *retrier, doc resolver.Document) error {
 		_, err := r.writeIfUnchanged(es.Delete, doc, nil)

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
@@ -36,22 +34,18 @@ type backfill struct {
 	claims   *claims.Store
 	places   *places.Reader
 	spec     Spec
-	indices  []names.Index
+	indices  names.Indices
 	progress Progress
 	// readFirst is set while most IDs turn out to be claimed, as a read costs less than a conflict.
 	readFirst bool
 }
 
-func adoptable(ctx context.Context, c es.Client, patterns []string, skipClosed bool) ([]names.Index, error) {
+func adoptable(ctx context.Context, c es.Client, patterns []string, skipClosed bool) (names.Indices, error) {
 	indices, err := names.List(ctx, c, patterns)
 	if err != nil {
 		return nil, err
 	}
-	closed := func(index names.Index) bool { return index.Closed }
-	if at := slices.IndexFunc(indices, closed); at >= 0 && !skipClosed {
-		return nil, fmt.Errorf("index %q is closed, so its IDs cannot be claimed; open it, or choose to skip closed indices", indices[at].Name)
-	}
-	return slices.DeleteFunc(indices, closed), nil
+	return indices.Open(skipClosed)
 }
 
 func (r *Registry) adopt(ctx context.Context, patterns []string, spec Spec) error {
@@ -162,37 +156,14 @@ func (b *backfill) save(ctx context.Context, index names.Index, next int64) erro
 	})
 }
 
-// adoptRange reads the next page while it claims the last.
 func (b *backfill) adoptRange(ctx context.Context, index names.Index, search es.Search) error {
-	if err := es.Refresh(ctx, b.client, search); err != nil {
-		return err
-	}
-	pages := make(chan []es.Hit)
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		defer close(pages)
-		for page, err := range es.Scan(ctx, b.client, search) {
-			if err != nil {
-				return err
-			}
-			select {
-			case pages <- page:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+	return es.EachPage(ctx, b.client, search, func(page []es.Hit) error {
+		if err := b.adoptPage(ctx, index, page); err != nil {
+			return err
+		}
+		if b.progress.Scanned += int64(len(page)); b.spec.OnProgress != nil {
+			b.spec.OnProgress(b.progress)
 		}
 		return nil
 	})
-	group.Go(func() error {
-		for page := range pages {
-			if err := b.adoptPage(ctx, index, page); err != nil {
-				return err
-			}
-			if b.progress.Scanned += int64(len(page)); b.spec.OnProgress != nil {
-				b.spec.OnProgress(b.progress)
-			}
-		}
-		return nil
-	})
-	return group.Wait()
 }

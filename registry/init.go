@@ -1,12 +1,10 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/olivere/elastic/v7"
@@ -67,14 +65,14 @@ func Init(ctx context.Context, client *elastic.Client, name string, spec Spec) (
 		}
 	}
 	if missing {
-		if found, err = create(ctx, c, name, spec); err != nil {
+		if found, err = createIndex(ctx, c, name, spec); err != nil {
 			return nil, err
 		}
 	}
 	if err := spec.agreesWith(found); err != nil {
 		return nil, err
 	}
-	if err := found.dropForeignAliases(ctx, c, name); err != nil {
+	if err := found.DropForeignAliases(ctx, c, name); err != nil {
 		return nil, err
 	}
 	r := newRegistry(client, name, found.meta)
@@ -84,25 +82,11 @@ func Init(ctx context.Context, client *elastic.Client, name string, spec Spec) (
 	return r, nil
 }
 
-func create(ctx context.Context, c es.Client, name string, spec Spec) (index, error) {
-	spec.Horizon = cmp.Or(spec.Horizon, defaultHorizon)
-	if err := createIndex(ctx, c, name, cmp.Or(spec.Shards, 1), newMeta(name, spec)); err != nil {
-		return index{}, err
-	}
-	return readIndex(ctx, c, name) // a racing Init may have won
-}
-
 func checkArguments(client *elastic.Client, name string) error {
 	if client == nil {
 		return errors.New("the client is nil")
 	}
-	if strings.HasPrefix(name, "<") {
-		return fmt.Errorf("registry name %q: date math would name a new registry each day", name)
-	}
-	if err := names.Check(name); err != nil {
-		return fmt.Errorf("registry name: %w", err)
-	}
-	return nil
+	return kind.CheckName(name)
 }
 
 func (s Spec) check() error {
@@ -120,10 +104,10 @@ func (s Spec) check() error {
 func (s Spec) agreesWith(found index) error {
 	if s.Horizon != 0 && s.Horizon.Milliseconds() != found.meta.HorizonMillis {
 		return fmt.Errorf("registry %q has a horizon of %v, which its writers rely on; it cannot become %v",
-			found.name, found.meta.horizon(), s.Horizon)
+			found.Name, found.meta.horizon(), s.Horizon)
 	}
-	if shards := found.setting("index.number_of_shards"); s.Shards != 0 && strconv.Itoa(s.Shards) != shards {
-		return fmt.Errorf("the shard count of registry %q is %s; it cannot become %d", found.name, shards, s.Shards)
+	if shards := found.Setting("index.number_of_shards"); s.Shards != 0 && strconv.Itoa(s.Shards) != shards {
+		return fmt.Errorf("the shard count of registry %q is %s; it cannot become %d", found.Name, shards, s.Shards)
 	}
 	return nil
 }

@@ -133,9 +133,9 @@ func (s *Store) write(ctx context.Context, write es.Write, gate batch.Gate) (es.
 func registryError(err error) error {
 	switch es.Classify(err) {
 	case es.NoIndex:
-		return es.Refuse(fmt.Errorf("%w: it was deleted or replaced: %w", ErrNotReady, err))
+		return es.Mark(es.Refused, fmt.Errorf("%w: it was deleted or replaced: %w", ErrNotReady, err))
 	case es.Blocked, es.Rejected, es.Refused:
-		return es.Refuse(fmt.Errorf("registry: %w", err))
+		return es.Mark(es.Refused, fmt.Errorf("registry: %w", err))
 	default:
 		return err
 	}

@@ -64,8 +64,8 @@ func Uncertain(err error) error { return marked{err, Unknown} }
 // Reject marks err as Rejected.
 func Reject(err error) error { return marked{err, Rejected} }
 
-// Refuse marks err as Refused, whatever it wraps.
-func Refuse(err error) error { return marked{err, Refused} }
+// Mark gives err a class, whatever it wraps.
+func Mark(class Class, err error) error { return marked{err, class} }
 
 // Error is the engine's refusal of a request, or of one item in it.
 type Error struct {

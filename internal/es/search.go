@@ -1,6 +1,7 @@
 package es
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +76,34 @@ func Scan(ctx context.Context, c Client, s Search) iter.Seq2[[]Hit, error] {
 			}
 		}
 	}
+}
+
+// EachPage refreshes the indices and scans them. It reads the next page while each works on the last.
+func EachPage(ctx context.Context, c Client, s Search, each func([]Hit) error) error {
+	if err := Refresh(ctx, c, s); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	pages := make(chan []Hit)
+	var scanErr, eachErr error
+	go func() {
+		defer close(pages)
+		for page, err := range Scan(ctx, c, s) {
+			if scanErr = err; err == nil {
+				pages <- page
+			}
+		}
+	}()
+	for page := range pages {
+		if eachErr == nil {
+			eachErr = each(page)
+		}
+		if eachErr != nil {
+			stop()
+		}
+	}
+	return cmp.Or(eachErr, scanErr)
 }
 
 // Extent is how much an index holds.

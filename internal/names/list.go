@@ -45,14 +45,14 @@ type Index struct {
 
 // List returns the indices that the patterns cover, sorted by name.
 // Registries and lock indices are never among them.
-func List(ctx context.Context, c es.Client, patterns Patterns) ([]Index, error) {
+func List(ctx context.Context, c es.Client, patterns Patterns) (Indices, error) {
 	covered := map[string]Index{}
 	for _, pattern := range patterns {
 		if err := list(ctx, c, pattern, covered); err != nil && es.Classify(err) != es.NoIndex {
 			return nil, fmt.Errorf("list the indices of %q: %w", pattern, err)
 		}
 	}
-	indices := make([]Index, 0, len(covered))
+	indices := make(Indices, 0, len(covered))
 	for _, name := range slices.Sorted(maps.Keys(covered)) {
 		index := covered[name]
 		if index.Hidden && index.Stream == "" {
@@ -114,17 +114,35 @@ func list(ctx context.Context, c es.Client, pattern string, covered map[string]I
 	return nil
 }
 
-// SameData reports whether two names in a sorted list are one index, or one is a shrink, split or
-// clone of the other. The engine made such copies, and the user is about to delete one side.
-func SameData(indices []Index, a, b string) bool {
-	source := func(name string) string {
-		at, ok := slices.BinarySearchFunc(indices, name, func(index Index, name string) int { return cmp.Compare(index.Name, name) })
-		if !ok {
-			return ""
-		}
-		return indices[at].ResizedFrom
+// Indices is a list of indices, sorted by name.
+type Indices []Index
+
+// Find returns the index with this name, or the zero Index.
+func (all Indices) Find(name string) Index {
+	at, ok := slices.BinarySearchFunc(all, name, func(index Index, name string) int { return cmp.Compare(index.Name, name) })
+	if !ok {
+		return Index{}
 	}
-	return a == b || source(a) == b || source(b) == a
+	return all[at]
+}
+
+// SameData reports whether two names are one index, or one is a shrink, split or clone of the other.
+// The engine made such copies, and the user is about to delete one side.
+func (all Indices) SameData(a, b string) bool {
+	if a == b {
+		return true
+	}
+	x, y := all.Find(a), all.Find(b)
+	return x.Exists() && y.Exists() && (x.ResizedFrom == y.UUID || y.ResizedFrom == x.UUID)
+}
+
+// Open returns the indices that are open. Unless skipClosed is set, a closed one is an error.
+func (all Indices) Open(skipClosed bool) (Indices, error) {
+	closed := func(index Index) bool { return index.Closed }
+	if at := slices.IndexFunc(all, closed); at >= 0 && !skipClosed {
+		return nil, fmt.Errorf("index %q is closed, so its IDs cannot be read; open it, or choose to skip closed indices", all[at].Name)
+	}
+	return slices.DeleteFunc(slices.Clone(all), closed), nil
 }
 
 // isOwn reports whether an index is a registry or holds locks.

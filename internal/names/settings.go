@@ -8,6 +8,7 @@ import (
 	"net/url"
 
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -20,7 +21,8 @@ type Settings struct {
 	Blocked     bool   // it answers writes with 403
 	Closed      bool
 	Hidden      bool
-	ResizedFrom string // the index that this one was shrunk, split or cloned from
+	ResizedFrom string // the UUID of the index that this one was shrunk, split or cloned from
+	AsyncLog    bool   // it acknowledges writes before they are on disk
 	Default     string // its default ingest pipeline
 	Final       string // its final ingest pipeline
 }
@@ -48,14 +50,15 @@ func ReadSettings(ctx context.Context, c es.Client, index string) (Settings, err
 }
 
 type indexSettings struct {
-	UUID    string `json:"index.uuid"`
-	Write   string `json:"index.blocks.write"`
-	Read    string `json:"index.blocks.read_only"`
-	Closed  string `json:"index.verified_before_close"`
-	Hidden  string `json:"index.hidden"`
-	Source  string `json:"index.resize.source.name"`
-	Default string `json:"index.default_pipeline"`
-	Final   string `json:"index.final_pipeline"`
+	UUID       string `json:"index.uuid"`
+	Write      string `json:"index.blocks.write"`
+	Read       string `json:"index.blocks.read_only"`
+	Closed     string `json:"index.verified_before_close"`
+	Hidden     string `json:"index.hidden"`
+	Source     string `json:"index.resize.source.uuid"`
+	Durability string `json:"index.translog.durability"`
+	Default    string `json:"index.default_pipeline"`
+	Final      string `json:"index.final_pipeline"`
 }
 
 func readSettings(ctx context.Context, c es.Client, expression string) (map[string]Settings, error) {
@@ -71,6 +74,7 @@ func readSettings(ctx context.Context, c es.Client, expression string) (map[stri
 			Closed:      s.Closed == "true",
 			Hidden:      s.Hidden == "true",
 			ResizedFrom: s.Source,
+			AsyncLog:    strings.EqualFold(s.Durability, "async"),
 			Default:     s.Default,
 			Final:       s.Final,
 		}

@@ -18,7 +18,7 @@ import (
 type Finder struct {
 	client   es.Client
 	searches batch.Batcher[string, []claims.Place]
-	covered  memo.Memo[map[string]names.Index]
+	covered  memo.Memo[names.Indices]
 	patterns func(context.Context) (names.Patterns, error)
 }
 
@@ -42,13 +42,8 @@ func (f *Finder) CopiesOfAll(ctx context.Context, ids []string) ([][]claims.Plac
 	return f.searches.DoAll(ctx, ids)
 }
 
-func (f *Finder) list(ctx context.Context, patterns string) (map[string]names.Index, error) {
-	indices, err := names.List(ctx, f.client, strings.Split(patterns, ","))
-	byName := make(map[string]names.Index, len(indices))
-	for _, index := range indices {
-		byName[index.Name] = index
-	}
-	return byName, err
+func (f *Finder) list(ctx context.Context, patterns string) (names.Indices, error) {
+	return names.List(ctx, f.client, strings.Split(patterns, ","))
 }
 
 func (f *Finder) search(ctx context.Context, ids []string) ([][]claims.Place, error) {
@@ -69,7 +64,7 @@ func (f *Finder) search(ctx context.Context, ids []string) ([][]claims.Place, er
 	}
 	byID := map[string][]claims.Place{}
 	for _, hit := range hits {
-		if index, ok := covered[hit.Index]; ok {
+		if index := covered.Find(hit.Index); index.Exists() {
 			byID[hit.ID] = append(byID[hit.ID], claims.Place{Index: index.Name, Stream: index.Stream, Routing: strings.Clone(hit.Routing)})
 		}
 	}
@@ -83,12 +78,12 @@ func (f *Finder) search(ctx context.Context, ids []string) ([][]claims.Place, er
 }
 
 // coveredAmong lists the covered indices, afresh if a hit is in one that the cached list lacks.
-func (f *Finder) coveredAmong(ctx context.Context, patterns string, hits []es.Hit) (map[string]names.Index, error) {
+func (f *Finder) coveredAmong(ctx context.Context, patterns string, hits []es.Hit) (names.Indices, error) {
 	if len(hits) == 0 {
-		return map[string]names.Index{}, nil
+		return nil, nil
 	}
 	covered, err := f.covered.Get(ctx, patterns)
-	if err == nil && slices.ContainsFunc(hits, func(hit es.Hit) bool { return covered[hit.Index].Name == "" }) {
+	if err == nil && slices.ContainsFunc(hits, func(hit es.Hit) bool { return !covered.Find(hit.Index).Exists() }) {
 		return f.list(ctx, patterns)
 	}
 	return covered, err

@@ -1,0 +1,189 @@
+package guard_test
+
+import (
+	"net/http"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/simnet"
+)
+
+func createIn(index string) plan { return plan{operation: opCreate, index: index} }
+
+// tidy lets a caller delete its claim, if that is the next thing that it does.
+func (w *world) tidy(c *caller) {
+	if op := w.awaited(c); op != nil && op.Item.Action == "delete" {
+		w.Answer(op)
+	}
+}
+
+// Each script is the schedule that breaks one tempting design; sim_teeth_test.go has those designs.
+// It returns the caller that arrives last, and what that caller should be told.
+var scripts = map[string]func(w *world) (*caller, string){
+	"TimedOutWriteLandsLater": func(w *world) (*caller, string) {
+		a := w.start(createIn("d-a"))
+		write := w.until(a, createsDocument)
+		w.Disconnect(write)
+		w.tidy(a)
+		b := w.finish(w.start(createIn("d-b")))
+		w.Land(write)
+		return b, "created in d-a"
+	},
+	"FirstCreatorWasOnlyPaused": func(w *world) (*caller, string) {
+		a := w.start(createIn("d-a"))
+		w.until(a, createsDocument)
+		w.finish(w.start(createIn("d-b")))
+		return w.finish(a), "located in d-a"
+	},
+	"ClaimWasUnreplicated": func(w *world) (*caller, string) {
+		a := w.start(createIn("d-a"))
+		claim := w.until(a, createsClaim)
+		w.Land(claim)
+		b := w.start(createIn("d-b"))
+		w.until(b, createsDocument)
+		if w.CanLose(claim) {
+			w.FailOver(claim)
+		}
+		w.kill(a)
+		w.finish(w.start(createIn("d-missing")))
+		return w.finish(b), "located in d-a"
+	},
+	"ThrottledWriteHasAnotherCopy": func(w *world) (*caller, string) {
+		a := w.start(createIn("d-a"))
+		write := w.until(a, createsDocument)
+		twin := w.Copy(write)
+		w.Refuse(write, http.StatusTooManyRequests)
+		w.tidy(a)
+		b := w.finish(w.start(createIn("d-b")))
+		w.Land(twin)
+		return b, "created in d-a"
+	},
+	"FinisherGotThe201": func(w *world) (*caller, string) {
+		a := w.start(createIn("d-a"))
+		w.Drop(w.until(a, createsDocument))
+		w.until(a, createsDocument)
+		w.finish(w.start(createIn("d-b")))
+		return w.finish(a), "located in d-a"
+	},
+	"CopyLandsAfterDelete": func(w *world) (*caller, string) {
+		a := w.start(createIn("d-a"))
+		twin := w.Copy(w.until(a, createsDocument))
+		w.finish(a)
+		w.finish(w.start(plan{operation: opDelete}))
+		b := w.finish(w.start(createIn("d-b")))
+		w.Land(twin)
+		return b, "created in d-a"
+	},
+	"LateWriteRecreatesTheIndex": func(w *world) (*caller, string) {
+		a := w.start(createIn("d-a"))
+		w.until(a, createsDocument)
+		w.deleteIndex("d-a")
+		b := w.finish(w.start(plan{operation: opCreate, index: "d-b", config: guard.Config{RecreateExpired: true}}))
+		w.finish(a)
+		return b, guard.ErrPending.Error()
+	},
+	"FinishersWriteIsStillToCome": func(w *world) (*caller, string) {
+		a := w.start(plan{operation: opCreate, index: "d-a", badBody: true})
+		w.until(a, createsDocument)
+		b := w.start(createIn("d-b"))
+		w.until(b, createsDocument)
+		w.finish(a)
+		w.finish(w.start(createIn("d-missing")))
+		return w.finish(b), "located in d-a"
+	},
+	"DocumentIsStoredAfterTheRead": func(w *world) (*caller, string) {
+		a := w.start(createIn("d-a"))
+		w.until(a, createsDocument)
+		releaser := w.start(plan{operation: opRelease})
+		w.Land(w.until(releaser, readsDocument))
+		w.finish(a)
+		w.advance(horizon)
+		w.finish(releaser)
+		return w.finish(w.start(createIn("d-b"))), "located in d-a"
+	},
+	"CreatorSleepsPastHorizon": func(w *world) (*caller, string) {
+		a := w.start(plan{operation: opCreate, index: "d-a", config: guard.Config{RetryFor: 5 * horizon}})
+		w.Land(w.until(a, createsClaim))
+		w.advance(horizon)
+		w.finish(w.start(plan{operation: opRelease}))
+		w.finish(w.start(createIn("d-b")))
+		return w.finish(a), "located in d-b"
+	},
+	"ThrottledStreamWriteWasStored": func(w *world) (*caller, string) {
+		w.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")
+		a := w.start(createIn(stream))
+		write := w.until(a, createsDocument)
+		w.Land(write)
+		w.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
+		w.Refuse(write, http.StatusTooManyRequests)
+		return w.finish(a), "located in .ds-d-stream-000001"
+	},
+}
+
+func TestScriptedSchedule(t *testing.T) {
+	for name, script := range scripts {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				last, told := script(w)
+				w.requirePromisesKept()
+				require.Equal(w.t, told, last.summary(), w.Trace())
+			})
+		})
+	}
+}
+
+func simulate(t *testing.T, script func(w *world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 0)
+		defer w.close()
+		script(w)
+		w.requirePromisesKept()
+	})
+}
+
+func TestCancelledCallerThatSentNothingLeavesNoClaim(t *testing.T) {
+	for name, fate := range map[string]func(*world, *simnet.Op){
+		"claim acknowledged": func(w *world, claim *simnet.Op) { w.Answer(claim) },
+		"claim's reply lost": func(w *world, claim *simnet.Op) { w.Land(claim); w.Disconnect(claim) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				a := w.start(createIn("d-a"))
+				claim := w.until(a, createsClaim)
+				a.cancel()
+				w.Settle()
+				require.ErrorIs(w.t, a.err, guard.ErrTemporary, "it has returned, with its claim still under way")
+				fate(w, claim)
+				require.Nil(w.t, w.until(a, createsDocument))
+				require.Empty(w.t, w.Engine.Holdings("*", theID), w.Trace())
+			})
+		})
+	}
+}
+
+func TestHolderLeavesABlockedIndexAfterGrace(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.start(createIn(alias))
+		w.until(a, createsDocument)
+		w.Engine.Do(http.MethodPost, "/"+alias+"/_rollover/d-2", "")
+		w.setBlock("d-1", true)
+		require.Equal(w.t, "created in d-2", w.finish(a).summary(), w.Trace())
+		require.EqualValues(w.t, 1, a.guard.Stats().Released)
+	})
+}
+
+func TestLostReplyOfUpdateIsUnknown(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.finish(w.start(createIn("d-a")))
+		updater := w.start(plan{operation: opUpdate})
+		write := w.until(updater, (*simnet.Op).IsWrite)
+		w.Land(write)
+		w.Disconnect(write)
+		require.ErrorIs(w.t, w.finish(updater).err, guard.ErrUnknown)
+		require.NotErrorIs(w.t, updater.err, guard.ErrTemporary)
+		require.Equal(w.t, 1, updater.applied)
+	})
+}

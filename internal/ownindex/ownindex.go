@@ -1,0 +1,169 @@
+// Package ownindex creates and verifies the indices that createonce keeps for itself.
+//
+// Such an index is hidden, parses no field, and is written only through an alias with a random name.
+// A write that requires that alias can neither recreate a deleted index nor reach its successor.
+package ownindex
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/names"
+)
+
+// Kind is one use of an own index.
+type Kind struct {
+	Noun    string // for messages
+	MetaKey string // under _meta; it starts with "createonce", which keeps patterns from covering the index
+	Holds   string // part of the alias
+	Format  int    // the newest that this build knows
+}
+
+// Header is how each kind's metadata starts.
+type Header struct {
+	Format int    `json:"format"`
+	Alias  string `json:"alias"`
+}
+
+// ErrUnusable marks an index that exists, but cannot be used.
+var ErrUnusable = errors.New("cannot be used")
+
+// CheckName refuses what cannot name one lasting index.
+func (k Kind) CheckName(name string) error {
+	if strings.HasPrefix(name, "<") {
+		return fmt.Errorf("%s name %q: date math would name a new index each day", k.Noun, name)
+	}
+	if err := names.Check(name); err != nil {
+		return fmt.Errorf("%s name: %w", k.Noun, err)
+	}
+	return nil
+}
+
+// NewHeader returns the header of a new index.
+func (k Kind) NewHeader(name string) Header {
+	const tokenLength = 10
+	return Header{Format: k.Format, Alias: name + "-" + k.Holds + "-" + strings.ToLower(rand.Text()[:tokenLength])}
+}
+
+// safeSettings are set explicitly and verified, because index templates reach these indices too.
+// Each is also the engine's default.
+var safeSettings = [][2]string{
+	{"index.translog.durability", "request"},
+	{"index.default_pipeline", "_none"},
+	{"index.final_pipeline", "_none"},
+}
+
+func (k Kind) mapping(meta json.RawMessage) string {
+	return fmt.Sprintf(`{"enabled":false,"_source":{"enabled":true},"_routing":{"required":false},"_meta":{%q:%s}}`, k.MetaKey, meta)
+}
+
+// Create makes the index, unless a racing caller has, and returns whichever there is then.
+func (k Kind) Create(ctx context.Context, c es.Client, name string, shards int, alias string, meta json.RawMessage) (Index, error) {
+	settings := []string{`"index.hidden":true`, `"index.auto_expand_replicas":"0-1"`, `"index.number_of_shards":` + strconv.Itoa(shards)}
+	for _, setting := range safeSettings {
+		settings = append(settings, es.Quote(setting[0])+":"+es.Quote(setting[1]))
+	}
+	body := fmt.Sprintf(`{"settings":{%s},"aliases":{%s:{"is_hidden":true}},"mappings":%s}`, strings.Join(settings, ","), es.Quote(alias), k.mapping(meta))
+	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(name), Body: body})
+	if err != nil && !es.HasType(err, "resource_already_exists_exception") {
+		return Index{}, fmt.Errorf("create %s %q: %w", k.Noun, name, err)
+	}
+	return k.Read(ctx, c, name)
+}
+
+// WriteMeta replaces the metadata.
+func (k Kind) WriteMeta(ctx context.Context, c es.Client, alias string, meta json.RawMessage) error {
+	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(alias, "_mapping"), Body: k.mapping(meta)})
+	return err
+}
+
+// Index is an own index that is safe to use.
+type Index struct {
+	Header
+	Name string
+	Meta json.RawMessage
+	described
+}
+
+type described struct {
+	Aliases  map[string]json.RawMessage `json:"aliases"`
+	Settings map[string]json.RawMessage `json:"settings"`
+	Mappings struct {
+		Meta   map[string]json.RawMessage `json:"_meta"`
+		Source struct {
+			Enabled  *bool    `json:"enabled"`
+			Includes []string `json:"includes"`
+			Excludes []string `json:"excludes"`
+		} `json:"_source"`
+	} `json:"mappings"`
+}
+
+// Setting returns one of the index's settings.
+func (i Index) Setting(key string) string { return strings.Trim(string(i.Settings[key]), `"`) }
+
+// Read describes and verifies the index. If there is none, the error has class es.NoIndex.
+func (k Kind) Read(ctx context.Context, c es.Client, name string) (Index, error) {
+	reply, err := es.Get[map[string]described](ctx, c, es.Path(name), url.Values{"flat_settings": {"true"}})
+	if err != nil {
+		return Index{}, fmt.Errorf("read %s %q: %w", k.Noun, name, err)
+	}
+	var found Index
+	for concrete, description := range reply {
+		found = Index{Name: concrete, Meta: description.Mappings.Meta[k.MetaKey], described: description}
+	}
+	_ = json.Unmarshal(found.Meta, &found.Header) // a newer format may have changed all but its number
+	var fault string
+	switch {
+	case len(reply) != 1 || found.Format < 1:
+		fault = "it is not a createonce " + k.Noun
+	case found.Format > k.Format:
+		fault = fmt.Sprintf("it has format %d, and this build knows formats up to %d; upgrade createonce", found.Format, k.Format)
+	default:
+		fault = found.unsafety()
+	}
+	if fault != "" {
+		return Index{}, fmt.Errorf("%q %w: %s", name, ErrUnusable, fault)
+	}
+	return found, nil
+}
+
+func (i Index) unsafety() (fault string) {
+	for _, safe := range safeSettings {
+		if value := i.Setting(safe[0]); value != "" && !strings.EqualFold(value, safe[1]) {
+			return fmt.Sprintf("its %s is %s, and must be %s", safe[0], value, safe[1])
+		}
+	}
+	source := i.Mappings.Source
+	switch {
+	case i.Aliases[i.Alias] == nil:
+		return fmt.Sprintf("it has lost its alias %q; add that again", i.Alias)
+	case i.Setting("index.lifecycle.name") != "":
+		return "it has a lifecycle policy, which could delete it; remove index.lifecycle.name"
+	case source.Enabled != nil && !*source.Enabled, len(source.Includes)+len(source.Excludes) > 0:
+		return "it does not keep _source whole; exempt it from the index template that says so, and create it again"
+	}
+	return ""
+}
+
+// DropForeignAliases takes the index out of aliases that a template put it in.
+// It keeps the one that the user opened it by.
+func (i Index) DropForeignAliases(ctx context.Context, c es.Client, openedAs string) error {
+	for alias := range i.Aliases {
+		if alias == i.Alias || alias == openedAs {
+			continue
+		}
+		_, err := c.Do(ctx, es.Request{Method: http.MethodDelete, Path: es.Path(i.Name, "_alias", alias)})
+		if err != nil && !es.HasStatus(err, http.StatusNotFound) {
+			return fmt.Errorf("take %q out of alias %q: %w", i.Name, alias, err)
+		}
+	}
+	return nil
+}
