@@ -32,9 +32,14 @@ type commands struct {
 	JSON       bool             `help:"Print results as JSON."`
 	Version    kong.VersionFlag `env:"-" help:"Print the version."`
 
-	Init   initCommand   `cmd:"" help:"Create the registry, and claim the IDs of existing documents."`
-	Import importCommand `cmd:"" help:"Store records from files, each ID at most once."`
-	Locate locateCommand `cmd:"" help:"Print the index that holds each ID."`
+	Init    initCommand    `cmd:"" help:"Create the registry, and claim the IDs of existing documents."`
+	Import  importCommand  `cmd:"" help:"Store records from files, each ID at most once."`
+	Locate  locateCommand  `cmd:"" help:"Print the index that holds each ID."`
+	Check   checkCommand   `cmd:"" help:"Say whether this set-up is safe."`
+	Audit   auditCommand   `cmd:"" help:"Find duplicates, documents with no claim or a wrong one, and claims with no document."`
+	Repair  repairCommand  `cmd:"" help:"Mend what audit finds."`
+	Prune   pruneCommand   `cmd:"" help:"Release the claims of deleted indices."`
+	Release releaseCommand `cmd:"" help:"Release the claims of IDs that have no document."`
 }
 
 // exit ends a command with a code. Its reason, if any, is printed.

@@ -24,6 +24,14 @@ func result[T any](c console, value T, text string) error {
 	return err
 }
 
+// detail prints a line that --json leaves out, as that prints one object.
+func (c console) detail(text string) error {
+	if c.json {
+		return nil
+	}
+	return result(c, text, text)
+}
+
 func (c console) notef(format string, args ...any) {
 	_, _ = fmt.Fprintln(c.stderr, printable(fmt.Sprintf(format, args...)))
 }

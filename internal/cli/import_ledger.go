@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -212,43 +209,11 @@ func (l *ledger) close(finished bool) error {
 	err := l.save()
 	for _, out := range append(l.rejects, l.results) {
 		if out != nil {
-			err = cmp.Or(err, out.Flush(), out.file.Close())
+			err = cmp.Or(err, out.close())
 		}
 	}
 	if err == nil && finished && l.command.Checkpoint != "" {
 		err = os.Remove(l.command.Checkpoint)
 	}
 	return err
-}
-
-// output is a buffered file that can be taken up again where a checkpoint left it.
-type output struct {
-	*bufio.Writer
-	file *os.File
-}
-
-func openOutput(path string, keep int64) (*output, error) {
-	if keep == 0 {
-		file, err := os.Create(path)
-		return &output{bufio.NewWriter(file), file}, err
-	}
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() < keep {
-		return nil, fmt.Errorf("%s has lost lines that the checkpoint counts on; delete the checkpoint to start over", path)
-	}
-	if err := os.Truncate(path, keep); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-	return &output{bufio.NewWriter(file), file}, err
-}
-
-func (o *output) sync() (size int64, err error) {
-	if err := o.Flush(); err != nil {
-		return 0, err
-	}
-	info, err := o.file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return 0, err
-	}
-	return info.Size(), o.file.Sync()
 }

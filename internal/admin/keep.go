@@ -1,0 +1,110 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/canonical"
+	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/places"
+)
+
+// stored is one copy of a duplicate, with its content.
+type stored struct {
+	place   claims.Place
+	claimed bool
+	places.Sighting
+}
+
+// KeepRule narrows the copies of a duplicate to those worth keeping.
+type KeepRule func(copies []stored) ([]stored, error)
+
+// ParseKeepRule reads claimed, index:PATTERN, highest:FIELD or lowest:FIELD.
+func ParseKeepRule(text string) (KeepRule, error) {
+	switch name, argument, _ := strings.Cut(text, ":"); {
+	case text == "claimed":
+		return keepIf(func(s stored) bool { return s.claimed }), nil
+	case name == "index" && names.Patterns{argument}.Check() == nil:
+		return keepIf(func(s stored) bool { return names.Patterns{argument}.Match(s.place.Index, s.place.Stream) }), nil
+	case name == "highest" && argument != "":
+		return keepExtreme(argument, +1), nil
+	case name == "lowest" && argument != "":
+		return keepExtreme(argument, -1), nil
+	}
+	return nil, fmt.Errorf("%q is not a keep rule; use claimed, index:PATTERN, highest:FIELD or lowest:FIELD", text)
+}
+
+// choose returns the one copy to keep. It never guesses between copies that differ.
+func (rule KeepRule) choose(copies []stored) (stored, error) {
+	best, err := rule(slices.Clone(copies))
+	switch {
+	case err != nil:
+		return stored{}, err
+	case len(best) == 0:
+		return stored{}, errors.New("the keep rule fits no copy")
+	case slices.ContainsFunc(best, func(s stored) bool { return !canonical.Equal(s.Source, best[0].Source) }):
+		return stored{}, errors.New("the keep rule fits several copies, and they differ")
+	}
+	return best[max(slices.IndexFunc(best, func(s stored) bool { return s.claimed }), 0)], nil
+}
+
+func keepIf(fits func(stored) bool) KeepRule {
+	return func(copies []stored) ([]stored, error) {
+		return slices.DeleteFunc(copies, func(s stored) bool { return !fits(s) }), nil
+	}
+}
+
+func keepExtreme(field string, sign int) KeepRule {
+	return func(copies []stored) (best []stored, err error) {
+		var extreme *big.Float
+		for _, s := range copies {
+			value := magnitude(fieldOf(s.Source, field))
+			if value == nil {
+				return nil, fmt.Errorf("the copy in %q has no number or RFC 3339 date in field %q", s.place.Index, field)
+			}
+			switch order := sign * value.Cmp(cmp.Or(extreme, value)); {
+			case order > 0:
+				extreme, best = value, []stored{s}
+			case order == 0:
+				extreme, best = value, append(best, s)
+			}
+		}
+		return best, nil
+	}
+}
+
+func fieldOf(source []byte, path string) gjson.Result {
+	whole := gjson.Escape(path)
+	if value := gjson.GetBytes(source, whole); value.Exists() {
+		return value
+	}
+	return gjson.GetBytes(source, strings.ReplaceAll(whole, `\.`, "."))
+}
+
+// magnitude returns a number, or a date in epoch milliseconds, or nil.
+func magnitude(value gjson.Result) *big.Float {
+	const precision = 256
+	text := value.Raw
+	if value.Type == gjson.String {
+		text = value.Str
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
+		if date, err := time.Parse(layout, text); err == nil {
+			millis := new(big.Float).SetPrec(precision).SetInt64(date.UnixMilli())
+			return millis.Add(millis, big.NewFloat(float64(date.Nanosecond()%1e6)/1e6))
+		}
+	}
+	number, _, err := big.ParseFloat(text, 10, precision, big.ToNearestEven)
+	if err != nil {
+		return nil
+	}
+	return number
+}

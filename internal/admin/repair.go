@@ -1,0 +1,203 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/places"
+)
+
+// Backup keeps copies before they are deleted.
+type Backup interface {
+	// Save returns once the copies, which are search hits, are on disk.
+	Save(hits [][]byte) error
+}
+
+// Repair says how to mend findings.
+type Repair struct {
+	Keep   KeepRule
+	Apply  bool
+	Backup Backup
+}
+
+// Mending is what was done about a finding, or without Apply what would be.
+type Mending struct {
+	Finding
+	Kept    *claims.Place
+	Deleted int
+	Left    error // why the ID was left as it is, wholly or in part
+
+	keeper stored
+	losers []stored
+}
+
+// leave marks a reason to leave one ID alone, as opposed to a failure of the run.
+type leave struct{ error }
+
+// Mend mends the findings of an audit.
+func (a *Admin) Mend(ctx context.Context, repair Repair, findings []Finding, each func(Mending) error) error {
+	const withSources = 250 // findings whose documents are in memory together
+	for chunk := range slices.Chunk(findings, withSources) {
+		mendings := make([]Mending, len(chunk))
+		for i, f := range chunk {
+			mendings[i].Finding = f
+		}
+		err := forEachMending(ctx, mendings, func(ctx context.Context, m *Mending) error { return a.plan(ctx, repair.Keep, m) })
+		if err == nil && repair.Apply {
+			if err = saveLosers(repair.Backup, mendings); err == nil {
+				err = forEachMending(ctx, mendings, a.apply)
+			}
+		}
+		for i := 0; err == nil && i < len(mendings); i++ {
+			if !repair.Apply && mendings[i].Left == nil {
+				mendings[i].Deleted = len(mendings[i].losers)
+			}
+			err = each(mendings[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func forEachMending(ctx context.Context, mendings []Mending, do func(context.Context, *Mending) error) error {
+	return concurrently(ctx, len(mendings), func(ctx context.Context, i int) error {
+		if mendings[i].Left != nil {
+			return nil
+		}
+		err := do(ctx, &mendings[i])
+		if reason, ok := errors.AsType[leave](err); ok {
+			mendings[i].Left, err = reason.error, nil
+		}
+		return err
+	})
+}
+
+var errChanged = leave{errors.New("it changed meanwhile")}
+
+func (a *Admin) plan(ctx context.Context, keep KeepRule, m *Mending) (err error) {
+	switch m.Problem {
+	case Expired:
+		return leave{errors.New("its index is gone; prune releases such claims")}
+	case Duplicate:
+		if err := a.chooseKeeper(ctx, keep, m); err != nil {
+			return err
+		}
+		m.Kept = &m.keeper.place
+	case Unclaimed, Misclaimed:
+		m.Kept = &m.Copies[0]
+	}
+	// Taking a claim from its place is release C, so no write that it authorised may still be under way.
+	if m.Claim != nil && !m.keeper.claimed && m.claimRead.Sub(m.Claim.At) < a.registry.Horizon() {
+		return leave{fmt.Errorf("its claim is younger than the horizon of %v; run again later", a.registry.Horizon())}
+	}
+	return nil
+}
+
+func (a *Admin) chooseKeeper(ctx context.Context, keep KeepRule, m *Mending) (err error) {
+	copies := make([]stored, len(m.Copies))
+	for i, place := range m.Copies {
+		if slices.ContainsFunc(a.covered, func(other names.Index) bool {
+			return other.Name != place.Index && a.covered.SameData(other.Name, place.Index)
+		}) {
+			return leave{fmt.Errorf("index %q is being shrunk, split or cloned", place.Index)}
+		}
+		copies[i] = stored{place: place, claimed: i == m.claimed}
+		switch copies[i].Sighting, err = a.readCopy(ctx, m.ID, place, true); {
+		case err != nil:
+			return err
+		case copies[i].Presence != places.Present || copies[i].Index != place.Index:
+			return errChanged
+		case copies[i].Source == nil:
+			return leave{fmt.Errorf("index %q keeps no _source, so its copy cannot be saved", place.Index)}
+		}
+	}
+	if m.keeper, err = keep.choose(copies); err != nil {
+		return leave{err}
+	}
+	m.losers = slices.DeleteFunc(copies, func(s stored) bool { return s.place == m.keeper.place })
+	return nil
+}
+
+func saveLosers(backup Backup, mendings []Mending) error {
+	var hits [][]byte
+	for _, m := range mendings {
+		for _, loser := range m.losers {
+			if m.Left != nil {
+				break
+			}
+			source, err := es.DocumentLine(loser.Source)
+			if err != nil {
+				return fmt.Errorf("save the copy of %q in %q: %w", m.ID, loser.Index, err)
+			}
+			hit := es.AppendString([]byte(`{"_index":`), loser.Index)
+			hit = es.AppendField(es.AppendField(hit, "_id", m.ID), "_routing", loser.place.Routing)
+			hits = append(hits, slices.Concat(hit, []byte(`,"_source":`), source, []byte("}")))
+		}
+	}
+	if len(hits) == 0 {
+		return nil
+	}
+	return backup.Save(hits)
+}
+
+func (a *Admin) apply(ctx context.Context, m *Mending) error {
+	if m.Problem == Orphan {
+		err := a.guard.Release(ctx, m.ID)
+		if errors.Is(err, guard.ErrRejected) || errors.Is(err, guard.ErrPending) {
+			return errChanged
+		}
+		return err
+	}
+	// The claim goes first, so that no reader is led to a deleted copy.
+	if err := a.claimFor(ctx, m); err != nil {
+		return err
+	}
+	for _, loser := range m.losers {
+		// The keeper is checked each time, lest the last copy be deleted.
+		seen, err := a.readCopy(ctx, m.ID, m.keeper.place, false)
+		if err != nil {
+			return err
+		}
+		if seen.Presence != places.Present || seen.Index != m.keeper.Index {
+			return errChanged
+		}
+		_, err = a.writer.Write(ctx, es.Write{Action: es.Delete, Index: loser.Index, ID: m.ID, Routing: loser.place.Routing, If: loser.Version}, nil)
+		switch es.Classify(err) {
+		case es.OK:
+			m.Deleted++
+		case es.Conflict, es.NoIndex:
+			return leave{fmt.Errorf("the copy in %q changed meanwhile, and is spared", loser.Index)}
+		case es.Blocked:
+			return leave{fmt.Errorf("index %q is write-blocked", loser.Index)}
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+// claimFor points the claim at the kept copy. A release and a new claim are one conditional write
+// here, since between two a creator could claim the ID for a third place.
+func (a *Admin) claimFor(ctx context.Context, m *Mending) (err error) {
+	claim := claims.Claim{ID: m.ID, Place: *m.Kept}
+	switch {
+	case m.keeper.claimed:
+	case m.Claim == nil:
+		_, err = a.claims.Create(ctx, claim, nil)
+	default:
+		claim.Version = m.Claim.Version
+		_, err = a.claims.Rewrite(ctx, claim, nil)
+	}
+	if es.Classify(err) == es.Conflict {
+		return errChanged
+	}
+	return err
+}
