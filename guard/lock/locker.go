@@ -1,0 +1,175 @@
+// Package lock provides named locks: one is taken by creating a document, and released by deleting it.
+//
+// A lock has a lease, which its holder renews in the background. A waiter takes a lock over once it has
+// seen it unchanged for the holder's lease, by its own monotonic clock. No wall clocks are compared.
+//
+// A process can be paused past its lease at any instruction, so a lock alone cannot make a write safe.
+// Pass [Lock.Fence] to the resource, and have that refuse a lower one than it has seen.
+//
+// To store a document once, use package guard, which needs no lock and no clock.
+// docs/locks.md says when ZooKeeper or etcd is the better tool.
+package lock
+
+import (
+	"cmp"
+	"context"
+	cryptorand "crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/olivere/elastic/v7"
+
+	"github.com/createonce/createonce/internal/batch"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/ownindex"
+	"github.com/createonce/createonce/internal/pause"
+)
+
+var (
+	// ErrHeld means that someone else holds the lock.
+	ErrHeld = errors.New("the lock is held")
+	// ErrLost means that the lease ran out, so someone else may hold the lock.
+	ErrLost = errors.New("the lock was lost")
+)
+
+var kind = ownindex.Kind{Noun: "lock index", MetaKey: "createonce_locks", Holds: "leases", Format: 1}
+
+const shortestLease = 100 * time.Millisecond
+
+// Config adjusts a Locker. The zero value of each field selects its default.
+type Config struct {
+	// Index holds the locks. Do not delete it: fences would start again. The default is createonce-locks.
+	Index string
+	// Lease is how long this Locker's locks outlive a holder that dies. The default is 15 seconds.
+	Lease time.Duration
+}
+
+// Locker takes locks. It is safe for concurrent use and needs no closing.
+type Locker struct {
+	store
+	lease   time.Duration
+	watches watches
+	nonce   func() string
+	jitter  func() float64
+}
+
+// New returns a Locker, and creates its index if that is missing.
+func New(ctx context.Context, client *elastic.Client, config Config) (*Locker, error) {
+	name, lease := cmp.Or(config.Index, "createonce-locks"), cmp.Or(config.Lease, 15*time.Second)
+	switch {
+	case client == nil:
+		return nil, errors.New("lock: the client is nil")
+	case lease < shortestLease:
+		return nil, fmt.Errorf("lock: Config.Lease is %v, and must be at least %v", lease, shortestLease)
+	}
+	index, err := openIndex(ctx, es.New(client), name)
+	if err != nil {
+		return nil, err
+	}
+	// A request that hangs must leave time for another within the lease.
+	c := es.New(client).WithTimeout(min(lease/3, es.DefaultTimeout))
+	limits := batch.Limits{Slots: 8, Items: 1000, Bytes: 1 << 20}
+	return &Locker{
+		store: store{batch.NewReader(c, es.MultiGet{Alias: index.Alias, Source: true}, limits), batch.NewWriter(c, es.Bulk{Alias: index.Alias}, limits)},
+		lease: lease, nonce: cryptorand.Text, jitter: rand.Float64,
+	}, nil
+}
+
+func openIndex(ctx context.Context, c es.Client, name string) (ownindex.Index, error) {
+	if err := kind.CheckName(name); err != nil {
+		return ownindex.Index{}, err
+	}
+	index, err := kind.Read(ctx, c, name)
+	if es.Classify(err) != es.NoIndex {
+		return index, err
+	}
+	header := kind.NewHeader(name)
+	meta, err := json.Marshal(header)
+	if err == nil {
+		index, err = kind.Create(ctx, c, name, 1, header.Alias, meta)
+	}
+	if err != nil {
+		return index, err
+	}
+	return index, index.DropForeignAliases(ctx, c, name)
+}
+
+// TryLock takes the lock if it is free, and otherwise returns ErrHeld. It does not wait.
+//
+// A lock whose holder has died counts as free only once this Locker has seen it unchanged for a whole
+// lease. So a program that tries once and exits should call Lock, with a timeout longer than the lease.
+func (l *Locker) TryLock(ctx context.Context, name string) (*Lock, error) {
+	a := &acquisition{Locker: l, name: name, owner: l.nonce()}
+	lock, err := a.try(ctx)
+	// A lost reply is worth a second look, or the lock could stay taken for nobody.
+	if es.Classify(err).Transient() && ctx.Err() == nil {
+		return a.try(ctx)
+	}
+	return lock, err
+}
+
+// Lock waits for the lock until ctx ends, and rides out an engine that is away. Waiters are served in
+// no order. ctx bounds only the wait: once taken, the lock is held until Unlock.
+func (l *Locker) Lock(ctx context.Context, name string) (*Lock, error) {
+	a := &acquisition{Locker: l, name: name, owner: l.nonce()}
+	for waits := 0; ; waits++ {
+		lock, err := a.try(ctx)
+		if !errors.Is(err, ErrHeld) && !es.Classify(err).Transient() {
+			return lock, err
+		}
+		if ended := pause.For(ctx, pause.Backoff(waits, l.jitter())); ended != nil {
+			return nil, fmt.Errorf("%w, after: %w", ended, err)
+		}
+	}
+}
+
+// acquisition is one call's attempts at a lock.
+type acquisition struct {
+	*Locker
+	name, owner string
+}
+
+func (a *acquisition) try(ctx context.Context) (*Lock, error) {
+	if err := es.CheckID(a.name); err != nil {
+		return nil, fmt.Errorf("lock name: %w", err)
+	}
+	lock, err := a.write(ctx, es.Version{})
+	if es.Classify(err) != es.Conflict {
+		return lock, err
+	}
+	held, err := a.read(ctx, a.name)
+	switch {
+	case err != nil:
+		return nil, err
+	case held == nil:
+	case held.Owner == a.owner:
+		// The reply was lost. Only an acknowledged write survives a failover, so write again.
+		return a.orHeld(a.write(ctx, held.version))
+	case a.watches.unchangedFor(a.name, held) < held.lease():
+		return nil, fmt.Errorf("%w: %q", ErrHeld, a.name)
+	default:
+		if err := a.remove(ctx, a.name, held.version); err != nil {
+			return a.orHeld(nil, err)
+		}
+	}
+	return a.orHeld(a.write(ctx, es.Version{}))
+}
+
+func (a *acquisition) write(ctx context.Context, over es.Version) (*Lock, error) {
+	sent := time.Now()
+	version, err := a.put(ctx, a.name, a.owner, a.lease, over)
+	if err != nil {
+		return nil, err
+	}
+	return hold(ctx, *a, version, sent)
+}
+
+func (a *acquisition) orHeld(lock *Lock, err error) (*Lock, error) {
+	if es.Classify(err) == es.Conflict {
+		return nil, fmt.Errorf("%w: %q", ErrHeld, a.name)
+	}
+	return lock, err
+}
