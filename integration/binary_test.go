@@ -6,9 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
@@ -76,6 +78,24 @@ func (p *process) exits(code int) *process {
 	_ = p.Wait()
 	require.Equal(p.site.t, code, p.ProcessState.ExitCode(), "%v\n%.2000s\n%.2000s", p.Args, p.stdout.String(), p.stderr.String())
 	return p
+}
+
+// prints waits until the process has printed a match, and returns the last group of it.
+func (p *process) prints(pattern string) string {
+	p.site.t.Helper()
+	var match []string
+	p.site.eventually(func() bool {
+		match = regexp.MustCompile(pattern).FindStringSubmatch(p.stdout.String() + p.stderr.String())
+		return match != nil
+	})
+	return match[len(match)-1]
+}
+
+func (s *site) eventually(holds func() bool) {
+	s.t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		require.True(s.t, time.Now().Before(deadline), "waited in vain")
+	}
 }
 
 func (p *process) kill() {

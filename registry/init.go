@@ -61,7 +61,7 @@ func Init(ctx context.Context, client *elastic.Client, name string, spec Spec) (
 	// During a backfill guards search for unclaimed IDs, so they must be visible before it begins.
 	if len(indices) > 0 {
 		if err := es.Refresh(ctx, c, es.Search{Indices: patterns, Loose: true}); err != nil {
-			return nil, fmt.Errorf("refresh the covered indices: %w", err)
+			return nil, fmt.Errorf("refresh the covered indices, all of whose primary shards must be up: %w", err)
 		}
 	}
 	if missing {

@@ -4,6 +4,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,6 +28,7 @@ type Admin struct {
 	guard    *guard.Guard
 	covered  names.Indices
 	open     names.Indices
+	size     int64 // roughly, in documents and claims
 }
 
 // New lists the covered indices and refreshes them. A closed one is an error, unless skipClosed is set.
@@ -48,6 +50,14 @@ func New(ctx context.Context, r *registry.Registry, skipClosed bool) (*Admin, er
 	}
 	if a.open, err = a.covered.Open(skipClosed); err != nil {
 		return nil, err
+	}
+	// This fails at once on a shard that is down, where a refresh would wait for it.
+	for _, index := range append(slices.Clone(a.open), names.Index{Name: r.Name()}) {
+		extent, err := es.Measure(ctx, client, index.Name)
+		if err != nil && es.Classify(err) != es.NoIndex {
+			return nil, fmt.Errorf("read index %q: %w", index.Name, err)
+		}
+		a.size += extent.Documents
 	}
 	if err := es.Refresh(ctx, client, es.Search{Indices: state.Indices, Loose: true}); err != nil {
 		return nil, fmt.Errorf("refresh the covered indices: %w", err)

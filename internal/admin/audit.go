@@ -54,20 +54,12 @@ type audit struct {
 
 	mu     sync.Mutex
 	totals Totals
-	size   int64
 }
 
 // Audit compares every document with its claim, and every claim with its place. It holds one page of
 // each at a time. What the scans suggest is confirmed in realtime, so live writers cause no findings.
 func (a *Admin) Audit(ctx context.Context, listener Listener) (Totals, error) {
 	run := &audit{Admin: a, listener: listener}
-	for _, index := range append(slices.Clone(a.open), names.Index{Name: a.registry.Alias()}) {
-		extent, err := es.Measure(ctx, a.client, index.Name)
-		if err != nil && es.Classify(err) != es.NoIndex {
-			return Totals{}, fmt.Errorf("read index %q: %w", index.Name, err)
-		}
-		run.size += extent.Documents
-	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		for _, index := range a.open {

@@ -1,0 +1,231 @@
+package records
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/createonce/createonce/internal/es"
+)
+
+// reading is all that came of one input. A bad record stands in records as "!LINE".
+type reading struct {
+	records   []string
+	all       []*Record
+	announced string
+	err       error
+}
+
+func read(source io.Reader, options Options) (r reading) {
+	options.Announce = func(text string) { r.announced += text + "\n" }
+	reader, err := NewReader(source, options)
+	for err == nil {
+		var record *Record
+		if record, err = reader.Next(); err != nil {
+			reader.Close()
+			break
+		}
+		if record.Overflow != nil {
+			text, _ := io.ReadAll(io.NewSectionReader(record.Overflow, 0, maxOverflow))
+			record.Text += string(text)
+			record.Close()
+		}
+		shown := fmt.Sprint("!", record.Line)
+		if record.Err == nil {
+			line, err := es.DocumentLine([]byte(record.Source))
+			if shown = string(line); err != nil {
+				shown = "unusable: " + err.Error()
+			}
+		}
+		r.records, r.all = append(r.records, shown), append(r.all, record)
+	}
+	if !errors.Is(err, io.EOF) {
+		r.err = err
+	}
+	return r
+}
+
+func readText(text string, options Options) reading { return read(strings.NewReader(text), options) }
+
+func TestShapes(t *testing.T) {
+	const a, b = `{"id":"a"}`, `{"id":"b"}`
+	for name, c := range map[string]struct {
+		text    string
+		options Options
+		want    string
+	}{
+		"empty":                   {text: " \n"},
+		"empty array":             {text: "[ ]"},
+		"lines":                   {text: a + "\n\n" + b, want: a + b},
+		"lines with commas":       {text: a + ",\n" + b + ",\n", want: a + b},
+		"concatenated":            {text: a + b + " " + a, want: a + b + a},
+		"array":                   {text: "[" + a + "," + b + "]", want: a + b},
+		"pretty array":            {text: "[\n  {\n    \"id\": \"a\"\n  },\n  {\n    \"id\": \"b\"\n  }\n]\n", want: a + b},
+		"pretty objects":          {text: "{\n\"id\":\n\"a\"\n}\n{\n\"id\":\"b\"}", want: a + b},
+		"pages":                   {text: "[" + a + "]\n[" + b + "]\n", want: a + b},
+		"wrapped":                 {text: `{"n":2,"x":[{"data":1}],"r":{"data":[` + a + "," + b + `],"z":{}},"end":"]"}`, options: Options{RecordsAt: "r.data"}, want: a + b},
+		"search reply":            {text: `{"took":1,"timed_out":false,"hits":{"total":1,"hits":[{"_id":"1","_source":` + a + `}]}}`, want: a},
+		"brackets in strings":     {text: `[{"id":"}\"]\\"}]`, want: `{"id":"}\"]\\"}`},
+		"cut line":                {text: "{\"id\":\n" + a + "\n" + b, want: "!1" + a + b},
+		"cut string":              {text: a + "\n{\"id\":\"x\n" + b, want: a + "!2" + b},
+		"cut in an array":         {text: "{\"tags\":[\n" + a + "\n" + b, want: "!1" + a + b},
+		"cut last line":           {text: a + "\n{\"id\":\"b", want: a + "!2"},
+		"cut, then indented":      {text: "{\"id\":1,\n " + a + "\n", want: "!1" + a},
+		"closed early":            {text: `{"id":"x","o":{}},"rest":1}` + "\n" + b, want: "!1" + b},
+		"garbage first":           {text: "oops\nnull\n" + a + "\n[1]\n", want: "!1!2" + a + "!4"},
+		"bad among concatenated":  {text: a + `{"id":x}` + b, want: a + "!1" + b},
+		"bad element":             {text: "[" + a + `,7,{"id":},` + b + "]", want: a + "!1!1" + b},
+		"bad pretty object":       {text: "{\n  \"x\": \"cut\n  \"o\": [\n    {\"id\": \"inner\"}\n  ]\n}\n" + b, want: "!1" + b},
+		"bad pretty element":      {text: "[\n  {\n    \"o\": {\"id\": 1\n  },\n  " + b + "\n]", want: "!2" + b},
+		"too deep":                {text: strings.Repeat(`{"a":`, 201) + "1" + strings.Repeat("}", 201) + "\n" + b, want: "!1" + b},
+		"too large":               {text: `{"id":"` + strings.Repeat("x", 1e6) + "\"}\n" + b, options: Options{MaxBytes: 100}, want: "!1" + b},
+		"action with no document": {text: `{"index":{"_id":1}}` + "\n" + `{"create":{}}` + "\n" + b, want: "!1" + b},
+		"update action":           {text: `{"update":{"_id":1}}` + "\n{\"doc\":{}}\n" + `{"index":{}}` + "\n" + b, want: "!1" + b},
+		"CSV keeps strings":       {text: "zip,code,none\n00501,0E8,\n", want: `{"zip":"00501","code":"0E8"}`},
+		"CSV quotes":              {text: "a,b\r\n\"x,\"\"y\"\"\r\nz\",5\" nail\r\n", want: `{"a":"x,\"y\"\u000az","b":"5\" nail"}`},
+		"CSV of one column":       {text: "id\na\nb\n", want: a + b},
+		"CSV with bracket names":  {text: "[id],[n]\n1,2\n", want: `{"[id]":"1","[n]":"2"}`},
+		"CSV with decimal commas": {text: "id;n\n1;2,5\n2;3,5\n", want: `{"id":"1","n":"2,5"}{"id":"2","n":"3,5"}`},
+		"CSV stray quote":         {text: "id,n\n\"x,1\na,\nb,\n", want: "!2" + a + b},
+		"CSV ragged":              {text: "id,n\na,\nx\ny,1,2\nb,,,\n", want: a + "!3!4" + b},
+		"CSV short rows":          {text: "id,n\na\nb\n", options: Options{ShortRows: true, Columns: []string{"id"}}, want: a + b},
+		"CSV too large":           {text: "id,n\nx," + strings.Repeat("x", 1e6) + "\nb,\n", options: Options{MaxBytes: 100}, want: "!2" + b},
+		"TSV with bare quotes":    {text: "id\tt\n1\t\"Heat\" (1995)\n", want: `{"id":"1","t":"\"Heat\" (1995)"}`},
+		"mixed encodings":         {text: "id\né\n\xe9\nü\n", want: `{"id":"é"}!3{"id":"ü"}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := readText(c.text, c.options)
+			require.NoError(t, got.err)
+			require.Equal(t, c.want, strings.Join(got.records, ""))
+			if len(c.text) < 1000 && name != "search reply" && name != "mixed encodings" { // those look at what has arrived
+				require.Equal(t, got.records, read(iotest.OneByteReader(strings.NewReader(c.text)), c.options).records)
+			}
+		})
+	}
+}
+
+func encodeAs(e encoding.Encoding) func(string) string {
+	return func(text string) string {
+		encoded, err := e.NewEncoder().String(text)
+		if err != nil {
+			panic(err)
+		}
+		return encoded
+	}
+}
+
+func compressWith(open func(io.Writer) io.WriteCloser) func(string) string {
+	return func(text string) string {
+		var out bytes.Buffer
+		w := open(&out)
+		_, _ = io.WriteString(w, text)
+		_ = w.Close()
+		return out.String()
+	}
+}
+
+var (
+	gzipped = compressWith(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) })
+	zstded  = compressWith(func(w io.Writer) io.WriteCloser { encoder, _ := zstd.NewWriter(w); return encoder })
+)
+
+func replacing(from, to string) func(string) string {
+	return func(text string) string { return strings.ReplaceAll(text, from, to) }
+}
+
+func prefixing(prefix string) func(string) string {
+	return func(text string) string { return prefix + text }
+}
+
+func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
+	long := strings.Repeat("x", 5<<20)
+	want := []string{`{"id":"1","name":"Zoë €"}`, `{"id":"2","name":"` + long + `"}`, `{"id":"3","name":"c"}`}
+	type variant struct {
+		save      func(string) string
+		announces string
+	}
+	everyFormat := map[string]variant{
+		"BOM":              {save: prefixing(byteOrderMark)},
+		"CRLF":             {save: replacing("\n", "\r\n")},
+		"CR":               {save: replacing("\n", "\r")},
+		"blank rows":       {save: replacing("\n", "\n\n \n")},
+		"no final newline": {save: strings.TrimSpace},
+		"UTF-16LE":         {save: encodeAs(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM))},
+		"UTF-16BE, no BOM": {save: encodeAs(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)), announces: "UTF-16BE"},
+		"Windows-1252":     {save: encodeAs(charmap.Windows1252), announces: "Windows-1252"},
+		"gzip":             {save: gzipped},
+		"zstd":             {save: zstded},
+	}
+	tables := map[string]variant{
+		"semicolons":    {save: replacing(",", ";")},
+		"tabs":          {save: replacing(",", "\t")},
+		"sep line":      {save: func(text string) string { return "sep=:\n" + replacing(",", ":")(text) }},
+		"title":         {save: prefixing("Customers, all\n\n"), announces: "Customers, all"},
+		"padded title":  {save: prefixing("Customers,\n,\n"), announces: "line 1 as a title"},
+		"spaced header": {save: replacing("id,name", " id , name ")},
+		"header twice":  {save: replacing("3,c", "id,name\n3,c"), announces: "repeats the header"},
+	}
+	table := "id,name\n1,Zoë €\n2," + long + "\n3,c\n"
+	for format, c := range map[string]struct {
+		clean    string
+		variants map[string]variant
+	}{
+		"NDJSON": {strings.Join(want, "\n") + "\n", everyFormat},
+		"array":  {"[\n" + strings.Join(want, ",\n") + "\n]\n", everyFormat},
+		"CSV":    {table, everyFormat},
+		"table":  {table, tables},
+	} {
+		for name, v := range c.variants {
+			t.Run(format+"/"+name, func(t *testing.T) {
+				got := readText(v.save(c.clean), Options{Columns: []string{"ID"}})
+				require.NoError(t, got.err)
+				require.True(t, strings.Join(got.records, "") == strings.Join(want, ""), "%.60q", got.records) //nolint:testifylint // Equal would print 5 MB.
+				require.Contains(t, got.announced, v.announces)
+				require.Equal(t, v.announces == "", got.announced == "")
+			})
+		}
+	}
+}
+
+func TestUnreadableInputNamesItsCause(t *testing.T) {
+	var lines strings.Builder
+	for i := range 50_000 {
+		fmt.Fprintf(&lines, "{\"id\":%d}\n", i)
+	}
+	half := func(text string) string { return text[:len(text)/2] }
+	for text, cause := range map[string]string{
+		half(gzipped(lines.String())): "truncated",
+		half(zstded(lines.String())):  "truncated",
+		half(gzipped("id,n\n1,2\n")):  "truncated",
+		"\x1f\x8b":                    "truncated",
+		`[{"id":1},{"id":2}`:          "truncated",
+		`[{"id":1},{"id`:              "truncated",
+		"PK\x03\x04....":              "zip archive",
+		"abc\x00\x00\x01":             "binary",
+		"a,b;c\n1,2;3\n":              "--delimiter",
+		"id,id\n1,2\n":                "two columns",
+	} {
+		got := readText(text, Options{})
+		require.ErrorContains(t, got.err, cause, "%.30q", text)
+		require.NotContains(t, strings.Join(got.records, ""), "!", "a cut record is not a bad one")
+	}
+}
+
+func TestRecordPastTheLimitIsKeptWhole(t *testing.T) {
+	large := `{"id":"` + strings.Repeat("x", 3*chunkBytes) + `"}`
+	got := readText("["+large+`,{}]`, Options{MaxBytes: 1000})
+	require.ErrorContains(t, got.all[0].Err, "--max-record-bytes")
+	require.Len(t, got.all[0].Text, len(large))
+	require.Equal(t, "{}", got.records[1])
+}
