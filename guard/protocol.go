@@ -20,10 +20,12 @@ import (
 )
 
 // resolve finds the place asked for. Looking first is always allowed, and cheaper for a duplicate.
+// It also keeps a replay from making a deleted index again, which would hide that it was gone.
 func (c *call) resolve() (step, error) {
+	var missing bool
 	state, err := c.guard.registry.State(c.ctx)
 	if err == nil {
-		c.asked, err = c.guard.targets.place(c.ctx, c.req.Index, c.req.Routing)
+		c.asked, missing, err = c.guard.targets.place(c.ctx, c.req.Index, c.req.Routing, c.mustClaim)
 	}
 	c.backfilling = state.Backfilling
 	switch {
@@ -31,7 +33,7 @@ func (c *call) resolve() (step, error) {
 		return c.retry((*call).resolve, err)
 	case c.asked.Index == c.leftIndex:
 		return nil, c.leftErr
-	case !c.mustClaim && (c.backfilling || c.guard.duplicates.high()):
+	case !c.mustClaim && (missing || c.backfilling || c.guard.duplicates.high()):
 		return (*call).look, nil
 	case c.backfilling:
 		return (*call).adopt, nil
@@ -107,10 +109,10 @@ func (c *call) write() (step, error) {
 		if err := c.checkIndex(answer.Index, place); err != nil {
 			return nil, err
 		}
-		if c.req.Replace || c.req.Fetch {
-			return (*call).look, nil
+		if !c.req.Replace && !c.req.Fetch {
+			return c.succeed(Located, answer.Index, place)
 		}
-		return c.succeed(Located, answer.Index, place)
+		return (*call).look, c.backOff(err)
 	case es.NotSent:
 		if errors.Is(err, errAuthorityExpired) {
 			return c.retry((*call).look, err)
@@ -201,7 +203,6 @@ func (c *call) present(found inspection) (step, error) {
 
 func (c *call) indexGone(found inspection) (step, error) {
 	gone := fmt.Errorf("%w: %q", resolver.ErrIndexGone, found.claim.Index)
-	c.guard.targets.forget(c.req.Index)
 	switch {
 	case c.ownsUnused(found.claim):
 		return c.finish(*found.claim) // as the first write would have, this makes the index again

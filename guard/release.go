@@ -37,10 +37,8 @@ func (g *Guard) Release(ctx context.Context, id string) error {
 				return err
 			case found.Presence == places.Present:
 				return es.Reject(fmt.Errorf("its document is stored in %q, so its claim must stay", found.Index))
-			case !found.expired:
-				return r.tooYoung(found, "it has no document")
 			}
-			err = r.deleteClaim(*found.claim, "it was asked for")
+			err = r.releaseOld(found, "it has no document")
 			if es.Classify(err) != es.Conflict {
 				return err
 			}
@@ -88,20 +86,34 @@ func (c *call) leaveBlocked(found inspection) (step, error) {
 	return c.startAgain()
 }
 
-// releaseExpired is release C. If the claim has changed meanwhile, starting again will show it.
+// releaseExpired passes over a claim that has changed meanwhile: starting again will show it.
 func (c *call) releaseExpired(found inspection, why string) error {
-	if !found.expired {
-		return c.tooYoung(found, why)
-	}
-	if err := c.deleteClaim(*found.claim, why); es.Classify(err) != es.Conflict {
+	if err := c.releaseOld(found, why); es.Classify(err) != es.Conflict {
 		return err
 	}
 	return nil
 }
 
-func (r *retrier) tooYoung(found inspection, why string) error {
-	from := found.claim.At.Add(r.guard.registry.Horizon()).UTC().Format(time.RFC3339)
-	return newError(r.id, ErrPending, errors.New(why+", and its claim cannot be released before "+from))
+// releaseOld is release C.
+func (r *retrier) releaseOld(found inspection, why string) error {
+	if !found.expired {
+		from := found.claim.At.Add(r.guard.registry.Horizon()).UTC().Format(time.RFC3339)
+		return newError(r.id, ErrPending, errors.New(why+", and its claim cannot be released before "+from))
+	}
+	if found.Presence == places.IndexGone {
+		// The index may have been shrunk or reindexed under another name, with no alias.
+		var copies []claims.Place
+		if err := r.until(func() (err error) {
+			copies, err = r.guard.finder.Copies(r.ctx, r.id)
+			return err
+		}); err != nil {
+			return err
+		}
+		if len(copies) > 0 {
+			return es.Reject(fmt.Errorf("its document has moved from %q to %q; repair mends its claim", found.claim.Index, copies[0].Index))
+		}
+	}
+	return r.deleteClaim(*found.claim, why)
 }
 
 // releaseUnused is release A for a call that gives up before any send.

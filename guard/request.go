@@ -16,8 +16,10 @@ type Request struct {
 	// ID is unique across the registry's indices: valid UTF-8, at most 512 bytes.
 	ID string
 	// Index is where the document goes if its ID is new: an index, alias, data stream or date-math name.
-	Index    string
-	Routing  string
+	Index   string
+	Routing string
+	// Pipeline is an ingest pipeline to run. No pipeline may change _id, _index or _routing. The
+	// first two are errors, but the engine's reply hides the third: only `createonce check` finds it.
 	Pipeline string
 	// Body is a JSON object. A json.RawMessage, []byte or string is stored as given, apart from
 	// whitespace, and anything else is marshalled. The guard keeps its own copy.

@@ -79,6 +79,11 @@ func (c *call) replace(found inspection) (step, error) {
 			}
 		}
 		return (*call).look, c.backOff(err)
+	case es.Blocked:
+		if found.Index != c.asked.Index {
+			err = es.Reject(err) // one correction to a read-only past must not stop the others
+		}
+		return nil, err
 	default:
 		return c.retry((*call).look, err)
 	}

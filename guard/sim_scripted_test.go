@@ -187,3 +187,12 @@ func TestLostReplyOfUpdateIsUnknown(t *testing.T) {
 		require.Equal(w.t, 1, updater.applied)
 	})
 }
+
+func TestCallDoesNotWaitForItself(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.start(createIn("d-a"))
+		w.Drop(w.until(a, createsDocument))
+		require.Equal(w.t, "created in d-a", w.finish(a).summary())
+		require.Zero(w.t, a.guard.Stats().TakenOver)
+	})
+}

@@ -15,37 +15,46 @@ import (
 // targetLifetime is short because an index still takes writes after a rollover, so nothing else tells.
 const targetLifetime = time.Second
 
-// targets turns the names that callers ask for into covered places that exist.
+// targets turns the names that callers ask for into covered places.
 type targets struct {
 	client       es.Client
 	registry     *registry.Registry
 	requireIndex bool
-	known        memo.Memo[names.Target]
+	resolved     memo.Memo[names.Target]
+	created      memo.Memo[names.Target]
 }
 
 func newTargets(client es.Client, r *registry.Registry, requireIndex bool) *targets {
 	t := &targets{client: client, registry: r, requireIndex: requireIndex}
-	t.known.Lifetime, t.known.Load = targetLifetime, t.load
+	t.resolved.Lifetime, t.resolved.Load = targetLifetime, t.resolve
+	t.created.Lifetime, t.created.Load = targetLifetime, t.create
 	return t
 }
 
-func (t *targets) place(ctx context.Context, name, routing string) (claims.Place, error) {
-	target, err := t.known.Get(ctx, name)
+// place returns where a write to name goes. It creates a missing index only if told to.
+func (t *targets) place(ctx context.Context, name, routing string, create bool) (_ claims.Place, missing bool, _ error) {
+	target, err := t.resolved.Get(ctx, name)
+	if err == nil && target.Missing && create {
+		target, err = t.created.Get(ctx, name)
+	}
 	if err != nil {
-		return claims.Place{}, err
+		return claims.Place{}, false, err
 	}
 	if target.Routing != "" {
 		if routing != "" && routing != target.Routing {
-			return claims.Place{}, es.Reject(fmt.Errorf("alias %q routes by %q, and the request by %q", name, target.Routing, routing))
+			return claims.Place{}, false, es.Reject(fmt.Errorf("alias %q routes by %q, and the request by %q", name, target.Routing, routing))
 		}
 		routing = target.Routing
 	}
-	return claims.Place{Index: target.Index, Stream: target.Stream, Routing: routing}, nil
+	return claims.Place{Index: target.Index, Stream: target.Stream, Routing: routing}, target.Missing, nil
 }
 
-func (t *targets) forget(name string) { t.known.Forget(name) }
+func (t *targets) forget(name string) {
+	t.resolved.Forget(name)
+	t.created.Forget(name)
+}
 
-func (t *targets) load(ctx context.Context, name string) (names.Target, error) {
+func (t *targets) create(ctx context.Context, name string) (names.Target, error) {
 	target, err := t.resolve(ctx, name)
 	if err != nil || !target.Missing {
 		return target, err
@@ -56,6 +65,7 @@ func (t *targets) load(ctx context.Context, name string) (names.Target, error) {
 	if err := names.Create(ctx, t.client, target.Index); err != nil {
 		return target, err
 	}
+	t.resolved.Forget(name)
 	if target, err = t.resolve(ctx, target.Index); err == nil && target.Missing {
 		err = es.Uncertain(fmt.Errorf("index %q was created, but is not visible yet", target.Index))
 	}

@@ -13,6 +13,7 @@ import (
 // Update reads the document with this ID, wherever it lives, and stores what change returns: a body
 // as in Request. If another write came between, it calls change again with the newer document.
 // If change returns a nil body nothing is written, and if it returns an error Update returns that.
+// The index's default ingest pipeline does not run again, but a final pipeline does.
 //
 // Update never creates a document. For a missing one the error matches resolver.ErrNotFound and
 // ErrRejected. If it cannot learn whether its write landed, it returns ErrUnknown.
@@ -80,6 +81,9 @@ func (g *Guard) byID(ctx context.Context, id string, operation func(*retrier) er
 	return nil
 }
 
+// noPipeline skips an index's default pipeline, which a stored document has already been through.
+const noPipeline = "_none"
+
 // errOvertaken means that a conditional write lost to another, and was not applied.
 var errOvertaken = errors.New("other writers keep changing the document")
 
@@ -129,15 +133,18 @@ func (r *retrier) overwrite(doc resolver.Document, body any) (resolver.Document,
 // one version. But once a copy may have landed, a refusal no longer shows that none did.
 func (r *retrier) writeIfUnchanged(action es.Action, doc resolver.Document, body []byte) (es.Written, error) {
 	write := es.Write{Action: action, Index: doc.Index, ID: doc.ID, Routing: doc.Routing, If: es.Version(doc.Version), Body: body}
+	if action == es.Replace {
+		write.Pipeline = noPipeline
+	}
 	var doubt error
 	for {
 		answer, err := r.guard.writers[RefreshNone].Write(r.ctx, write, nil)
 		class := es.Classify(err)
 		if errors.Is(err, es.ErrRenamed) {
-			return answer, r.renamedError(doc.Index, "")
+			return answer, r.renamedError(doc.Index, noPipeline)
 		}
 		if (class == es.OK || class == es.Conflict) && answer.Index != doc.Index {
-			if err := r.checkOtherIndex(answer.Index, claims.Place{Index: doc.Index}, ""); err != nil {
+			if err := r.checkOtherIndex(answer.Index, claims.Place{Index: doc.Index}, noPipeline); err != nil {
 				return answer, newError(r.id, ErrUnknown, errors.New(err.Error()))
 			}
 		}

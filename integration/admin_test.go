@@ -125,3 +125,54 @@ func TestCheck(t *testing.T) {
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"script":{"source":"ctx['_routing'] = ctx.user"}}]}`)
 	require.Contains(t, s.command("check", "--pipeline", "~").exits(2).stdout.String(), "changes _routing")
 }
+
+func TestRepairsWithOppositeRulesNeverDeleteBothCopies(t *testing.T) {
+	const count = 500
+	s := newSite(t)
+	s.load("~-1", count, `{"v":1}`)
+	s.load("~-2", count, `{"v":2}`)
+	s.init(registry.Spec{})
+	var repairs []*process
+	for _, rule := range []string{"claimed", "highest:v", "lowest:v"} {
+		repairs = append(repairs, s.command("repair", "--keep", rule, "--apply", "--backup", s.path("backup")).start())
+	}
+	for _, repair := range repairs {
+		_ = repair.Wait() // each may have had to leave some IDs
+	}
+	require.Len(t, s.holders(), count)
+	s.command("repair", "--keep", "claimed", "--apply", "--backup", s.path("backup")).exits(0)
+	s.requireUnique(count)
+}
+
+func TestRepairTellsCopiesApartByShard(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-1", `{"settings":{"number_of_shards":2},"aliases":{"~filtered":{"filter":{"match_none":{}}}}}`)
+	byShard := map[int64][]string{}
+	for i := range 20 {
+		routing := fmt.Sprint("r", i)
+		shard := s.do("GET /~-1/_search_shards?routing=" + routing).Get("shards.0.0.shard").Int()
+		byShard[shard] = append(byShard[shard], routing)
+	}
+	s.init(registry.Spec{Indices: []string{s.name("~filtered")}})
+	// Whichever way the two copies sort, the claim leads to one under another routing for its shard.
+	for shard, id := range []string{"a", "b"} {
+		own, other := byShard[int64(shard)], byShard[int64(1-shard)]
+		s.do("PUT /~/_doc/"+id, `{"index":"~-1","routing":"`+own[1]+`"}`)
+		s.do("PUT /~-1/_doc/"+id+"?routing="+own[0], `{"claimed":true}`)
+		s.do("PUT /~-1/_doc/"+id+"?routing="+other[0], `{"claimed":false}`)
+	}
+	backup := s.path("backup")
+	s.command("repair", "--keep", "claimed", "--backup", backup, "--findings", backup).exits(2)
+	require.Equal(t, 2, s.command("repair", "--keep", "claimed", "--apply", "--json", "--backup", backup).exits(0).counts()["deleted"])
+	require.NotContains(t, s.read(backup), "true")
+	s.command("locate", "a", "b").exits(0)
+}
+
+func TestClaimWithoutARequiredRoutingCanBeReleased(t *testing.T) {
+	s := importing(t)
+	s.do("PUT /~-1", `{"mappings":{"_routing":{"required":true}}}`)
+	require.Contains(t, s.importInto("~-1", s.file("in", events(1)...)).exits(3).stderr.String(), "routing is required")
+	s.do("PUT /~/_doc/left", `{"index":"~-1"}`)
+	require.Equal(t, 1, s.command("audit", "--json").exits(3).counts()["orphans"])
+	s.command("release", "left").exits(0)
+}

@@ -33,6 +33,11 @@ func TestScenarioReadOnlyPast(t *testing.T) {
 	s.expect(g, s.request("stored", "~-write"), guard.Located, "~-000001")
 	s.expect(g, s.request("stored", "~-000001"), guard.Located, "~-000001")
 
+	correction := s.request("stored", "~-write")
+	correction.Replace = true
+	_, err = g.CreateOrLocate(t.Context(), correction)
+	require.ErrorIs(t, err, guard.ErrRejected)
+
 	time.Sleep(shortHorizon)
 	s.expect(g, s.request("crashed", "~-write"), guard.Created, "~-000002")
 	s.requireUnique(2)
@@ -138,6 +143,7 @@ func TestDeletedIndex(t *testing.T) {
 	first := s.file("first", events(1)...)
 
 	require.Contains(t, s.importInto("~-new", first).exits(3).stderr.String(), "is gone")
+	require.Contains(t, s.importInto("~-old", first).exits(3).stderr.String(), "is gone", "a replay does not make the index again")
 	require.Equal(t, 1, s.importInto("~-new", first, "--recreate-expired").exits(1).counts()["unfinished"])
 	s.command("release", "id-1").exits(1)
 	s.command("locate", "id-1").exits(4)
@@ -147,6 +153,7 @@ func TestDeletedIndex(t *testing.T) {
 	require.Equal(t, 1, s.importInto("~-new", first, "--recreate-expired").exits(0).counts()["created"])
 	s.command("release", "id-1", "never-seen").exits(0)
 	s.command("release", "kept").exits(3)
+	require.Contains(t, s.command("release", "id-5").exits(3).stdout.String(), "has moved")
 	require.Equal(t, map[string]int{"claims": 6, "expired": 3, "moved": 1}, s.command("prune", "--json").exits(0).counts())
 	require.Equal(t, map[string]int{"claims": 6, "expired": 3, "released": 3, "moved": 1}, s.command("prune", "--apply", "--json").exits(0).counts())
 	s.command("repair", "--keep", "claimed", "--apply").exits(0)

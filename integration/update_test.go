@@ -122,3 +122,14 @@ func TestLifeOfADocument(t *testing.T) {
 		})
 	}
 }
+
+func TestUpdateDoesNotRunTheDefaultPipelineAgain(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"script":{"source":"ctx.v *= 100"}}]}`)
+	s.do("PUT /~-1", `{"settings":{"default_pipeline":"~"}}`)
+	g := s.guard(guard.Config{})
+	s.expect(g, s.request("a", "~-1"), guard.Created, "~-1")
+	_, err := g.Update(t.Context(), "a", increment)
+	require.NoError(t, err)
+	require.EqualValues(t, 101, gjson.Get(s.source("~-1", "a"), "v").Int())
+}

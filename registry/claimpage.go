@@ -96,7 +96,7 @@ func (b *backfill) dropClaimed(ctx context.Context, wanted []claims.Claim) (free
 
 func (b *backfill) report(document, holder claims.Claim, seen places.Sighting) {
 	present := seen.Presence == places.Present
-	if present && holder.Routing == document.Routing && b.indices.SameData(seen.Index, document.Index) {
+	if present && seen.Routing == document.Routing && b.indices.SameData(seen.Index, document.Index) {
 		return
 	}
 	b.spec.OnConflict(Conflict{

@@ -177,7 +177,7 @@ func (a *Admin) examine(ctx context.Context, id string) (f Finding, err error) {
 		return f, err
 	}
 	if atClaim.Presence == places.Present {
-		f.markClaimed(atClaim.Index, a.covered)
+		f.markClaimed(atClaim, a.covered)
 	}
 	switch {
 	case len(f.Copies) > 1:
@@ -212,15 +212,11 @@ func (a *Admin) unlessWritten(ctx context.Context, f Finding) (Finding, error) {
 }
 
 // markClaimed finds the copy that the claim leads to, and adds it if the search could not see it yet.
-func (f *Finding) markClaimed(index string, covered names.Indices) {
-	inIndex := func(p claims.Place) bool { return covered.SameData(p.Index, index) }
-	f.claimed = slices.IndexFunc(f.Copies, func(p claims.Place) bool { return inIndex(p) && p.Routing == f.Claim.Routing })
-	if f.claimed < 0 {
-		f.claimed = slices.IndexFunc(f.Copies, inIndex) // another routing, for the same shard
-	}
+func (f *Finding) markClaimed(seen places.Sighting, covered names.Indices) {
+	f.claimed = slices.IndexFunc(f.Copies, func(p claims.Place) bool { return covered.SameData(p.Index, seen.Index) && p.Routing == seen.Routing })
 	if f.claimed < 0 {
 		f.claimed = len(f.Copies)
-		f.Copies = append(f.Copies, claims.Place{Index: index, Routing: f.Claim.Routing, Stream: f.Claim.Stream})
+		f.Copies = append(f.Copies, claims.Place{Index: seen.Index, Routing: seen.Routing, Stream: f.Claim.Stream})
 	}
 }
 
@@ -241,7 +237,7 @@ func (a *Admin) liveCopies(ctx context.Context, id string) (live []claims.Place,
 		if err != nil {
 			return nil, err
 		}
-		if seen.Presence == places.Present && seen.Index == place.Index {
+		if seen.IsAt(place) {
 			live = append(live, place)
 		}
 	}

@@ -1,16 +1,17 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/places"
 )
 
 // Backup keeps copies before they are deleted.
@@ -113,7 +114,7 @@ func (a *Admin) chooseKeeper(ctx context.Context, keep KeepRule, m *Mending) (er
 		switch copies[i].Sighting, err = a.readCopy(ctx, m.ID, place, true); {
 		case err != nil:
 			return err
-		case copies[i].Presence != places.Present || copies[i].Index != place.Index:
+		case !copies[i].IsAt(place), !a.covered.Find(place.Index).Exists():
 			return errChanged
 		case copies[i].Source == nil:
 			return leave{fmt.Errorf("index %q keeps no _source, so its copy cannot be saved", place.Index)}
@@ -123,6 +124,12 @@ func (a *Admin) chooseKeeper(ctx context.Context, keep KeepRule, m *Mending) (er
 		return leave{err}
 	}
 	m.losers = slices.DeleteFunc(copies, func(s stored) bool { return s.place == m.keeper.place })
+	// Elasticsearch forgets what an index was shrunk from. But a shrink keeps versions and blocks its source.
+	if a.covered.Find(m.keeper.Index).Blocked && slices.ContainsFunc(m.losers, func(s stored) bool {
+		return s.Version == m.keeper.Version && bytes.Equal(s.Source, m.keeper.Source)
+	}) {
+		return leave{fmt.Errorf("index %q is write-blocked and has an exact twin, so it may be the source of a shrink", m.keeper.Index)}
+	}
 	return nil
 }
 
@@ -156,20 +163,36 @@ func (a *Admin) apply(ctx context.Context, m *Mending) error {
 		}
 		return err
 	}
-	// The claim goes first, so that no reader is led to a deleted copy.
-	if err := a.claimFor(ctx, m); err != nil {
+	if len(m.losers) == 0 {
+		_, err := a.claimFor(ctx, m, time.Time{})
 		return err
 	}
+	// The claim goes first, so that no reader is led to a deleted copy. It is made young while the
+	// deletes are under way, so that another repair cannot choose a loser as its keeper.
+	claim, err := a.claimFor(ctx, m, time.Now())
+	if err != nil {
+		return err
+	}
+	err = a.deleteLosers(ctx, m)
+	if _, settled := errors.AsType[leave](err); err == nil || settled {
+		if claim.At = (time.Time{}); m.keeper.claimed {
+			claim.At = m.Claim.At
+		}
+		_, _ = a.claims.Rewrite(ctx, claim, nil) // if this fails, the claim grows old by itself
+	}
+	return err
+}
+
+func (a *Admin) deleteLosers(ctx context.Context, m *Mending) error {
 	for _, loser := range m.losers {
-		// The keeper is checked each time, lest the last copy be deleted.
 		seen, err := a.readCopy(ctx, m.ID, m.keeper.place, false)
 		if err != nil {
 			return err
 		}
-		if seen.Presence != places.Present || seen.Index != m.keeper.Index {
+		if !seen.IsAt(m.keeper.place) || seen.Version != m.keeper.Version {
 			return errChanged
 		}
-		_, err = a.writer.Write(ctx, es.Write{Action: es.Delete, Index: loser.Index, ID: m.ID, Routing: loser.place.Routing, If: loser.Version}, nil)
+		_, err = a.writer.Write(ctx, es.Write{Action: es.Delete, Index: loser.Index, ID: m.ID, Routing: loser.Routing, If: loser.Version}, nil)
 		switch es.Classify(err) {
 		case es.OK:
 			m.Deleted++
@@ -186,18 +209,19 @@ func (a *Admin) apply(ctx context.Context, m *Mending) error {
 
 // claimFor points the claim at the kept copy. A release and a new claim are one conditional write
 // here, since between two a creator could claim the ID for a third place.
-func (a *Admin) claimFor(ctx context.Context, m *Mending) (err error) {
-	claim := claims.Claim{ID: m.ID, Place: *m.Kept}
-	switch {
-	case m.keeper.claimed:
-	case m.Claim == nil:
-		_, err = a.claims.Create(ctx, claim, nil)
-	default:
+func (a *Admin) claimFor(ctx context.Context, m *Mending, at time.Time) (claim claims.Claim, err error) {
+	claim = claims.Claim{ID: m.ID, Place: *m.Kept, At: at}
+	if m.keeper.claimed {
+		claim.Place = m.Claim.Place
+	}
+	if m.Claim == nil {
+		claim.Version, err = a.claims.Create(ctx, claim, nil)
+	} else {
 		claim.Version = m.Claim.Version
-		_, err = a.claims.Rewrite(ctx, claim, nil)
+		claim.Version, err = a.claims.Rewrite(ctx, claim, nil)
 	}
 	if es.Classify(err) == es.Conflict {
-		return errChanged
+		err = errChanged
 	}
-	return err
+	return claim, err
 }

@@ -126,8 +126,11 @@ func (s *Store) Delete(ctx context.Context, claim Claim) error {
 
 func (s *Store) write(ctx context.Context, write es.Write, gate batch.Gate) (es.Version, error) {
 	answer, err := s.writer.Write(ctx, write, gate)
-	return answer.Version, registryError(err)
+	return position(answer.Version), registryError(err)
 }
+
+// position is the part of a version that both a read and a write report, so that the two compare equal.
+func position(v es.Version) es.Version { return es.Version{SeqNo: v.SeqNo, PrimaryTerm: v.PrimaryTerm} }
 
 // registryError keeps a fault of the registry from passing for a fault of the document or its index.
 func registryError(err error) error {
@@ -159,7 +162,7 @@ func fromDoc(id string, doc es.Doc) (*Claim, error) {
 		return nil, registryError(doc.Err)
 	}
 	claim, err := Decode(id, doc.Source)
-	claim.Version = doc.Version
+	claim.Version = position(doc.Version)
 	return &claim, err
 }
 

@@ -96,24 +96,12 @@ func openLedger(c *importCommand, source *importSource, registryIdentity string)
 
 // checkPaths keeps an output from emptying an input or another output.
 func (l *ledger) checkPaths(paths ...string) error {
-	var taken []string
-	for _, path := range paths {
-		if path == "" {
-			continue
-		}
-		absolute, err := filepath.Abs(path)
-		if err != nil {
-			return err
-		}
+	for i, path := range paths {
 		info, err := os.Stat(path)
-		if err == nil && !info.Mode().IsRegular() {
-			continue
-		}
-		isInput := err == nil && slices.ContainsFunc(l.source.files, func(f inputFile) bool { return os.SameFile(f.info, info) })
-		if isInput || slices.Contains(taken, absolute) {
+		isInput := err == nil && slices.ContainsFunc(l.source.files, func(f inputFile) bool { return f.isRegular() && os.SameFile(f.info, info) })
+		if isInput || slices.ContainsFunc(paths[:i], func(other string) bool { return sameFile(path, other) }) {
 			return fmt.Errorf("%s would be overwritten: --results, --rejects, --checkpoint and the inputs must all be different files", path)
 		}
-		taken = append(taken, absolute)
 	}
 	return nil
 }

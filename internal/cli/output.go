@@ -6,12 +6,24 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
 // output is a buffered file that can be taken up again where a checkpoint left it.
 type output struct {
 	*bufio.Writer
 	file *os.File
+}
+
+// sameFile reports whether two paths name one regular file, or would once it exists.
+func sameFile(a, b string) bool {
+	if infoA, err := os.Stat(a); err == nil {
+		infoB, err := os.Stat(b)
+		return err == nil && infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
+	}
+	absoluteA, errA := filepath.Abs(a)
+	absoluteB, errB := filepath.Abs(b)
+	return a != "" && errA == nil && errB == nil && absoluteA == absoluteB
 }
 
 func openOutput(path string, keep int64) (*output, error) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/createonce/createonce/internal/admin"
 )
@@ -31,7 +30,7 @@ func (c *repairCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	if filepath.Clean(c.Backup) == filepath.Clean(c.Audit.Findings) {
+	if sameFile(c.Backup, c.Audit.Findings) {
 		return errors.New("--backup and --findings must be different files")
 	}
 	repair, report := admin.Repair{Keep: keep, Apply: c.Apply, Backup: backupFile(c.Backup)}, repairReport{Applied: c.Apply}

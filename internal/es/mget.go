@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -22,6 +23,7 @@ type Ref struct {
 type Doc struct {
 	Found   bool
 	Index   string // concrete, so it differs from the Ref's if that is an alias
+	Routing string // as stored, which can be another for the same shard
 	Version Version
 	Source  string // part of the whole reply: copy it to keep it
 	Err     error
@@ -88,6 +90,8 @@ func parseDoc(item gjson.Result) Doc {
 		switch key.Str {
 		case "_index":
 			doc.Index = value.Str
+		case "_routing":
+			doc.Routing = strings.Clone(value.Str)
 		case "_source":
 			doc.Source = value.Raw
 		case "found":

@@ -184,13 +184,14 @@ func (e *Engine) mget(req Request) Reply {
 			return head(item.Index) + `,"error":` + illegal("alias has more than one index associated with it").json() + `}`
 		}
 		doc := found[0].docs[item.ID]
-		switch {
-		case doc.Source == "":
+		if doc.Source == "" {
 			return head(found[0].name) + `,"found":false}`
-		case req.Params.Get("_source") == "false":
-			return head(found[0].name) + `,` + doc.versionFields() + `,"found":true}`
 		}
-		return head(found[0].name) + `,` + doc.versionFields() + `,"found":true,"_source":` + doc.Source + `}`
+		answer := head(found[0].name) + `,` + doc.versionFields() + `,"found":true` + string(es.AppendField(nil, "_routing", doc.Routing))
+		if req.Params.Get("_source") != "false" {
+			answer += `,"_source":` + doc.Source
+		}
+		return answer + `}`
 	}) + `]}`)
 }
 

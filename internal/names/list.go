@@ -133,7 +133,11 @@ func (all Indices) SameData(a, b string) bool {
 		return true
 	}
 	x, y := all.Find(a), all.Find(b)
-	return x.Exists() && y.Exists() && (x.ResizedFrom == y.UUID || y.ResizedFrom == x.UUID)
+	return x.madeFrom(y) || y.madeFrom(x)
+}
+
+func (i Index) madeFrom(source Index) bool {
+	return i.ResizedFrom != "" && (i.ResizedFrom == source.UUID || i.ResizedFrom == source.Name)
 }
 
 // Open returns the indices that are open. Unless skipClosed is set, a closed one is an error.

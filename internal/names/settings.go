@@ -21,7 +21,7 @@ type Settings struct {
 	Blocked     bool   // it answers writes with 403
 	Closed      bool
 	Hidden      bool
-	ResizedFrom string // the UUID of the index that this one was shrunk, split or cloned from
+	ResizedFrom string // the UUID or name of the index that this one was shrunk, split or cloned from
 	AsyncLog    bool   // it acknowledges writes before they are on disk
 	Default     string // its default ingest pipeline
 	Final       string // its final ingest pipeline
@@ -56,6 +56,7 @@ type indexSettings struct {
 	Closed     string `json:"index.verified_before_close"`
 	Hidden     string `json:"index.hidden"`
 	Source     string `json:"index.resize.source.uuid"`
+	SourceName string `json:"index.resize.source.name"` // all that Elasticsearch keeps under a lifecycle policy
 	Durability string `json:"index.translog.durability"`
 	Default    string `json:"index.default_pipeline"`
 	Final      string `json:"index.final_pipeline"`
@@ -73,7 +74,7 @@ func readSettings(ctx context.Context, c es.Client, expression string) (map[stri
 			Blocked:     s.Write == "true" || s.Read == "true",
 			Closed:      s.Closed == "true",
 			Hidden:      s.Hidden == "true",
-			ResizedFrom: s.Source,
+			ResizedFrom: cmp.Or(s.Source, s.SourceName),
 			AsyncLog:    strings.EqualFold(s.Durability, "async"),
 			Default:     s.Default,
 			Final:       s.Final,

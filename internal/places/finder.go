@@ -42,30 +42,30 @@ func (f *Finder) CopiesOfAll(ctx context.Context, ids []string) ([][]claims.Plac
 	return f.searches.DoAll(ctx, ids)
 }
 
-func (f *Finder) list(ctx context.Context, patterns string) (names.Indices, error) {
-	return names.List(ctx, f.client, strings.Split(patterns, ","))
-}
-
-func (f *Finder) search(ctx context.Context, ids []string) ([][]claims.Place, error) {
+func (f *Finder) list(ctx context.Context, _ string) (names.Indices, error) {
 	patterns, err := f.patterns(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var hits []es.Hit
-	for page, err := range es.Scan(ctx, f.client, es.Search{Indices: patterns, Query: es.IDsQuery(ids), Loose: true}) {
-		if err != nil {
-			return nil, err
-		}
-		hits = append(hits, page...)
-	}
-	covered, err := f.coveredAmong(ctx, strings.Join(patterns, ","), hits)
+	return names.List(ctx, f.client, patterns)
+}
+
+// search names concrete indices, because an alias can have a filter or a routing that hides documents.
+func (f *Finder) search(ctx context.Context, ids []string) ([][]claims.Place, error) {
+	covered, err := f.covered.Get(ctx, "")
 	if err != nil {
 		return nil, err
 	}
 	byID := map[string][]claims.Place{}
-	for _, hit := range hits {
-		if index := covered.Find(hit.Index); index.Exists() {
-			byID[hit.ID] = append(byID[hit.ID], claims.Place{Index: index.Name, Stream: index.Stream, Routing: strings.Clone(hit.Routing)})
+	for _, group := range inGroups(covered) {
+		for page, err := range es.Scan(ctx, f.client, es.Search{Indices: group, Query: es.IDsQuery(ids), Loose: true}) {
+			if err != nil {
+				return nil, err
+			}
+			for _, hit := range page {
+				place := claims.Place{Index: strings.Clone(hit.Index), Stream: covered.Find(hit.Index).Stream, Routing: strings.Clone(hit.Routing)}
+				byID[hit.ID] = append(byID[hit.ID], place)
+			}
 		}
 	}
 	copies := make([][]claims.Place, len(ids))
@@ -77,14 +77,16 @@ func (f *Finder) search(ctx context.Context, ids []string) ([][]claims.Place, er
 	return copies, nil
 }
 
-// coveredAmong lists the covered indices, afresh if a hit is in one that the cached list lacks.
-func (f *Finder) coveredAmong(ctx context.Context, patterns string, hits []es.Hit) (names.Indices, error) {
-	if len(hits) == 0 {
-		return nil, nil
+// inGroups splits the indices' names so that each group fits a request line.
+func inGroups(indices names.Indices) (groups [][]string) {
+	const pathBytes = 3000
+	room := 0
+	for _, index := range indices {
+		size := len(es.Path(index.Name + ","))
+		if size > room {
+			groups, room = append(groups, nil), pathBytes
+		}
+		groups[len(groups)-1], room = append(groups[len(groups)-1], index.Name), room-size
 	}
-	covered, err := f.covered.Get(ctx, patterns)
-	if err == nil && slices.ContainsFunc(hits, func(hit es.Hit) bool { return !covered.Find(hit.Index).Exists() }) {
-		return f.list(ctx, patterns)
-	}
-	return covered, err
+	return groups
 }

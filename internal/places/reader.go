@@ -28,8 +28,14 @@ const (
 type Sighting struct {
 	Presence Presence
 	Index    string
+	Routing  string
 	Version  es.Version
 	Source   []byte
+}
+
+// IsAt reports whether the document was found, under exactly this index and routing.
+func (s Sighting) IsAt(place claims.Place) bool {
+	return s.Presence == Present && s.Index == place.Index && s.Routing == place.Routing
 }
 
 // Reader reads places in realtime.
@@ -80,6 +86,8 @@ func (r *Reader) conclude(ctx context.Context, reader *batch.Reader, id string, 
 			return Sighting{}, err
 		}
 		seen.Presence = IndexGone
+	case es.HasType(err, "routing_missing_exception"):
+		return seen, nil // nothing can have been stored at such a place
 	case err != nil:
 		return Sighting{}, fmt.Errorf("read index %q: %w", place.Index, err)
 	case doc.Found:
@@ -125,7 +133,7 @@ func (r *Reader) ReadAll(ctx context.Context, all []claims.Claim) ([]Sighting, e
 }
 
 func present(doc es.Doc) Sighting {
-	seen := Sighting{Presence: Present, Index: doc.Index, Version: doc.Version}
+	seen := Sighting{Presence: Present, Index: doc.Index, Routing: doc.Routing, Version: doc.Version}
 	if doc.Source != "" {
 		seen.Source = []byte(doc.Source)
 	}

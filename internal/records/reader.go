@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 )
 
 // The limits on one record.
@@ -145,16 +146,13 @@ func looksLikeJSON(in *input) (bool, error) {
 			return true, nil
 		}
 	}
-	if bytes.IndexByte(head, 0) >= 0 {
+	if firstLine, _, _ := bytes.Cut(head, []byte("\n")); bytes.IndexByte(firstLine, 0) >= 0 || bytes.Count(head, []byte{0}) > len(head)/20 {
 		return false, errors.New("this is a binary file, not JSON or CSV; if it is text, name its --encoding")
 	}
-	// NDJSON whose first lines are damaged.
-	for line := range bytes.Lines(head) {
-		if line = bytes.TrimSpace(line); bytes.HasPrefix(line, []byte(`{"`)) && !bytes.HasPrefix(line, []byte(`{""`)) && bytes.HasSuffix(line, []byte("}")) {
-			return true, nil
-		}
-	}
-	return false, nil
+	return laterJSON.Match(head), nil
 }
+
+// laterJSON finds JSON below a first line that is not. In a CSV cell its quotes would be doubled.
+var laterJSON = regexp.MustCompile(`(?m)^[\[\s]*\{\s*"[^"\n,;]+"\s*:`)
 
 func lineError(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }

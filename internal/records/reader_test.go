@@ -84,6 +84,7 @@ func TestShapes(t *testing.T) {
 		"cut, then indented":      {text: "{\"id\":1,\n " + a + "\n", want: "!1" + a},
 		"closed early":            {text: `{"id":"x","o":{}},"rest":1}` + "\n" + b, want: "!1" + b},
 		"garbage first":           {text: "oops\nnull\n" + a + "\n[1]\n", want: "!1!2" + a + "!4"},
+		"comment above an array":  {text: "// export\n[\n  {\n    \"id\": \"a\"\n  }\n]", want: "!1" + a},
 		"bad among concatenated":  {text: a + `{"id":x}` + b, want: a + "!1" + b},
 		"bad element":             {text: "[" + a + `,7,{"id":},` + b + "]", want: a + "!1!1" + b},
 		"bad pretty object":       {text: "{\n  \"x\": \"cut\n  \"o\": [\n    {\"id\": \"inner\"}\n  ]\n}\n" + b, want: "!1" + b},
@@ -94,6 +95,7 @@ func TestShapes(t *testing.T) {
 		"update action":           {text: `{"update":{"_id":1}}` + "\n{\"doc\":{}}\n" + `{"index":{}}` + "\n" + b, want: "!1" + b},
 		"CSV keeps strings":       {text: "zip,code,none\n00501,0E8,\n", want: `{"zip":"00501","code":"0E8"}`},
 		"CSV quotes":              {text: "a,b\r\n\"x,\"\"y\"\"\r\nz\",5\" nail\r\n", want: `{"a":"x,\"y\"\u000az","b":"5\" nail"}`},
+		"CSV in camel case":       {text: "ID,magType\n1,ml\n", options: Options{Columns: []string{"id"}}, want: `{"ID":"1","magType":"ml"}`},
 		"CSV of one column":       {text: "id\na\nb\n", want: a + b},
 		"CSV with bracket names":  {text: "[id],[n]\n1,2\n", want: `{"[id]":"1","[n]":"2"}`},
 		"CSV with decimal commas": {text: "id;n\n1;2,5\n2;3,5\n", want: `{"id":"1","n":"2,5"}{"id":"2","n":"3,5"}`},
@@ -174,6 +176,8 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 		"title":         {save: prefixing("Customers, all\n\n"), announces: "Customers, all"},
 		"padded title":  {save: prefixing("Customers,\n,\n"), announces: "line 1 as a title"},
 		"spaced header": {save: replacing("id,name", " id , name ")},
+		"spaced cells":  {save: replacing(",", ", "), announces: "space after it"},
+		"capitals":      {save: replacing("id,name", "ID,Name"), announces: "lower case"},
 		"header twice":  {save: replacing("3,c", "id,name\n3,c"), announces: "repeats the header"},
 	}
 	table := "id,name\n1,Zoë €\n2," + long + "\n3,c\n"
@@ -188,7 +192,7 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 	} {
 		for name, v := range c.variants {
 			t.Run(format+"/"+name, func(t *testing.T) {
-				got := readText(v.save(c.clean), Options{Columns: []string{"ID"}})
+				got := readText(v.save(c.clean), Options{Columns: []string{"id"}})
 				require.NoError(t, got.err)
 				require.True(t, strings.Join(got.records, "") == strings.Join(want, ""), "%.60q", got.records) //nolint:testifylint // Equal would print 5 MB.
 				require.Contains(t, got.announced, v.announces)

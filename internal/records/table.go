@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,13 +13,15 @@ import (
 
 // tableReader turns the rows of CSV or TSV into objects of strings.
 type tableReader struct {
-	in        *input
-	options   Options
-	delimiter byte
-	header    []string // as written
-	columns   []string
-	named     int // the columns up to the last that has a name
-	preamble  *Preamble
+	in         *input
+	options    Options
+	delimiter  byte
+	header     []string // as written
+	columns    []string
+	named      int  // the columns up to the last that has a name
+	spaced     bool // the header has a space after each delimiter
+	toldSpaced bool
+	preamble   *Preamble
 }
 
 func newTableReader(in *input, options Options) (*tableReader, error) {
@@ -53,9 +56,17 @@ func (r *tableReader) setHeader(row *Record, cells []string) error {
 	if r.delimiter != ',' && r.delimiter != '\t' {
 		r.preamble.Text = "sep=" + string(r.delimiter) + "\n" + r.preamble.Text
 	}
+	r.spaced = len(cells) > 1 && strings.Count(row.Text, string(r.delimiter)+" ") == len(cells)-1
+	recased := isRecased(cells, r.options.Columns)
+	if recased {
+		r.options.Announce("reading the header in lower case, as the flags spell it; to keep its case, spell them as it does")
+	}
 	seen := map[string]bool{}
 	for i, cell := range cells {
 		name := strings.TrimSpace(cell)
+		if recased {
+			name = strings.ToLower(name)
+		}
 		if name != "" {
 			r.named = i + 1
 		} else {
@@ -72,6 +83,15 @@ func (r *tableReader) setHeader(row *Record, cells []string) error {
 		}
 	}
 	return nil
+}
+
+var camelCase = regexp.MustCompile(`\p{Ll}\p{Lu}`)
+
+// isRecased reports whether a header is the user's lower-case one in capitals. In camel case, the case means something.
+func isRecased(header, named []string) bool {
+	return !slices.ContainsFunc(header, camelCase.MatchString) && len(named) > 0 && !slices.ContainsFunc(named, func(name string) bool {
+		return name != strings.ToLower(name) || slices.ContainsFunc(header, func(cell string) bool { return strings.TrimSpace(cell) == name })
+	})
 }
 
 func (r *tableReader) next() (*Record, error) {
@@ -93,7 +113,7 @@ func (r *tableReader) next() (*Record, error) {
 		case len(cells) < r.named && !r.options.ShortRows:
 			record.Err = fmt.Errorf("the row has %d cells and the header names %d; if the missing ones are the last and empty, use --short-rows", len(cells), r.named)
 		default:
-			record.Source = r.object(cells)
+			record.Source = r.object(r.unspaced(record, cells))
 		}
 		return record, nil
 	}
@@ -102,6 +122,23 @@ func (r *tableReader) next() (*Record, error) {
 func (r *tableReader) repeatsHeader(cells []string) bool {
 	return len(cells) > 1 && len(cells) == len(r.header) &&
 		strings.TrimPrefix(cells[0], byteOrderMark) == r.header[0] && slices.Equal(cells[1:], r.header[1:])
+}
+
+// unspaced takes the space after each delimiter as part of it, if the header and the row both have them.
+func (r *tableReader) unspaced(record *Record, cells []string) []string {
+	if !r.spaced || strings.Count(record.Text+" ", string(r.delimiter)+" ") < len(cells)-1 {
+		return cells
+	}
+	if !r.toldSpaced {
+		r.toldSpaced = true
+		r.options.Announce("each delimiter has a space after it, which is left out of the cells")
+	}
+	for i := 1; i < len(cells); i++ {
+		if !strings.Contains(record.Text, `"`+cells[i]) { // a quoted cell's space is its own
+			cells[i] = strings.TrimPrefix(cells[i], " ")
+		}
+	}
+	return cells
 }
 
 func (r *tableReader) object(cells []string) string {

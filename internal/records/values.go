@@ -55,7 +55,7 @@ func (r *valueReader) next() (*Record, error) {
 			r.in.skip(1)
 			r.inArray = true
 		default:
-			r.sawObject = r.sawObject || !r.inArray
+			r.sawObject = r.sawObject || !r.inArray && first == '{'
 			return r.value(first)
 		}
 		if err != nil {
