@@ -84,8 +84,6 @@ func (t *targets) resolve(ctx context.Context, name string) (names.Target, error
 	case !target.CoveredBy(state.Indices):
 		return target, es.Reject(fmt.Errorf("index %q is not covered by registry %q, whose patterns are %q",
 			target.Index, t.registry.Name(), state.Indices))
-	case target.Closed:
-		return target, fmt.Errorf("index %q is closed", target.Index)
 	}
-	return target, nil
+	return target, target.Unwritable
 }

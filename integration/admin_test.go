@@ -163,7 +163,8 @@ func TestRepairTellsCopiesApartByShard(t *testing.T) {
 	}
 	backup := s.path("backup")
 	s.command("repair", "--keep", "claimed", "--backup", backup, "--findings", backup).exits(2)
-	require.Equal(t, 2, s.command("repair", "--keep", "claimed", "--apply", "--json", "--backup", backup).exits(0).counts()["deleted"])
+	run := s.command("repair", "--keep", "claimed", "--apply", "--json", "--backup", backup).exits(0)
+	require.Equal(t, map[string]int{"documents": 4, "claims": 2, "duplicates": 2, "mended": 2, "deleted": 2}, run.counts())
 	require.NotContains(t, s.read(backup), "true")
 	s.command("locate", "a", "b").exits(0)
 }

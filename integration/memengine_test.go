@@ -50,10 +50,10 @@ func transcript(s *site, client *elastic.Client, seed uint64) (lines []string) {
 		var line string
 		switch roll := random.IntN(30); {
 		case roll < 14:
-			write := es.Write{Action: es.Action(pick("create", "create", "index", "delete")), Index: name, ID: id, If: versions[random.IntN(len(versions))]}
+			write := es.Write{Action: es.Action(pick("create", "create", "index", "delete")), Index: name, ID: id, Routing: pick("", "r"), If: versions[random.IntN(len(versions))]}
 			write.Body = []byte(pick(`{"@timestamp":1}`, `{"@timestamp":2}`, `{"@timestamp":3}`, `{"@timestamp":4,"_id":1}`))
 			if name == s.name("~-stream") {
-				write.Action = es.Create
+				write.Action, write.Routing = es.Create, ""
 			}
 			answers, err := es.Bulk{}.Send(ctx, c, []es.Write{write})
 			require.NoError(s.t, err)
@@ -62,9 +62,9 @@ func transcript(s *site, client *elastic.Client, seed uint64) (lines []string) {
 			}
 			line = fmt.Sprint(write.Action, es.Classify(answers[0].Err), short(answers[0].Index), answers[0].Version)
 		case roll < 21 && name != s.name("~-stream"):
-			docs, err := es.MultiGet{Source: true}.Send(ctx, c, []es.Ref{{ID: id, Index: name}})
+			docs, err := es.MultiGet{Source: roll%2 == 0, Routing: roll%3 == 0}.Send(ctx, c, []es.Ref{{ID: id, Index: name}})
 			require.NoError(s.t, err)
-			line = fmt.Sprint("get", es.Classify(docs[0].Err), docs[0].Found, docs[0].Index, docs[0].Version, docs[0].Source)
+			line = fmt.Sprint("get", es.Classify(docs[0].Err), docs[0].Found, docs[0].Index, docs[0].Routing, docs[0].Version, docs[0].Source)
 		case roll < 24:
 			target, err := names.Resolve(ctx, c, name)
 			line = fmt.Sprint("resolve", es.Classify(err), short(target.Index), target.Stream, target.Missing)

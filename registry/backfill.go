@@ -53,7 +53,7 @@ func (r *Registry) adopt(ctx context.Context, patterns []string, spec Spec) erro
 	b := &backfill{
 		registry: r, client: c, spec: spec,
 		claims: claims.NewStore(c, r.alias, batch.DefaultLimits),
-		places: places.NewReader(c, batch.DefaultLimits),
+		places: places.NewExactReader(c, batch.DefaultLimits),
 	}
 	started, err := r.updateMeta(ctx, func(m *meta) {
 		if !m.backfilling() {

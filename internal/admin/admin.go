@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,9 +14,13 @@ import (
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/pause"
 	"github.com/createonce/createonce/internal/places"
 	"github.com/createonce/createonce/registry"
 )
+
+// patience rides out a shard that is starting, as one is after each rollover.
+const patience = 10 * time.Second
 
 // Admin works on one registry and the indices that it covered when the Admin was made.
 type Admin struct {
@@ -23,6 +28,7 @@ type Admin struct {
 	client   es.Client
 	claims   *claims.Store
 	places   *places.Reader
+	quick    *places.Reader // for the scan of all claims
 	finder   *places.Finder
 	writer   *batch.Writer
 	guard    *guard.Guard
@@ -41,7 +47,8 @@ func New(ctx context.Context, r *registry.Registry, skipClosed bool) (*Admin, er
 	a := &Admin{
 		registry: r, client: client,
 		claims: claims.NewStore(client, r.Alias(), batch.DefaultLimits),
-		places: places.NewReader(client, batch.DefaultLimits),
+		places: places.NewExactReader(client, batch.DefaultLimits),
+		quick:  places.NewReader(client, batch.DefaultLimits),
 		finder: places.NewFinder(client, func(context.Context) (names.Patterns, error) { return state.Indices, nil }),
 		writer: batch.NewWriter(client, es.Bulk{}, batch.DefaultLimits),
 	}
@@ -51,9 +58,13 @@ func New(ctx context.Context, r *registry.Registry, skipClosed bool) (*Admin, er
 	if a.open, err = a.covered.Open(skipClosed); err != nil {
 		return nil, err
 	}
-	// This fails at once on a shard that is down, where a refresh would wait for it.
+	// This names an index whose shard is down, where a refresh would only time out.
 	for _, index := range append(slices.Clone(a.open), names.Index{Name: r.Name()}) {
-		extent, err := es.Measure(ctx, client, index.Name)
+		var extent es.Extent
+		err := pause.Retry(ctx, patience, func() (err error) {
+			extent, err = es.Measure(ctx, client, index.Name)
+			return err
+		})
 		if err != nil && es.Classify(err) != es.NoIndex {
 			return nil, fmt.Errorf("read index %q: %w", index.Name, err)
 		}

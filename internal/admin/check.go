@@ -189,8 +189,10 @@ func (c *checker) target(ctx context.Context, name string, patterns names.Patter
 	switch {
 	case !target.CoveredBy(patterns):
 		c.note("target", Unsafe, detail+", which the registry does not cover")
-	case target.Closed || settings.Blocked:
-		c.note("target", Unsafe, detail+", which is closed or write-blocked")
+	case target.Unwritable != nil:
+		c.note("target", Unsafe, target.Unwritable.Error())
+	case settings.Blocked:
+		c.note("target", Unsafe, detail+", which is write-blocked")
 	case target.Missing:
 		c.note("target", OK, detail+", which the first write will create")
 	default:

@@ -40,6 +40,7 @@ type commands struct {
 	Repair  repairCommand  `cmd:"" help:"Mend what audit finds."`
 	Prune   pruneCommand   `cmd:"" help:"Release the claims of deleted indices."`
 	Release releaseCommand `cmd:"" help:"Release the claims of IDs that have no document."`
+	Serve   serveCommand   `cmd:"" help:"Guard the writes of any client, as a reverse proxy."`
 }
 
 // exit ends a command with a code. Its reason, if any, is printed.

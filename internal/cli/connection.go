@@ -50,7 +50,7 @@ func (e *environment) client() (*elastic.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return up.client(up.authorization)
+	return up.client(up.authorization, up.transport)
 }
 
 func (e *environment) openRegistry(ctx context.Context) (*registry.Registry, error) {
@@ -61,7 +61,7 @@ func (e *environment) openRegistry(ctx context.Context) (*registry.Registry, err
 	return registry.Open(ctx, client, e.registry)
 }
 
-func (u upstream) client(authorization string) (*elastic.Client, error) {
+func (u upstream) client(authorization string, transport http.RoundTripper) (*elastic.Client, error) {
 	urls := make([]string, len(u.urls))
 	for i, address := range u.urls {
 		urls[i] = address.String()
@@ -71,7 +71,7 @@ func (u upstream) client(authorization string) (*elastic.Client, error) {
 		headers.Set("Authorization", authorization)
 	}
 	return elastic.NewSimpleClient(elastic.SetURL(urls...), elastic.SetHeaders(headers), elastic.SetHttpClient(&http.Client{
-		Transport: u.transport,
+		Transport: transport,
 		// A redirect would resend a write, and to a server that the user did not name.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}))

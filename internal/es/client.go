@@ -51,7 +51,7 @@ func Path(segments ...string) string {
 	var path strings.Builder
 	for _, segment := range segments {
 		path.WriteByte('/')
-		// The engine decodes a plus sign in a path as a space.
+		// Some gateways decode a plus sign in a path as a space.
 		path.WriteString(strings.ReplaceAll(url.PathEscape(segment), "+", "%2B"))
 	}
 	return path.String()

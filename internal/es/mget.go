@@ -23,7 +23,7 @@ type Ref struct {
 type Doc struct {
 	Found   bool
 	Index   string // concrete, so it differs from the Ref's if that is an alias
-	Routing string // as stored, which can be another for the same shard
+	Routing string // as stored, if MultiGet asked for it: the Ref's may be another for the same shard
 	Version Version
 	Source  string // part of the whole reply: copy it to keep it
 	Err     error
@@ -31,8 +31,9 @@ type Doc struct {
 
 // MultiGet says how a series of realtime reads is sent.
 type MultiGet struct {
-	Alias  string // if set, the index of every Ref
-	Source bool
+	Alias   string // if set, the index of every Ref
+	Source  bool
+	Routing bool // report it even without the source, which is slower
 }
 
 // Send reads all refs in one request.
@@ -42,6 +43,9 @@ func (m MultiGet) Send(ctx context.Context, c Client, refs []Ref) ([]Doc, error)
 		Path:   "/_mget",
 		Params: url.Values{"_source": {strconv.FormatBool(m.Source)}},
 		Body:   encodeRefs(refs),
+	}
+	if m.Routing && !m.Source {
+		req.Params.Set("stored_fields", "_routing")
 	}
 	if m.Alias != "" {
 		req.Path = Path(m.Alias, "_mget")

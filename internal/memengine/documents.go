@@ -187,8 +187,12 @@ func (e *Engine) mget(req Request) Reply {
 		if doc.Source == "" {
 			return head(found[0].name) + `,"found":false}`
 		}
-		answer := head(found[0].name) + `,` + doc.versionFields() + `,"found":true` + string(es.AppendField(nil, "_routing", doc.Routing))
-		if req.Params.Get("_source") != "false" {
+		answer := head(found[0].name) + `,` + doc.versionFields() + `,"found":true`
+		withSource := req.Params.Get("_source") != "false"
+		if withSource || req.Params.Has("stored_fields") {
+			answer += string(es.AppendField(nil, "_routing", doc.Routing))
+		}
+		if withSource {
 			answer += `,"_source":` + doc.Source
 		}
 		return answer + `}`

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/createonce/createonce/internal/es"
@@ -18,17 +20,16 @@ type Target struct {
 	Routing string   // what the alias imposes, if anything
 	Aliases []string // all aliases of the index or stream
 	Missing bool     // nothing has this name yet
-	Closed  bool
-	Own     bool // a registry or a lock index, which no pattern covers
+	IsAlias bool
+	// Unwritable says why no guarded write can go here, if none can.
+	Unwritable error
+	Own        bool // a registry or a lock index, which no pattern covers
 }
 
 // CoveredBy reports whether the index, its stream or one of its aliases matches.
 func (t Target) CoveredBy(patterns Patterns) bool {
 	return !t.Own && (patterns.Match(cmp.Or(t.Stream, t.Index)) || patterns.Match(t.Aliases...))
 }
-
-// ErrNoWriteIndex marks an alias that can be read but not written.
-var ErrNoWriteIndex = errors.New("it points to several indices and none is its write index")
 
 // Resolve asks the engine what name stands for. It changes nothing.
 func Resolve(ctx context.Context, c es.Client, name string) (Target, error) {
@@ -57,7 +58,10 @@ func Resolve(ctx context.Context, c es.Client, name string) (Target, error) {
 		return Target{}, es.Reject(fmt.Errorf("%q is a backing index; write to its data stream %q", name, found.Indices[0].Stream))
 	case len(found.Indices) > 0:
 		index := found.Indices[0]
-		target := Target{Index: index.Name, Aliases: index.Aliases, Closed: index.has("closed")}
+		target := Target{Index: index.Name, Aliases: index.Aliases}
+		if index.has("closed") {
+			target.Unwritable = fmt.Errorf("index %q is closed", index.Name)
+		}
 		if index.has("hidden") {
 			target.Own, err = isOwn(ctx, c, index.Name)
 		}
@@ -85,11 +89,15 @@ func resolveAlias(ctx context.Context, c es.Client, alias string) (Target, error
 		link := links.Aliases[alias]
 		if link.Write == nil && len(members) == 1 || link.Write != nil && *link.Write {
 			target, err := Resolve(ctx, c, member)
-			target.Routing, target.Aliases = link.Routing, append(target.Aliases, alias)
+			target.IsAlias, target.Routing, target.Aliases = true, link.Routing, append(target.Aliases, alias)
 			return target, err
 		}
 	}
-	return Target{}, fmt.Errorf("cannot write to alias %q: %w", alias, ErrNoWriteIndex)
+	// It can still be read, and is covered if any of its indices is.
+	return Target{
+		Index: alias, IsAlias: true, Aliases: slices.Collect(maps.Keys(members)),
+		Unwritable: fmt.Errorf("alias %q has no write index", alias),
+	}, nil
 }
 
 func resolveStream(ctx context.Context, c es.Client, name string) (Target, error) {
@@ -99,10 +107,12 @@ func resolveStream(ctx context.Context, c es.Client, name string) (Target, error
 		return Target{}, err
 	case len(stream.Backing) == 0:
 		return Target{Index: name, Missing: true}, nil
-	case stream.TimeSeries:
-		return Target{}, fmt.Errorf("%q is a time-series data stream: the engine derives its IDs, so it cannot be guarded", name)
 	}
-	return Target{Index: stream.WriteIndex(), Stream: name}, nil
+	target := Target{Index: stream.WriteIndex(), Stream: name}
+	if stream.TimeSeries {
+		target.Unwritable = fmt.Errorf("%q is a time-series data stream: the engine derives its IDs, so it cannot be guarded", name)
+	}
+	return target, nil
 }
 
 // Stream describes a data stream. One that does not exist has no backing indices.

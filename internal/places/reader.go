@@ -48,14 +48,19 @@ type Reader struct {
 }
 
 // NewReader returns a Reader whose requests keep to limits.
-func NewReader(c es.Client, limits batch.Limits) *Reader {
+func NewReader(c es.Client, limits batch.Limits) *Reader { return newReader(c, limits, false) }
+
+// NewExactReader returns a slower Reader, whose sightings always have the stored routing.
+func NewExactReader(c es.Client, limits batch.Limits) *Reader { return newReader(c, limits, true) }
+
+func newReader(c es.Client, limits batch.Limits, withRouting bool) *Reader {
 	// The size of a reply with sources is not known beforehand, so it gets fewer of them.
 	const sourcesPerRequest = 250
 	fewer := limits
 	fewer.Items = min(limits.Items, sourcesPerRequest)
 	return &Reader{
 		limits:  limits,
-		heads:   batch.NewReader(c, es.MultiGet{}, limits),
+		heads:   batch.NewReader(c, es.MultiGet{Routing: withRouting}, limits),
 		sources: batch.NewReader(c, es.MultiGet{Source: true}, fewer),
 		settings: batch.NewShared(func(ctx context.Context, index string) (names.Settings, error) {
 			return names.ReadSettings(ctx, c, index)

@@ -66,7 +66,7 @@ func (a Addressing) apply(record *Record) (err error) {
 	case record.Index == "":
 		return errNoIndex
 	case a.movesOwnID():
-		record.Source = without(document.Object, "_id")
+		record.Source = Without(document.Object, "_id")
 	}
 	return cmp.Or(es.CheckID(record.ID), names.Check(record.Index))
 }

@@ -3,6 +3,7 @@ package records
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -87,11 +88,11 @@ func (f Fields) Paths() (paths []string) {
 	return paths
 }
 
-// without returns the object's text with one top-level member cut out.
-func without(object gjson.Result, name string) string {
+// Without returns an object's text with some top-level members cut out.
+func Without(object gjson.Result, names ...string) string {
 	var members []string
 	for key, value := range object.ForEach {
-		if key.Str != name {
+		if !slices.Contains(names, key.Str) {
 			members = append(members, key.Raw+":"+value.Raw)
 		}
 	}

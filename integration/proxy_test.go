@@ -1,0 +1,283 @@
+package integration
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/registry"
+)
+
+// proxied is a site whose requests go through a running createonce serve.
+type proxied struct {
+	*site
+	server *process
+}
+
+func (s *site) serve(args ...string) proxied {
+	s.t.Helper()
+	server := s.command(append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...).start()
+	s.t.Cleanup(server.kill)
+	through := *s
+	through.url = "http://" + server.prints(`serving clients" address=(\S+)\n`)
+	return proxied{&through, server}
+}
+
+// bulk returns the items of the reply, without their wrappers.
+func (s *site) bulk(path string, lines ...string) (items []gjson.Result) {
+	s.t.Helper()
+	status, reply := s.try(http.MethodPost, path, strings.Join(lines, "\n")+"\n")
+	require.Equal(s.t, http.StatusOK, status, reply.Raw)
+	failed := false
+	for _, item := range reply.Get("items").Array() {
+		items, failed = append(items, item.Get("*")), failed || item.Get("*.error").Exists()
+	}
+	require.True(s.t, gjson.Valid(reply.Raw))
+	require.Equal(s.t, failed, reply.Get("errors").Bool())
+	return items
+}
+
+func statuses(items []gjson.Result) (all []int) {
+	for _, item := range items {
+		all = append(all, int(item.Get("status").Int()))
+	}
+	return all
+}
+
+func act(verb, id string, fields ...string) string {
+	return fmt.Sprintf(`{%q:{%s}}`, verb, strings.Join(append(fields, fmt.Sprintf(`"_id":%q`, id)), ","))
+}
+
+func TestScenarioMixedBulk(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-old/_doc/duplicate", `{}`)
+	s.do("PUT /~-1", `{"mappings":{"properties":{"n":{"type":"long"}}}}`)
+	s.do("PUT /~-full", `{"settings":{"index.blocks.read_only_allow_delete":true}}`)
+	s.init(registry.Spec{})
+	p := s.serve("--retry-for", "4s", "--grace", "1s")
+	mixed := []string{
+		act("create", "new"), `{"n":1}`, act("create", "duplicate"), `{"n":2}`,
+		act("create", "bad"), `{"n":"text"}`, act("create", "throttled", `"_index":"~-full"`), `{"n":4}`,
+	}
+	items := p.bulk("/~-1/_bulk", mixed...)
+	require.Equal(t, []int{201, 409, 400, 429}, statuses(items))
+	require.Equal(t, "version_conflict_engine_exception", items[1].Get("error.type").Str)
+	require.Equal(t, s.name("~-old"), items[1].Get("_index").Str)
+	require.Contains(t, items[2].Get("error.type").Str, "parsing_exception")
+	s.requireUnique(2)
+
+	s.do("PUT /~-full/_settings", `{"index.blocks.read_only_allow_delete":null}`)
+	require.Equal(t, []int{409, 409, 400, 201}, statuses(p.bulk("/~-1/_bulk", mixed...)))
+	s.requireUnique(3)
+	require.Equal(t, []int{201}, statuses(p.bulk("/~-2/_bulk", act("create", "bad"), `{"n":3}`)))
+}
+
+func TestRacingProxiesGiveOneWinnerEach(t *testing.T) {
+	const count = 1000
+	s := importing(t)
+	var lines []string
+	for i := range count {
+		lines = append(lines, act("create", numberedID(i)), `{}`)
+	}
+	var (
+		replies [2][]gjson.Result
+		racing  sync.WaitGroup
+	)
+	for i, p := range []proxied{s.serve(), s.serve()} {
+		racing.Go(func() { replies[i] = p.bulk(fmt.Sprintf("/~-%d/_bulk", i), lines...) })
+	}
+	racing.Wait()
+	where := s.requireUnique(count)
+	for i := range count {
+		pair := []gjson.Result{replies[0][i], replies[1][i]}
+		require.ElementsMatch(t, []int{201, 409}, statuses(pair))
+		for _, item := range pair {
+			require.Equal(t, where[numberedID(i)], item.Get("_index").Str)
+		}
+	}
+}
+
+func TestProxyReachesDocumentsWhereTheyLive(t *testing.T) {
+	s := importing(t)
+	s.do("PUT /~-000001", `{"settings":{"number_of_shards":4},"aliases":{"~-write":{"is_write_index":true}}}`)
+	p := s.serve()
+	const id = "a%2Fb+%20c" // a/b+ c
+	res, _ := send(t, http.MethodPut, p.url+s.name("/~-write/_create/"+id+"?routing=r0"), "{\n \"v\": 1\n}", nil)
+	require.Equal(t, s.name("/~-000001/_doc/a%2Fb%2B%20c?routing=r0"), res.Header.Get("Location"))
+	s.rollOver()
+	s.do("PUT /~-000001,~-000002/_alias/~-all")
+
+	require.Equal(t, "updated", p.do("PUT /~-write/_doc/"+id+"?refresh", `{"v":2}`).Get("result").Str)
+	require.EqualValues(t, 1, s.do("GET /~-*/_count?q=v:2").Get("count").Int())
+	updated := p.do("POST /~-all/_update/"+id+"?_source=true", `{"doc":{"w":3}}`)
+	require.JSONEq(t, `{"v":2,"w":3}`, updated.Get("get._source").Raw)
+	p.do("POST /~-write/_update/"+id, `{"script":{"source":"ctx._source.v++"},"upsert":{"v":0}}`)
+	require.JSONEq(t, `{"v":3,"w":3}`, p.do("GET /~-all/_source/"+id).Raw)
+	require.Equal(t, map[string]string{"a/b+ c": s.name("~-000001")}, s.requireUnique(1))
+
+	conditional := fmt.Sprintf("/~-write/_doc/%s?if_primary_term=1&if_seq_no=", id)
+	status, _ := p.try(http.MethodPut, conditional+updated.Get("_seq_no").Raw, `{}`)
+	require.Equal(t, http.StatusConflict, status)
+	p.do("PUT "+conditional+p.do("GET /~-all/_doc/"+id).Get("_seq_no").Raw, `{}`)
+	p.do("DELETE /~-all/_doc/" + id)
+	status, gone := p.try(http.MethodGet, "/~-all/_doc/"+id, "")
+	require.Equal(t, http.StatusNotFound, status)
+	require.Equal(t, "false", gone.Get("found").Raw)
+}
+
+func TestProxyPassesOnWhatItDoesNotCover(t *testing.T) {
+	s := importing(t)
+	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"set":{"field":"seen","value":true}}]}`)
+	p := s.serve()
+	items := p.bulk("/_bulk?refresh=wait_for&pipeline=~",
+		act("index", "a", `"_index":"~outside"`, `"version":7`, `"version_type":"external"`), `{}`,
+		`{"index":{"_index":"~-1"}}`, `{}`,
+		act("create", "a", `"_index":"~-1"`), `{}`,
+		act("delete", "none", `"_index":"~-1"`))
+	require.Equal(t, []int{201, 201, 201, 404}, statuses(items))
+	require.EqualValues(t, 7, items[0].Get("_version").Int())
+	require.EqualValues(t, 3, p.do("GET /~-1,~outside/_count?q=seen:true").Get("count").Int())
+	p.do("PUT /~outside/_doc/a", `{}`)
+	p.do("POST /~-1/_doc", `{}`)
+	require.Equal(t, 2, s.command("audit", "--json").exits(3).counts()["unclaimed"])
+}
+
+func TestProxyDerivesIDsAndForgivesDuplicates(t *testing.T) {
+	s := importing(t)
+	s.command("import", "--index", "~-1", "--id-hash", "host,n").reading(strings.NewReader(`{"host":"a","n":1}`)).exits(0)
+	p := s.serve("--id-hash", "host,n", "--duplicates", "ok")
+	items := p.bulk("/~-2/_bulk", `{"create":{}}`, `{"n":1,"host":"a"}`, `{"create":{}}`, `{"host":"a","n":2}`, `{"create":{}}`, `{"other":1}`)
+	require.Equal(t, []int{200, 201, 400}, statuses(items))
+	require.Equal(t, s.name("~-1"), items[0].Get("_index").Str)
+	require.Equal(t, items[1].Get("_id").Str, p.do("POST /~-3/_doc", `{"host":"a","n":2}`).Get("_id").Str)
+	require.EqualValues(t, 1, p.do("PUT /~-3/_create/"+items[0].Get("_id").Str, `{}`).Get("_version").Int())
+	s.requireUnique(2)
+}
+
+func TestProxyRefusesByName(t *testing.T) {
+	s := importing(t)
+	p := s.serve()
+	for cause, request := range map[string][3]string{
+		"[version]":                {http.MethodPut, "/~-1/_doc/a?version=3", `{}`},
+		"[scripted_upsert]":        {http.MethodPost, "/~-1/_update/a", `{"script":"1","upsert":{},"scripted_upsert":true}`},
+		"[wait_for_active_shards]": {http.MethodPost, "/~-1/_bulk?wait_for_active_shards=all", act("create", "a") + "\n{}\n"},
+		"is not an alias":          {http.MethodPut, "/~-1/_doc/a?require_alias=true", `{}`},
+		"mapping type":             {http.MethodPut, "/~-1/event/a", `{}`},
+		"sniffing":                 {http.MethodGet, "/_nodes/_all/http", ""},
+		"line [3]":                 {http.MethodPost, "/~-1/_bulk/", act("create", "a") + "\n{}\nnonsense\n"},
+		"newline":                  {http.MethodPost, "/~-1/%5Fbulk", act("create", "a") + "\n{}"},
+	} {
+		status, reply := p.try(request[0], request[1], request[2])
+		require.Contains(t, reply.Get("error.reason").Str, cause)
+		require.EqualValues(t, status, reply.Get("status").Int())
+		require.Contains(t, []int{http.StatusBadRequest, http.StatusNotFound}, status)
+	}
+	require.Empty(t, s.holders())
+
+	items := p.bulk("/~-1/_bulk", act("index", "a", `"version_type":"external"`, `"version":2`), `{}`, act("update", "b"), `{"typo":1}`, act("create", "c"), `{"cut":`, act("create", "d"), `{}`)
+	require.Equal(t, []int{400, 400, 400, 201}, statuses(items))
+	require.Contains(t, items[0].Get("error.reason").Str, "[version_type]")
+
+	s.do("DELETE /~")
+	status, reply := p.try(http.MethodPut, "/~-1/_doc/e", `{}`)
+	require.Equal(t, http.StatusServiceUnavailable, status, "a shipper must keep its document: %s", reply)
+	s.init(registry.Spec{})
+	require.Equal(t, []int{409}, statuses(p.bulk("/~-2/_bulk", act("create", "d"), `{}`)))
+}
+
+func gzipText(text string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
+	return out.String()
+}
+
+func TestProxyKeepsToItsLimits(t *testing.T) {
+	s := importing(t)
+	var holding atomic.Bool
+	held, release := make(chan struct{}), make(chan struct{})
+	p := s.serve("--max-body-bytes", "100000", "--max-in-flight-bytes", "200000", "--url", s.gateway(func(x *exchange) {
+		if x.writesDocuments() && holding.Swap(false) {
+			close(held)
+			<-release
+		}
+		x.pass()
+	}))
+	post := func(id string, size int, compress bool) int {
+		body, header := act("create", id)+"\n"+`{"a":"`+strings.Repeat("x", size)+`"}`+"\n", http.Header{}
+		if compress {
+			body, header = gzipText(body), http.Header{"Content-Encoding": {"gzip"}}
+		}
+		res, _ := send(t, http.MethodPost, p.url+s.name("/~-1/_bulk"), body, header)
+		return res.StatusCode
+	}
+	require.Equal(t, http.StatusOK, post("a", 90_000, true))
+	require.Equal(t, http.StatusRequestEntityTooLarge, post("b", 110_000, false))
+	require.Equal(t, http.StatusRequestEntityTooLarge, post("b", 50_000_000, true))
+
+	holding.Store(true)
+	first := make(chan int)
+	go func() { first <- post("c", 90_000, false) }()
+	<-held
+	busy := post("d", 10, false)
+	close(release)
+	require.Equal(t, []int{http.StatusTooManyRequests, http.StatusOK, http.StatusOK}, []int{busy, <-first, post("d", 10, false)})
+	s.requireUnique(3)
+}
+
+func TestProxyLendsNoPrivilege(t *testing.T) {
+	s := importing(t)
+	var (
+		mu   sync.Mutex
+		seen = map[string][]string{} // request lines and bodies, by Authorization
+	)
+	gateway := s.gateway(func(x *exchange) {
+		user := x.request.Header.Get("Authorization")
+		mu.Lock()
+		seen[user] = append(seen[user], x.request.URL.Path+" "+x.body)
+		mu.Unlock()
+		if x.Header().Set("X-Elastic-Product", "Elasticsearch"); user == "" {
+			x.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			x.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		x.pass()
+	})
+	require.Contains(t, s.command("serve").with("CREATEONCE_API_KEY=own").exits(2).stderr.String(), "caller's credentials")
+	p := s.serve("--url", gateway, "--max-callers", "2")
+	users := []string{"first", "second", "third"}
+	var writing sync.WaitGroup
+	for i := range 60 {
+		user := users[i%len(users)]
+		writing.Go(func() {
+			res, body := send(t, http.MethodPut, p.url+s.name(fmt.Sprintf("/~-1/_create/%s-%d", user, i)), `{}`, http.Header{"Authorization": {user}})
+			assert.Equal(t, http.StatusCreated, res.StatusCode, body)
+			assert.Equal(t, "Elasticsearch", res.Header.Get("X-Elastic-Product"))
+		})
+	}
+	writing.Wait()
+	require.Empty(t, seen[""])
+	for _, user := range users {
+		requests := strings.Join(seen[user], "\n")
+		require.Contains(t, requests, "/_resolve/index/", "%s resolved the name for itself", user)
+		require.Contains(t, requests, "-claims-")
+		for _, other := range users {
+			require.Equal(t, other == user, strings.Contains(requests, other+"-"))
+		}
+	}
+
+	res, _ := send(t, http.MethodPut, p.url+s.name("/~-1/_create/first-0"), `{}`, nil)
+	require.Equal(t, http.StatusUnauthorized, res.StatusCode)
+	require.Equal(t, `Basic realm="test"`, res.Header.Get("WWW-Authenticate"))
+	require.NotContains(t, p.server.stderr.String(), "first")
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/createonce/createonce/internal/proxy"
+	"github.com/createonce/createonce/internal/records"
+)
+
+type serveCommand struct {
+	Listen        string `default:"127.0.0.1:9280" placeholder:"ADDR" help:"Address for clients (default ${default})."`
+	MetricsListen string `placeholder:"ADDR" help:"Address for /metrics, /healthz and /readyz."`
+	TLSCertFile   string `name:"tls-cert-file" and:"tls" placeholder:"FILE" help:"PEM certificate with which to serve TLS."`
+	TLSKeyFile    string `name:"tls-key-file" and:"tls" placeholder:"FILE" help:"PEM key of that certificate."`
+
+	Duplicates string        `enum:"conflict,ok" default:"conflict" help:"Answer a duplicate create with the engine's 409 (conflict), or with success (ok)."`
+	IDHash     []string      `name:"id-hash" placeholder:"FIELD" help:"Give a document that has no ID a hash of these fields, as import does."`
+	RetryFor   time.Duration `default:"10s" help:"How long a pending or throttled item is retried before it is answered with 429."`
+	Guard      guardFlags    `embed:"" group:"Guard"`
+
+	MaxBodyBytes     int64 `group:"Limits" default:"104857600" help:"Answer a larger write, after decompression, with 413."`
+	MaxInFlightBytes int64 `group:"Limits" default:"536870912" help:"Answer with 429 while this much work is under way. An action counts as 1 KiB more than its text."`
+	MaxCallers       int   `group:"Limits" default:"256" help:"How many distinct credentials keep a guard and its caches."`
+}
+
+const (
+	headerTimeout  = 10 * time.Second
+	maxHeaderBytes = 64 << 10
+	idleTimeout    = 5 * time.Minute
+)
+
+func (c *serveCommand) Run(ctx context.Context, env *environment) error {
+	logger := slog.New(slog.NewTextHandler(env.stderr, nil))
+	if env.json {
+		logger = slog.New(slog.NewJSONHandler(env.stderr, nil))
+	}
+	p, err := c.proxy(env, logger)
+	if err != nil {
+		return err
+	}
+	var secure *tls.Config
+	if c.TLSCertFile != "" {
+		pair, err := tls.LoadX509KeyPair(c.TLSCertFile, c.TLSKeyFile)
+		if err != nil {
+			return fmt.Errorf("--tls-cert-file and --tls-key-file: %w", err)
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	}
+	failed := make(chan error, 2)
+	start := func(what, address string, handler http.Handler, secure *tls.Config) (*http.Server, error) {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		if secure != nil {
+			listener = tls.NewListener(listener, secure)
+		}
+		server := &http.Server{
+			Handler: handler, ReadHeaderTimeout: headerTimeout, MaxHeaderBytes: maxHeaderBytes, IdleTimeout: idleTimeout,
+			ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		}
+		go func() { failed <- server.Serve(listener) }()
+		logger.Info("serving "+what, "address", listener.Addr().String())
+		return server, nil
+	}
+	if c.MetricsListen != "" {
+		observer, err := start("metrics", c.MetricsListen, p.Observer(ctx), nil)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = observer.Close() }()
+	}
+	server, err := start("clients", c.Listen, p, secure)
+	if err != nil {
+		return err
+	}
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	logger.Info("finishing the requests under way")
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), 4*c.RetryFor)
+	defer cancel()
+	if err := errors.Join(server.Shutdown(draining), p.Close(draining)); err != nil {
+		return exit{exitUnfinished, fmt.Errorf("some requests were cut off: %w", err)}
+	}
+	return nil
+}
+
+func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Proxy, error) {
+	up, err := env.connection.load()
+	switch {
+	case err != nil:
+		return nil, err
+	case len(up.urls) > 1:
+		return nil, errors.New("serve takes one --url; name a load balancer, or run a proxy for each node")
+	case up.authorization != "" || env.connection.CertFile != "":
+		return nil, errors.New("serve takes no user, API key or client certificate: each request carries its own caller's credentials")
+	case c.RetryFor <= c.Guard.Grace || c.Guard.Grace < 0:
+		return nil, errors.New("--retry-for must be longer than --grace, which must be positive")
+	}
+	config := c.Guard.config(c.RetryFor)
+	config.Logger = logger
+	return proxy.New(proxy.Config{
+		Upstream: up.urls[0], Transport: up.transport, Client: up.client, Registry: env.registry, Guard: config,
+		DuplicatesOK: c.Duplicates == "ok", IDHash: records.IDRule{HashFields: c.IDHash},
+		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,
+	})
+}
