@@ -28,7 +28,7 @@ const (
 type Sighting struct {
 	Presence Presence
 	Index    string
-	Routing  string
+	Routing  string // only with the source, or from an exact reader
 	Version  es.Version
 	Source   []byte
 }
