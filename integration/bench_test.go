@@ -24,8 +24,8 @@ func BenchmarkRatios(b *testing.B) {
 		name string
 		run  func(*testing.B)
 	}{
-		{"New1KB", func(b *testing.B) { benchImport(b, largeDocuments, 50_000, true) }},
-		{"New260B", func(b *testing.B) { benchImport(b, smallDocuments, 100_000, false) }},
+		{"New1KB", func(b *testing.B) { benchImport(b, largeDocuments, 30_000, true) }},
+		{"New260B", func(b *testing.B) { benchImport(b, smallDocuments, 60_000, false) }},
 		{"Replay", func(b *testing.B) { benchDuplicates(b, 1) }},
 		{"HalfDuplicates", func(b *testing.B) { benchDuplicates(b, 2) }},
 		{"SingleCalls", benchSingleCalls},
@@ -49,12 +49,12 @@ func unguardedBulks(shape bulkShape) *entrant {
 
 // bestShapes tries batch sizes and concurrencies once each, and returns the best two for the contest.
 func bestShapes(b *testing.B, size int, adapt func(*entrant) *entrant) []*entrant {
-	const count = 30_000
+	const count = 20_000
 	docs := newCorpus(size).take(count)
 	adapt(unguardedBulks(bulkShape{1000, 2})).run(b, docs)
 	var tried []*entrant
 	for _, size := range []int{500, 2000, 5000} {
-		for _, senders := range []int{1, 2, 4} {
+		for _, senders := range []int{2, 4} {
 			e := adapt(unguardedBulks(bulkShape{size, senders}))
 			e.run(b, docs)
 			tried = append(tried, e)
@@ -118,7 +118,7 @@ func benchDuplicates(b *testing.B, nth int) {
 		}}
 	}
 	limits, guarded := bestShapes(b, largeDocuments, afterLoading), afterLoading(guardedImport())
-	contest(b, largeDocuments, 50_000, append(limits, guarded)...)
+	contest(b, largeDocuments, 30_000, append(limits, guarded)...)
 	ratio(guarded, fastest(limits...))
 }
 
@@ -162,7 +162,7 @@ func benchSingleCalls(b *testing.B) {
 	const callers = 64
 	guarded, plain, locked := singles("CreateOrLocate", callers, guardedCall), singles("unguarded create", callers, unguardedCall),
 		singles("lock, check, create, unlock", callers, lockedCall)
-	contest(b, largeDocuments, 10_000, guarded, plain, locked)
+	contest(b, largeDocuments, 8000, guarded, plain, locked)
 	ratio(guarded, plain)
 	ratio(guarded, locked)
 }

@@ -1,7 +1,7 @@
 // Package batch turns concurrent single operations into shared requests.
 //
-// A batcher never lingers. It sends as soon as a request slot is free, so batches form only under
-// load, and it holds no goroutine while idle.
+// A batcher never lingers. An operation waits only while another request is under way, so batches
+// form only under load, and it holds no goroutine while idle.
 package batch
 
 import (
@@ -34,9 +34,10 @@ type Batcher[In, Out any] struct {
 	// Key, if set, keeps operations with equal keys out of one request.
 	Key func(*In) string
 
-	mu      sync.Mutex
-	queue   []*operation[In, Out]
-	senders int
+	mu       sync.Mutex
+	queue    []*operation[In, Out]
+	senders  int
+	underWay int // operations in requests that have been sent
 }
 
 type operation[In, Out any] struct {
@@ -90,10 +91,18 @@ func (b *Batcher[In, Out]) enqueue(ops ...*operation[In, Out]) {
 }
 
 func (b *Batcher[In, Out]) addSender() {
-	if len(b.queue) > 0 && b.senders < b.Slots {
+	if b.senders < b.Slots && b.worthSending() {
 		b.senders++
 		go b.sendUntilIdle()
 	}
+}
+
+// worthSending keeps stragglers from taking a free slot while a shared request is under way.
+// Under load a request costs as much as dozens of small documents, so they go with the next one.
+func (b *Batcher[In, Out]) worthSending() bool {
+	const enough = 32
+
+	return len(b.queue) > 0 && len(b.queue) >= min(b.underWay, enough)
 }
 
 func (b *Batcher[In, Out]) await(ctx context.Context, op *operation[In, Out]) (Out, error) {
@@ -116,24 +125,29 @@ func (b *Batcher[In, Out]) await(ctx context.Context, op *operation[In, Out]) (O
 }
 
 func (b *Batcher[In, Out]) sendUntilIdle() {
-	for {
+	for sent := 0; ; {
 		// One reply wakes many callers. Those that can already run get to join this request.
 		runtime.Gosched()
 		ctx, cancel := context.WithCancel(context.Background())
-		ops := b.take(&flight{cancel: cancel})
+		ops := b.take(&flight{cancel: cancel}, sent)
 		if len(ops) == 0 {
 			cancel()
 			return
 		}
 		b.send(ctx, ops)
 		cancel()
+		sent = len(ops)
 	}
 }
 
 // take removes the next request's operations from the queue. With none, it gives up its slot.
-func (b *Batcher[In, Out]) take(f *flight) []*operation[In, Out] {
+func (b *Batcher[In, Out]) take(f *flight, answered int) []*operation[In, Out] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.underWay -= answered; !b.worthSending() {
+		b.senders--
+		return nil
+	}
 	var (
 		taken, left []*operation[In, Out]
 		keys        map[string]struct{}
@@ -163,7 +177,7 @@ func (b *Batcher[In, Out]) take(f *flight) []*operation[In, Out] {
 		op.flight = f
 		taken, bytes = append(taken, op), bytes+size
 	}
-	b.queue, f.waiting = left, len(taken)
+	b.queue, f.waiting, b.underWay = left, len(taken), b.underWay+len(taken)
 	if len(taken) == 0 {
 		b.senders--
 	}

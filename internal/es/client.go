@@ -11,7 +11,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/olivere/elastic/v7"
@@ -57,6 +59,10 @@ func Path(segments ...string) string {
 	return path.String()
 }
 
+const largestExpected = 16 << 20 // of a reply
+
+var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
 // Do returns the body of a successful reply. Any other reply is an *Error.
 func (c Client) Do(ctx context.Context, req Request) (string, error) {
 	if err := ctx.Err(); err != nil {
@@ -78,7 +84,12 @@ func (c Client) Do(ctx context.Context, req Request) (string, error) {
 	defer res.BodyReader.Close()
 
 	var body strings.Builder
-	if _, err := io.Copy(&body, res.BodyReader); err != nil {
+	if size, err := strconv.Atoi(res.Header.Get("Content-Length")); err == nil && size > 0 {
+		body.Grow(min(size, largestExpected))
+	}
+	buffer := copyBuffers.Get().(*[32 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	if _, err := io.CopyBuffer(&body, res.BodyReader, buffer[:]); err != nil {
 		return "", transportError(ctx, err)
 	}
 	if res.StatusCode >= http.StatusMultipleChoices {
