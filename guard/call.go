@@ -26,7 +26,7 @@ type call struct {
 
 // attempt is what a call forgets when it starts again.
 type attempt struct {
-	nonce       string
+	nonce       string // made at the first claim
 	asked       claims.Place
 	backfilling bool
 	mustClaim   bool // a read found no claim
@@ -49,7 +49,7 @@ type attempt struct {
 type step func(*call) (step, error)
 
 func (g *Guard) newCall(ctx context.Context, req *Request, body []byte) *call {
-	return &call{retrier: g.newRetrier(ctx, req.ID), req: req, body: body, attempt: attempt{nonce: g.world.nonce()}}
+	return &call{retrier: g.newRetrier(ctx, req.ID), req: req, body: body}
 }
 
 func (c *call) run() Result {
@@ -74,7 +74,7 @@ func (c *call) retry(next step, err error) (step, error) {
 }
 
 func (c *call) startAgain() (step, error) {
-	c.attempt = attempt{nonce: c.guard.world.nonce()}
+	c.attempt = attempt{}
 	c.guard.targets.forget(c.req.Index)
 	return (*call).resolve, nil
 }

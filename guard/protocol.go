@@ -61,7 +61,9 @@ func (c *call) adopt() (step, error) {
 
 // claim is step 1: try to become the ID's holder.
 func (c *call) claim() (step, error) {
-	c.triedClaim = true
+	if c.triedClaim = true; c.nonce == "" {
+		c.nonce = c.guard.world.nonce()
+	}
 	err := c.writeClaim(claims.Claim{ID: c.id, Place: c.asked, Owner: c.nonce})
 	switch es.Classify(err) {
 	case es.OK:
@@ -241,7 +243,9 @@ func (c *call) absent(found inspection) (step, error) {
 	return c.finish(claim)
 }
 
-func (c *call) ownsUnused(claim *claims.Claim) bool { return claim.Owner == c.nonce && c.sends == 0 }
+func (c *call) ownsUnused(claim *claims.Claim) bool {
+	return c.nonce != "" && claim.Owner == c.nonce && c.sends == 0
+}
 
 // graceLeft returns how much longer the claim's creator is waited for.
 func (c *call) graceLeft(claim claims.Claim) time.Duration {

@@ -31,7 +31,7 @@ type Doc struct {
 
 // MultiGet says how a series of realtime reads is sent.
 type MultiGet struct {
-	Alias   string // if set, the index of every Ref
+	Alias   string // if set, the index of every Ref, none of which has a routing
 	Source  bool
 	Routing bool // report it even without the source, which is slower
 }
@@ -42,7 +42,7 @@ func (m MultiGet) Send(ctx context.Context, c Client, refs []Ref) ([]Doc, error)
 		Method: http.MethodPost,
 		Path:   "/_mget",
 		Params: url.Values{"_source": {strconv.FormatBool(m.Source)}},
-		Body:   encodeRefs(refs),
+		Body:   m.encode(refs),
 	}
 	if m.Routing && !m.Source {
 		req.Params.Set("stored_fields", "_routing")
@@ -71,12 +71,19 @@ func (m MultiGet) Send(ctx context.Context, c Client, refs []Ref) ([]Doc, error)
 	return docs, nil
 }
 
-func encodeRefs(refs []Ref) string {
+func (m MultiGet) encode(refs []Ref) string {
 	const typicalRef = 80
 	body := append(make([]byte, 0, typicalRef*len(refs)), `{"docs":[`...)
+	if m.Alias != "" {
+		body = append(body[:0], `{"ids":[`...)
+	}
 	for i, ref := range refs {
 		if i > 0 {
 			body = append(body, ',')
+		}
+		if m.Alias != "" {
+			body = AppendString(body, ref.ID)
+			continue
 		}
 		body = AppendString(append(body, `{"_id":`...), ref.ID)
 		body = AppendField(body, "_index", ref.Index)

@@ -83,6 +83,9 @@ func (r Request) Items() (items []Item) {
 		for _, ref := range gjson.Get(r.Body, "docs").Array() {
 			items = append(items, item("get", ref))
 		}
+		for _, id := range gjson.Get(r.Body, "ids").Array() {
+			items = append(items, item("get", gjson.Parse(`{"_id":`+id.Raw+`}`)))
+		}
 	case "_bulk":
 		for rest := r.Body; rest != ""; {
 			var line string
