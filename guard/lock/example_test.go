@@ -1,0 +1,30 @@
+package lock_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/createonce/createonce/guard/lock"
+	"github.com/createonce/createonce/internal/memengine"
+)
+
+func Example() {
+	ctx, client := context.Background(), memengine.New().Client() // in a program, elastic.NewSimpleClient
+	locker, err := lock.New(ctx, client, lock.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	held, err := locker.Lock(ctx, "nightly-report")
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Work under held.Context(), and send held.Fence() with each write.
+
+	_, err = locker.TryLock(ctx, "nightly-report")
+	fmt.Println(err)
+	fmt.Println(held.Unlock(ctx))
+	// Output:
+	// the lock is held: "nightly-report"
+	// <nil>
+}
