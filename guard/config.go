@@ -14,7 +14,8 @@ import (
 // Config adjusts a Guard. The zero value of each field selects its default.
 type Config struct {
 	// Grace is how long a creator is given to store its document before another caller does it
-	// for them, with that caller's body. It never affects uniqueness. The default is 5 seconds.
+	// for them, with that caller's body. Uniqueness rests on it only in a data stream, where a write
+	// delayed longer can land after a rollover. The default is 5 seconds.
 	Grace time.Duration
 	// RetryFor is how long a call keeps retrying before it returns ErrTemporary. Keep it above Grace.
 	// The default is 1 minute.

@@ -248,7 +248,9 @@ func TestImportKeepsToItsBoundsWhileTheEngineIsDown(t *testing.T) {
 				var taken, delivered atomic.Int64
 				before, enough := heap(), errors.New("enough")
 				err := r.Import(t.Context(), numbers(&taken, `{"a":"`+strings.Repeat("x", c.bodyBytes-8)+`"}`), func(result guard.Result) error {
-					assert.ErrorIs(t, result.Err, guard.ErrTemporary)
+					if !errors.Is(result.Err, guard.ErrTemporary) {
+						return fmt.Errorf("not a temporary failure: %+v", result)
+					}
 					assert.LessOrEqual(t, taken.Load()-delivered.Load(), int64(c.window+1))
 					if delivered.Add(1) < int64(3*c.window) {
 						return nil

@@ -24,8 +24,6 @@ type promises struct {
 
 type opState struct{ stood, heard bool }
 
-func (p *promises) init() { p.watched = map[*simnet.Op]opState{} }
-
 func (w *world) breaks(promise, format string, args ...any) {
 	if w.broken == "" {
 		w.broken = promise + " is broken: " + fmt.Sprintf(format, args...)

@@ -100,7 +100,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	for _, index := range []string{"d-a", "d-b"} {
 		w.Engine.Do(http.MethodPut, "/"+index, "")
 	}
-	w.promises.init()
+	w.watched = map[*simnet.Op]opState{}
 	w.AfterMove = w.check
 	return w
 }

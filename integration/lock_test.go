@@ -6,7 +6,6 @@ import (
 	"context"
 	"net/http"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/createonce/createonce/guard/lock"
 )
@@ -78,23 +78,26 @@ func TestLockHasOneHolderAtATime(t *testing.T) {
 	s := newSite(t)
 	var (
 		holders, lastFence atomic.Int64
-		contenders         sync.WaitGroup
+		contenders         errgroup.Group
 	)
 	for range 6 {
 		locker := s.locker(s.url, time.Minute)
-		contenders.Go(func() {
+		contenders.Go(func() error {
 			for range 5 {
 				held, err := locker.Lock(t.Context(), "a/b c")
-				if !assert.NoError(t, err) {
-					return
+				if err != nil {
+					return err
 				}
 				assert.EqualValues(t, 1, holders.Add(1))
 				assert.Less(t, lastFence.Swap(held.Fence()), held.Fence())
 				time.Sleep(5 * time.Millisecond)
 				holders.Add(-1)
-				assert.NoError(t, held.Unlock(t.Context()))
+				if err := held.Unlock(t.Context()); err != nil {
+					return err
+				}
 			}
+			return nil
 		})
 	}
-	contenders.Wait()
+	require.NoError(t, contenders.Wait())
 }

@@ -90,10 +90,10 @@ func TestWhatTheStandardLibraryWritesAsCSVIsReadBack(t *testing.T) {
 			w.Flush()
 			got := readText(text.String(), Options{Columns: []string{"id"}})
 			require.Len(t, got.records, len(rows), text.String())
-			for i, row := range rows {
+			for i, want := range rows {
 				var cells map[string]string
 				require.NoError(t, json.Unmarshal([]byte(got.records[i]), &cells), text.String())
-				require.Equal(t, row, []string{cells["a"], cells["b"]})
+				require.Equal(t, want, []string{cells["a"], cells["b"]})
 			}
 		}
 	})
