@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -131,6 +132,10 @@ func (w *world) isMixed(c *caller) bool {
 }
 
 func (c *caller) summary() string {
+	// A cancelled caller need not wait for its call to say why it was unfinished.
+	if errors.Is(c.err, context.Canceled) && errors.Is(c.err, guard.ErrTemporary) {
+		return guard.ErrTemporary.Error()
+	}
 	for _, class := range []error{guard.ErrPending, guard.ErrTemporary, guard.ErrRejected, guard.ErrUnknown} {
 		if errors.Is(c.err, class) {
 			return class.Error()
