@@ -194,6 +194,44 @@ func TestProxyRefusesByName(t *testing.T) {
 	require.Equal(t, []int{409}, statuses(p.bulk("/~-2/_bulk", act("create", "d"), `{}`)))
 }
 
+func TestMalformedActionFailsAlone(t *testing.T) {
+	s := importing(t)
+	p := s.serve()
+	var (
+		creates, mixed []string
+		want           []int
+	)
+	for i := range 100 {
+		creates = append(creates, act("create", numberedID(i)), `{}`)
+		mixed, want = append(mixed, act("update", numberedID(i)), `{"doc":{"n":1}}`, `{"index":{}}`, `{}`), append(want, 200, 201)
+	}
+	mixed[4*60+1], want[2*60] = `{"script":{"sorce":"x"}}`, 400
+	mixed[4*30+2], want[2*30+1] = act("index", strings.Repeat("x", 600), `"_index":"~outside"`), 400
+	p.bulk("/~-1/_bulk", creates...)
+	require.Equal(t, want, statuses(p.bulk("/~-1/_bulk", mixed...)))
+}
+
+func TestProxyReadsConditionsAsTheEngineDoes(t *testing.T) {
+	s := importing(t)
+	p := s.serve()
+	require.Equal(t, []int{201}, statuses(p.bulk("/~-1/_bulk", act("index", "a", `"if_seq_no":-2`, `"if_primary_term":0`), `{}`)))
+	inBody := `{"doc":{"n":%d},"if_seq_no":0,"if_primary_term":1}`
+	items := p.bulk("/~-2/_bulk", act("create", "a"), `{}`, act("update", "a"), fmt.Sprintf(inBody, 1), act("update", "a"), fmt.Sprintf(inBody, 2))
+	require.Equal(t, []int{409, 200, 409}, statuses(items))
+	s.requireUnique(1)
+}
+
+func TestProxyNeverSkipsAnUpsertsPipeline(t *testing.T) {
+	s := importing(t)
+	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"remove":{"field":"secret","ignore_missing":true}}]}`)
+	s.do("PUT /~-piped", `{"settings":{"default_pipeline":"~"}}`)
+	const upsert = `{"doc":{"secret":1},"doc_as_upsert":true}`
+	items := s.serve().bulk("/~-piped/_bulk", act("create", "a"), `{}`, act("update", "a", `"_index":"~-1"`), upsert, act("update", "b"), upsert)
+	require.Equal(t, []int{201, 400, 400}, statuses(items))
+	require.Contains(t, items[1].Get("error.reason").Str, "[doc_as_upsert]")
+	require.JSONEq(t, `{}`, s.source("~-piped", "a"))
+}
+
 func gzipText(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)

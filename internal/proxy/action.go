@@ -48,7 +48,8 @@ func (a *action) set(name string, value gjson.Result) {
 	if value.Type != gjson.String {
 		text = value.Raw // a number keeps its digits
 	}
-	if value.Type == gjson.Null {
+	// The engine takes these two numbers for no condition at all.
+	if value.Type == gjson.Null || name == "if_seq_no" && int64(value.Float()) == -2 || name == "if_primary_term" && int64(value.Float()) == 0 {
 		return
 	}
 	switch name {

@@ -12,6 +12,7 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/registry"
+	"github.com/createonce/createonce/resolver"
 )
 
 // answer is what became of one action. Exactly one of its last three fields says.
@@ -78,6 +79,8 @@ func (x *exchange) answerFor(err error) *failure {
 		return refuse(refusal.Status, err.Error())
 	case fromEngine && refusal.Type == "security_exception":
 		return &failure{http.StatusForbidden, refusal.Raw}
+	case errors.Is(err, guard.ErrRejected) && errors.Is(err, resolver.ErrIndexGone):
+		return refuse(http.StatusBadRequest, err.Error()+"; serve --recreate-expired or prune lets it be stored again")
 	case errors.Is(err, guard.ErrRejected), es.Classify(err) == es.Rejected:
 		return refuse(http.StatusBadRequest, err.Error())
 	}

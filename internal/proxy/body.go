@@ -6,6 +6,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -72,9 +73,16 @@ func (x *exchange) readBody() ([]byte, error) {
 			_ = control.SetReadDeadline(time.Time{})
 			return body, nil
 		case err != nil:
-			return nil, refuse(http.StatusBadRequest, "the body cannot be read: "+err.Error())
+			return nil, unreadable(err)
 		}
 	}
+}
+
+func unreadable(err error) *failure {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return busy(fmt.Sprint("the body did not arrive within ", bodyTimeout))
+	}
+	return refuse(http.StatusBadRequest, "the body cannot be read or decompressed: "+err.Error())
 }
 
 // readUpTo is io.ReadFull, but tells the end of a body from a truncated one.
@@ -99,7 +107,7 @@ func decompressed(r *http.Request) (source io.Reader, err error) {
 		return nil, refuse(http.StatusUnsupportedMediaType, fmt.Sprintf("Content-Encoding [%s] is not supported", encoding))
 	}
 	if err != nil {
-		return nil, refuse(http.StatusBadRequest, "the body cannot be decompressed: "+err.Error())
+		return nil, unreadable(err)
 	}
 	return source, nil
 }

@@ -29,6 +29,7 @@ type caller struct {
 	resolver *resolver.Resolver
 	claims   *claims.Store
 	targets  memo.Memo[target]
+	settings memo.Memo[names.Settings]
 	headers  *headerSpy
 }
 
@@ -93,6 +94,10 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 			return target{}, nil // no create can succeed there, and the engine will say why
 		}
 		return target{found.CoveredBy(state.Indices), found.IsAlias}, err
+	}
+	opened.settings.Lifetime = time.Second
+	opened.settings.Load = func(ctx context.Context, name string) (names.Settings, error) {
+		return names.WriteSettings(ctx, opened.client, name)
 	}
 	opened.guard, err = guard.New(reg, c.config.Guard)
 	return opened, err

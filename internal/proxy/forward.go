@@ -1,19 +1,18 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/records"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -35,54 +34,22 @@ func (c *caller) locate(ctx context.Context, id string) (place *resolver.Locatio
 	return &resolver.Location{ID: id, Index: claim.Index, Routing: claim.Routing}, false, nil
 }
 
-var updateFields = []string{"doc", "script", "upsert", "doc_as_upsert", "scripted_upsert", "detect_noop", "_source"}
-
-// withoutUpsert returns a body that cannot make a document, and the document that an update would have made.
-// It refuses what would fail the whole bulk that the action joins.
-func withoutUpsert(a *action) (body, upsert []byte, err error) {
-	if a.verb == verbDelete {
-		return nil, nil, nil
-	}
-	if body, err = es.DocumentLine(a.body); err != nil || a.verb != verbUpdate {
-		return body, nil, err
-	}
-	update := gjson.ParseBytes(body)
-	for key := range update.ForEach {
-		if !slices.Contains(updateFields, key.Str) {
-			return nil, nil, unsupported("[" + key.Str + "] in an update")
-		}
-	}
-	doc, made := update.Get("doc"), update.Get("upsert")
-	if update.Get("doc_as_upsert").Bool() {
-		made = doc
-	}
-	source := update.Get("_source")
-	switch {
-	case update.Get("scripted_upsert").Bool():
-		return nil, nil, unsupported("[scripted_upsert]")
-	case doc.Exists() == update.Get("script").Exists(), doc.Exists() && !doc.IsObject():
-		return nil, nil, newFailure(http.StatusBadRequest, "action_request_validation_exception", "an update needs either a script or a doc")
-	case !made.Exists() || made.Type == gjson.Null:
-	case a.conditional:
-		return nil, nil, unsupported("[if_seq_no] with an upsert")
-	case a.wantsSource || source.Exists() && source.Type != gjson.False:
-		return nil, nil, unsupported("[_source] with an upsert")
-	default:
-		upsert = []byte(made.Raw)
-	}
-	return []byte(records.Without(update, "upsert", "doc_as_upsert")), upsert, nil
-}
-
 // forwarder sends one request's actions upstream, with that request's parameters.
 type forwarder struct {
 	client  es.Client
 	params  url.Values
-	batcher batch.Batcher[forwarded, answer]
+	batcher batch.Batcher[forwarded, delivery]
 }
 
 type forwarded struct {
 	id   string
 	text []byte
+}
+
+// delivery is the engine's answer to one action, or why there is none.
+type delivery struct {
+	answer
+	err error
 }
 
 func newForwarder(client es.Client, params url.Values) *forwarder {
@@ -105,61 +72,76 @@ func (f *forwarder) send(ctx context.Context, a *action, place *resolver.Locatio
 	if text = append(append(text, a.carried...), "}}\n"...); a.verb != verbDelete {
 		text = append(append(text, body...), '\n')
 	}
-	return f.batcher.Do(ctx, forwarded{a.id, text}, nil)
+	got, err := f.batcher.Do(ctx, forwarded{a.id, text}, nil)
+	return got.answer, cmp.Or(err, got.err)
 }
 
 // sendPlaced matches answers by ID, as a pipeline can reorder them. No ID is here twice: its actions take turns.
-func (f *forwarder) sendPlaced(ctx context.Context, actions []forwarded) ([]answer, error) {
-	var body strings.Builder
-	for _, a := range actions {
-		body.Write(a.text)
-	}
+func (f *forwarder) sendPlaced(ctx context.Context, actions []forwarded) ([]delivery, error) {
 	params := url.Values{}
 	for name, values := range f.params {
 		if name != "routing" && name != "require_alias" { // those were about the name that the client used
 			params[name] = values
 		}
 	}
-	answers, err := f.bulk(ctx, "/_bulk", params, body.String(), len(actions))
-	if err != nil {
-		return nil, err
-	}
-	byID := make(map[string]answer, len(answers))
-	for _, got := range answers {
+	deliveries := f.deliver(ctx, "/_bulk", params, actions)
+	byID := make(map[string]delivery, len(deliveries))
+	for _, got := range deliveries {
 		byID[gjson.Get(got.raw, "_id").Str] = got
 	}
 	for i, a := range actions {
-		var ok bool
-		if answers[i], ok = byID[a.id]; !ok {
-			renamed := refuse(http.StatusServiceUnavailable, es.ErrRenamed.Error())
-			answers[i] = answer{status: renamed.status, failure: renamed}
+		if got, ok := byID[a.id]; ok {
+			deliveries[i] = got
+		} else if deliveries[i].err == nil {
+			deliveries[i] = delivery{err: refuse(http.StatusServiceUnavailable, es.ErrRenamed.Error())}
 		}
 	}
-	return answers, nil
+	return deliveries, nil
 }
 
-// sendAsTheyAre forwards actions in one bulk, in order, as the client wrote them.
-func (f *forwarder) sendAsTheyAre(ctx context.Context, path string, actions []*action) ([]answer, error) {
+// sendAsTheyAre forwards actions in order, as the client wrote them.
+func (f *forwarder) sendAsTheyAre(ctx context.Context, path string, actions []*action) []delivery {
+	all := make([]forwarded, len(actions))
+	for i, a := range actions {
+		all[i].text = a.text
+	}
+	return f.deliver(ctx, path, f.params, all)
+}
+
+// deliver halves a bulk that the engine refuses whole, which stores nothing. Otherwise one malformed
+// action would give its neighbours a 400, and their shippers would drop them.
+func (f *forwarder) deliver(ctx context.Context, path string, params url.Values, actions []forwarded) []delivery {
+	answers, err := f.bulk(ctx, path, params, actions)
+	refusedWhole := es.HasStatus(err, http.StatusBadRequest) || es.HasStatus(err, http.StatusRequestEntityTooLarge)
+	if half := len(actions) / 2; half > 0 && refusedWhole {
+		return append(f.deliver(ctx, path, params, actions[:half]), f.deliver(ctx, path, params, actions[half:])...)
+	}
+	deliveries := make([]delivery, len(actions))
+	for i := range deliveries {
+		if deliveries[i].err = err; err == nil {
+			deliveries[i].answer = answers[i]
+		}
+	}
+	return deliveries
+}
+
+func (f *forwarder) bulk(ctx context.Context, path string, params url.Values, actions []forwarded) ([]answer, error) {
 	var body strings.Builder
 	for _, a := range actions {
 		body.Write(a.text)
 	}
-	return f.bulk(ctx, path, f.params, body.String(), len(actions))
-}
-
-func (f *forwarder) bulk(ctx context.Context, path string, params url.Values, body string, count int) ([]answer, error) {
-	reply, err := f.client.Do(ctx, es.Request{Method: http.MethodPost, Path: path, Params: params, Body: body, Lines: true})
+	reply, err := f.client.Do(ctx, es.Request{Method: http.MethodPost, Path: path, Params: params, Body: body.String(), Lines: true})
 	if err != nil {
 		return nil, err
 	}
-	answers := make([]answer, 0, count)
+	answers := make([]answer, 0, len(actions))
 	for _, wrapper := range gjson.Get(reply, "items").Array() {
 		for _, item := range wrapper.ForEach {
 			answers = append(answers, answer{status: int(item.Get("status").Int()), raw: item.Raw})
 		}
 	}
-	if len(answers) != count {
-		return nil, es.Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", count, len(answers)))
+	if len(answers) != len(actions) {
+		return nil, es.Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", len(actions), len(answers)))
 	}
 	return answers, nil
 }

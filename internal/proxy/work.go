@@ -122,12 +122,10 @@ func (w *work) passOn(ctx context.Context) {
 	if len(w.untouched) == 0 {
 		return
 	}
-	answers, err := w.forwarder.sendAsTheyAre(ctx, w.r.URL.EscapedPath(), w.untouched)
-	for i, a := range w.untouched {
-		if err != nil {
-			a.answer = w.failed(a, err)
-		} else {
-			a.answer = answers[i]
+	for i, got := range w.forwarder.sendAsTheyAre(ctx, w.r.URL.EscapedPath(), w.untouched) {
+		a := w.untouched[i]
+		if a.answer = got.answer; got.err != nil {
+			a.answer = w.failed(a, got.err)
 		}
 	}
 }
@@ -178,6 +176,9 @@ func (w *work) reach(ctx context.Context, a *action) (answer, error) {
 	const rounds = 3 // a document that keeps appearing and vanishing is the client's to retry
 	for range rounds {
 		place, present, err := w.caller.locate(ctx, a.id)
+		if err == nil {
+			err = w.caller.checkDocAsUpsert(ctx, a, place)
+		}
 		if err != nil {
 			return answer{}, err
 		}
