@@ -153,6 +153,23 @@ func TestRejectsCanBeCorrectedAndImportedAgain(t *testing.T) {
 	require.JSONEq(t, `{"id":"b","n":"7"}`, s.source("~-1", "b"))
 }
 
+func TestRejectsAreReadByTheSameFlags(t *testing.T) {
+	s := importing(t)
+	const moscow = "\xcc\xee\xf1\xea\xe2\xe0"
+	flags, rejects := []string{"--encoding", "windows-1251", "--header-line", "3"}, s.path("rejects.csv")
+	table := s.file("in.csv", "Export", "of today", "id;city", "a;x", ";"+moscow)
+	s.importInto("~-1", append(flags, table, "--rejects", rejects)...).exits(3)
+	kept := s.read(rejects)
+
+	s.command("import", table, "--index", "~-1", "--id-field", "mistyped", "--rejects", rejects).exits(2)
+	require.Equal(t, kept, s.read(rejects), "a run that reads no record keeps the earlier rejects")
+
+	corrected := s.file("corrected.csv", strings.Replace(kept, "\n;", "\nb;", 1))
+	s.importInto("~-1", append(flags, corrected, "--rejects", rejects)...).exits(0)
+	require.JSONEq(t, `{"id":"b","city":"Москва"}`, s.source("~-1", "b"))
+	require.Empty(t, s.read(rejects))
+}
+
 func TestImportRefusesEarly(t *testing.T) {
 	s := importing(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"set":{"field":"seen","value":true}}]}`)

@@ -45,6 +45,7 @@ type inputFlags struct {
 	Encoding       string `placeholder:"NAME" help:"Encoding of a file that has no byte-order mark, such as windows-1251."`
 	RecordsAt      string `placeholder:"FIELD" help:"JSON: dotted path of the array that holds the records."`
 	Delimiter      string `placeholder:"CHAR" help:"CSV: the character between cells."`
+	Quoting        string `enum:"auto,csv,none" default:"auto" help:"CSV: csv if cells may be quoted, none if a quote is plain text, as in many TSV files."`
 	HeaderLine     int    `placeholder:"N" help:"CSV: the line that holds the header."`
 	ShortRows      bool   `help:"CSV: accept rows that leave out their last cells."`
 	MaxRecordBytes int    `default:"16777216" help:"Reject a larger record."`
@@ -77,7 +78,7 @@ func (f addressFlags) addressing() (records.Addressing, error) {
 func (f inputFlags) options() (records.Options, error) {
 	options := records.Options{
 		Format: records.Format(f.Format), Encoding: f.Encoding, MaxBytes: f.MaxRecordBytes,
-		RecordsAt: f.RecordsAt, HeaderLine: f.HeaderLine, ShortRows: f.ShortRows,
+		RecordsAt: f.RecordsAt, Quoting: records.Quoting(f.Quoting), HeaderLine: f.HeaderLine, ShortRows: f.ShortRows,
 	}
 	switch {
 	case f.MaxRecordBytes < 1:

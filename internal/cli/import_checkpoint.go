@@ -97,7 +97,7 @@ func (c *importCommand) settings(registryIdentity string) map[string]string {
 		"--index": a.Index, "--id-field": strings.Join(a.IDField, ","), "--id-hash": strings.Join(a.IDHash, ","),
 		"--id-hash-record": unlessZero(a.IDHashRecord), "--routing-field": a.RoutingField, "--pipeline": a.Pipeline, "--date-format": a.DateFormat,
 		"--format": in.Format, "--encoding": in.Encoding, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
-		"--header-line": unlessZero(in.HeaderLine), "--short-rows": unlessZero(in.ShortRows),
+		"--quoting": in.Quoting, "--header-line": unlessZero(in.HeaderLine), "--short-rows": unlessZero(in.ShortRows),
 	}
 	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
 	return settings

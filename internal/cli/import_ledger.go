@@ -64,6 +64,7 @@ type ledger struct {
 	source  *importSource
 	results *output
 	rejects []*output // one for each of checkpoint.Rejects
+	begun   bool
 }
 
 func openLedger(c *importCommand, source *importSource, registryIdentity string) (l *ledger, err error) {
@@ -91,7 +92,31 @@ func openLedger(c *importCommand, source *importSource, registryIdentity string)
 		}
 		l.rejects = append(l.rejects, out)
 	}
+	if l.Counts.Read > 0 {
+		if err := l.begin(); err != nil {
+			return nil, err
+		}
+	}
 	return l, l.save()
+}
+
+func (l *ledger) outputs() []*output {
+	if l.results == nil {
+		return l.rejects
+	}
+	return append([]*output{l.results}, l.rejects...)
+}
+
+// begin empties the outputs. It waits for the first record, so that a mistyped flag costs no earlier rejects.
+func (l *ledger) begin() (err error) {
+	if l.begun {
+		return nil
+	}
+	l.begun = true
+	for _, out := range l.outputs() {
+		err = cmp.Or(err, out.cut())
+	}
+	return err
 }
 
 // checkPaths keeps an output from emptying an input or another output.
@@ -107,6 +132,9 @@ func (l *ledger) checkPaths(paths ...string) error {
 }
 
 func (l *ledger) add(record sourced, line resultLine) error {
+	if err := l.begin(); err != nil {
+		return err
+	}
 	if line.Outcome == unfinished {
 		// The checkpoint stops here for good, so that a resumed run tries this record again.
 		if err := l.save(); err != nil {
@@ -143,6 +171,9 @@ func (l *ledger) keep(record *records.Record) error {
 			return err
 		}
 		out, err := openOutput(path, 0)
+		if err == nil {
+			err = out.cut()
+		}
 		if err != nil {
 			return err
 		}
@@ -152,6 +183,9 @@ func (l *ledger) keep(record *records.Record) error {
 	text := record.Text
 	if file.Format == "" {
 		text = record.Preamble.Text + text
+		if l.command.Input.Encoding != "" {
+			text = "\ufeff" + text // the file is UTF-8, and this outranks the flag
+		}
 	}
 	if file.Format == "" || file.Format == records.Auto {
 		file.Format, file.Header = record.Preamble.Format, record.Preamble.Text
@@ -193,12 +227,13 @@ func (l *ledger) save() (err error) {
 	return l.write(l.command.Checkpoint)
 }
 
-func (l *ledger) close(finished bool) error {
-	err := l.save()
-	for _, out := range append(l.rejects, l.results) {
-		if out != nil {
-			err = cmp.Or(err, out.close())
-		}
+func (l *ledger) close(finished bool) (err error) {
+	if finished {
+		err = l.begin()
+	}
+	err = cmp.Or(err, l.save())
+	for _, out := range l.outputs() {
+		err = cmp.Or(err, out.close())
 	}
 	if err == nil && finished && l.command.Checkpoint != "" {
 		err = os.Remove(l.command.Checkpoint)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/resolver"
 )
 
 // importRun moves records from the source, through the target, into the ledger.
@@ -151,6 +152,8 @@ func (r *importRun) judge(ctx context.Context, record sourced, result guard.Resu
 		return failed(rejected, record.Err)
 	case errors.Is(err, errDryRun):
 		line.Index, line.Routing, line.Outcome = &record.Index, record.Routing, unfinished
+	case errors.Is(err, guard.ErrRejected) && errors.Is(err, resolver.ErrIndexGone):
+		return failed(rejected, fmt.Errorf("%w; --recreate-expired or prune lets it be stored again", errors.Unwrap(err)))
 	case errors.Is(err, guard.ErrRejected):
 		return failed(rejected, errors.Unwrap(err))
 	case errors.Is(err, guard.ErrPending):

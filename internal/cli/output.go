@@ -13,6 +13,7 @@ import (
 type output struct {
 	*bufio.Writer
 	file *os.File
+	keep int64
 }
 
 // sameFile reports whether two paths name one regular file, or would once it exists.
@@ -26,19 +27,21 @@ func sameFile(a, b string) bool {
 	return a != "" && errA == nil && errB == nil && absoluteA == absoluteB
 }
 
+// openOutput leaves what the file holds until cut is called.
 func openOutput(path string, keep int64) (*output, error) {
-	if keep == 0 {
-		file, err := os.Create(path)
-		return &output{bufio.NewWriter(file), file}, err
-	}
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() < keep {
+	if info, err := os.Stat(path); keep > 0 && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() < keep) {
 		return nil, fmt.Errorf("%s has lost lines that the checkpoint counts on; delete the checkpoint to start over", path)
 	}
-	if err := os.Truncate(path, keep); err != nil {
-		return nil, err
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	return &output{bufio.NewWriter(file), file, keep}, err
+}
+
+// cut drops all but the bytes to keep.
+func (o *output) cut() error {
+	if info, err := o.file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-	return &output{bufio.NewWriter(file), file}, err
+	return os.Truncate(o.file.Name(), o.keep)
 }
 
 func (o *output) sync() (size int64, err error) {

@@ -46,6 +46,7 @@ func TestIndexTemplates(t *testing.T) {
 		{"d-{t:yyyyMM}", "", `"2024-03-04 05:06:07"`, "d-202403"},
 		{"d-{t:yy-MMM}", "", `"2024-03-04"`, "d-24-mar"},
 		{"d-{t:MM}", "dd/MM/yyyy", `"01/02/2024"`, "d-02"},
+		{"d-{t:MMdd}", "M_d_yyyy", `"03_4_2024"`, "d-0304"},
 		{"d-{t:yyyy}", "epoch_second", `1517966773`, "d-2018"},
 		{"{t}-x", "", `"eu"`, "eu-x"},
 		{"<d-{now/d}>", "", `1`, "<d-{now/d}>"},

@@ -24,12 +24,15 @@ func newDateParser(format string) (dateParser, error) {
 	case "epoch_millis":
 		return func(text string) (time.Time, error) { return parseEpoch(text, time.Millisecond) }, nil
 	}
-	layout, err := goLayout(format)
+	parts, err := dateParts(format)
 	if err != nil {
 		return nil, fmt.Errorf("--date-format: %w", err)
 	}
+	// In a Go layout, an underscore before the day would be part of it.
+	withoutUnderscores := strings.NewReplacer("_", "\x00").Replace
+	layout := withoutUnderscores(strings.Join(parts, ""))
 	return func(text string) (time.Time, error) {
-		parsed, err := time.Parse(layout, text)
+		parsed, err := time.Parse(layout, withoutUnderscores(text))
 		if err != nil {
 			return parsed, fmt.Errorf("it does not match --date-format %q", format)
 		}
@@ -95,9 +98,4 @@ func dateParts(pattern string) ([]string, error) {
 		return nil, errors.New("the date pattern is empty")
 	}
 	return parts, nil
-}
-
-func goLayout(pattern string) (string, error) {
-	parts, err := dateParts(pattern)
-	return strings.Join(parts, ""), err
 }

@@ -71,8 +71,11 @@ func decode(plain io.Reader, options Options) (*input, error) {
 	if first := bytes.IndexByte(start, '\r'); first >= 0 && first < len(start)-1 && bytes.IndexByte(start, '\n') < 0 {
 		in.transform(returnsToNewlines{})
 	}
-	if good, bad := countUTF8(in.unread()); good > 0 && good >= bad {
+	wholeLines := in.unread()[:bytes.LastIndexByte(in.unread(), '\n')+1]
+	if good, bad := countUTF8(wholeLines); good > 0 && good >= bad {
 		in.text.state = certainlyUTF8
+	} else if bad > 0 && in.text.state == onlyASCIISoFar {
+		in.text.state = mostlyNotUTF8
 	}
 	return in, nil
 }
@@ -142,12 +145,13 @@ type textState int
 const (
 	onlyASCIISoFar textState = iota
 	certainlyUTF8
+	mostlyNotUTF8
 	assumedWindows1252
 )
 
 var (
 	errNotUTF8 = errors.New("the record is not valid UTF-8, unlike the rest of the file; if the file has another encoding, name it with --encoding")
-	errIsUTF8  = errors.New("the record is UTF-8, but an earlier one was read as Windows-1252; settle it with --encoding")
+	errIsUTF8  = errors.New("the record looks like UTF-8, unlike the rest of the file; settle it with --encoding")
 	errNoGuess = errors.New("the record is neither UTF-8 nor Windows-1252; name the file's encoding with --encoding")
 )
 
@@ -164,7 +168,7 @@ func (d *textDecoder) decode(raw []byte, line int) (string, error) {
 		return text, nil
 	case d.state == certainlyUTF8:
 		return text, errNotUTF8
-	case valid && d.state == assumedWindows1252:
+	case valid && d.state != onlyASCIISoFar:
 		return text, errIsUTF8
 	case valid:
 		d.state = certainlyUTF8
@@ -174,7 +178,7 @@ func (d *textDecoder) decode(raw []byte, line int) (string, error) {
 	if good, bad := countUTF8(raw); err != nil || good >= bad || strings.ContainsRune(decoded, utf8.RuneError) {
 		return text, errNoGuess
 	}
-	if d.state == onlyASCIISoFar {
+	if d.state != assumedWindows1252 {
 		d.state = assumedWindows1252
 		d.announce(fmt.Sprintf("line %d is not UTF-8; assuming Windows-1252; --encoding overrides that", line))
 	}

@@ -63,7 +63,7 @@ type sampleRow struct {
 	cells []string
 }
 
-func sample(in *input, delimiter byte) (rows []sampleRow) {
+func sample(in *input, delimiter byte, quoting Quoting) (rows []sampleRow) {
 	const enough = 200
 	head := in.head()
 	if len(head) == headBytes {
@@ -72,8 +72,8 @@ func sample(in *input, delimiter byte) (rows []sampleRow) {
 		}
 	}
 	copied := &input{source: bytes.NewReader(head), line: in.line, maxBytes: headBytes, text: &textDecoder{announce: func(string) {}}}
-	for len(rows) < enough {
-		record, cells, err := nextRow(copied, delimiter)
+	for reader := (rowReader{in: copied, delimiter: delimiter, quoting: quoting}); len(rows) < enough; {
+		record, cells, err := reader.next()
 		if err != nil {
 			break
 		}
@@ -85,7 +85,7 @@ func sample(in *input, delimiter byte) (rows []sampleRow) {
 }
 
 func tryDelimiter(in *input, delimiter byte, options Options) layout {
-	rows := sample(in, delimiter)
+	rows := sample(in, delimiter, options.Quoting)
 	usual := usualWidth(rows)
 	hasColumns := func(row sampleRow) bool {
 		return len(options.Columns) > 0 && !slices.ContainsFunc(options.Columns, func(name string) bool {
@@ -98,7 +98,8 @@ func tryDelimiter(in *input, delimiter byte, options Options) layout {
 		func(row sampleRow) bool { return hasColumns(row) && fillsTable(row) },
 		hasColumns,
 		func(row sampleRow) bool {
-			return fillsTable(row) || len(row.cells) == usual && usual == 2 && row.cells[0] == ""
+			namesOnlyItsLast := usual > 0 && len(row.cells) == usual && row.cells[0] == "" && row.cells[usual-1] != ""
+			return fillsTable(row) || namesOnlyItsLast
 		},
 		func(row sampleRow) bool { return row.cells != nil },
 	}
@@ -123,15 +124,21 @@ func tryDelimiter(in *input, delimiter byte, options Options) layout {
 	return layout{delimiter: delimiter}
 }
 
-func usualWidth(rows []sampleRow) (usual int) {
-	counts := map[int]int{}
+// usualWidth is that of most rows, without last cells that are empty in all of those.
+func usualWidth(rows []sampleRow) (used int) {
+	counts, usual := map[int]int{}, 0
 	for _, row := range rows {
 		width := len(row.cells)
 		if counts[width]++; counts[width] > counts[usual] || counts[width] == counts[usual] && width > usual {
 			usual = width
 		}
 	}
-	return usual
+	for _, row := range rows {
+		for len(row.cells) == usual && filled(row.cells[used:]) > 0 {
+			used++
+		}
+	}
+	return used
 }
 
 func filled(cells []string) (count int) {

@@ -38,6 +38,7 @@ type Options struct {
 	MaxBytes   int
 	RecordsAt  string   // JSON: the dotted path of the array that holds the records
 	Delimiter  byte     // CSV
+	Quoting    Quoting  // CSV
 	HeaderLine int      // CSV
 	ShortRows  bool     // CSV: a row may leave out its last cells
 	Columns    []string // CSV: names that help to tell the header from a title
@@ -87,6 +88,7 @@ type Reader struct {
 func NewReader(raw io.Reader, options Options) (*Reader, error) {
 	options.MaxBytes = cmp.Or(options.MaxBytes, DefaultMaxBytes)
 	options.Format = cmp.Or(options.Format, Auto)
+	options.Quoting = cmp.Or(options.Quoting, AutoQuoting)
 	if options.Announce == nil {
 		options.Announce = func(string) {}
 	}
@@ -146,10 +148,12 @@ func looksLikeJSON(in *input) (bool, error) {
 			return true, nil
 		}
 	}
-	if firstLine, _, _ := bytes.Cut(head, []byte("\n")); bytes.IndexByte(firstLine, 0) >= 0 || bytes.Count(head, []byte{0}) > len(head)/20 {
+	firstLine, _, _ := bytes.Cut(head, []byte("\n"))
+	if bytes.IndexByte(firstLine, 0) >= 0 || bytes.Count(head, []byte{0}) > len(head)/20 {
 		return false, errors.New("this is a binary file, not JSON or CSV; if it is text, name its --encoding")
 	}
-	return laterJSON.Match(head), nil
+	jsonInTSV := bytes.IndexByte(firstLine, '\t') >= 0 && bytes.Contains(head, []byte("}\t"))
+	return laterJSON.Match(head) && !jsonInTSV, nil
 }
 
 // laterJSON finds JSON below a first line that is not. In a CSV cell its quotes would be doubled.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -65,52 +66,68 @@ func TestShapes(t *testing.T) {
 		options Options
 		want    string
 	}{
-		"empty":                   {text: " \n"},
-		"empty array":             {text: "[ ]"},
-		"lines":                   {text: a + "\n\n" + b, want: a + b},
-		"lines with commas":       {text: a + ",\n" + b + ",\n", want: a + b},
-		"concatenated":            {text: a + b + " " + a, want: a + b + a},
-		"array":                   {text: "[" + a + "," + b + "]", want: a + b},
-		"pretty array":            {text: "[\n  {\n    \"id\": \"a\"\n  },\n  {\n    \"id\": \"b\"\n  }\n]\n", want: a + b},
-		"pretty objects":          {text: "{\n\"id\":\n\"a\"\n}\n{\n\"id\":\"b\"}", want: a + b},
-		"pages":                   {text: "[" + a + "]\n[" + b + "]\n", want: a + b},
-		"wrapped":                 {text: `{"n":2,"x":[{"data":1}],"r":{"data":[` + a + "," + b + `],"z":{}},"end":"]"}`, options: Options{RecordsAt: "r.data"}, want: a + b},
-		"search reply":            {text: `{"took":1,"timed_out":false,"hits":{"total":1,"hits":[{"_id":"1","_source":` + a + `}]}}`, want: a},
-		"brackets in strings":     {text: `[{"id":"}\"]\\"}]`, want: `{"id":"}\"]\\"}`},
-		"cut line":                {text: "{\"id\":\n" + a + "\n" + b, want: "!1" + a + b},
-		"cut string":              {text: a + "\n{\"id\":\"x\n" + b, want: a + "!2" + b},
-		"cut in an array":         {text: "{\"tags\":[\n" + a + "\n" + b, want: "!1" + a + b},
-		"cut last line":           {text: a + "\n{\"id\":\"b", want: a + "!2"},
-		"cut, then indented":      {text: "{\"id\":1,\n " + a + "\n", want: "!1" + a},
-		"closed early":            {text: `{"id":"x","o":{}},"rest":1}` + "\n" + b, want: "!1" + b},
-		"garbage first":           {text: "oops\nnull\n" + a + "\n[1]\n", want: "!1!2" + a + "!4"},
-		"comment above an array":  {text: "// export\n[\n  {\n    \"id\": \"a\"\n  }\n]", want: "!1" + a},
-		"bad among concatenated":  {text: a + `{"id":x}` + b, want: a + "!1" + b},
-		"bad element":             {text: "[" + a + `,7,{"id":},` + b + "]", want: a + "!1!1" + b},
-		"bad pretty object":       {text: "{\n  \"x\": \"cut\n  \"o\": [\n    {\"id\": \"inner\"}\n  ]\n}\n" + b, want: "!1" + b},
-		"bad pretty element":      {text: "[\n  {\n    \"o\": {\"id\": 1\n  },\n  " + b + "\n]", want: "!2" + b},
-		"too deep":                {text: strings.Repeat(`{"a":`, 201) + "1" + strings.Repeat("}", 201) + "\n" + b, want: "!1" + b},
-		"too large":               {text: `{"id":"` + strings.Repeat("x", 1e6) + "\"}\n" + b, options: Options{MaxBytes: 100}, want: "!1" + b},
-		"action with no document": {text: `{"index":{"_id":1}}` + "\n" + `{"create":{}}` + "\n" + b, want: "!1" + b},
-		"update action":           {text: `{"update":{"_id":1}}` + "\n{\"doc\":{}}\n" + `{"index":{}}` + "\n" + b, want: "!1" + b},
-		"CSV keeps strings":       {text: "zip,code,none\n00501,0E8,\n", want: `{"zip":"00501","code":"0E8"}`},
-		"CSV quotes":              {text: "a,b\r\n\"x,\"\"y\"\"\r\nz\",5\" nail\r\n", want: `{"a":"x,\"y\"\u000az","b":"5\" nail"}`},
-		"CSV in camel case":       {text: "ID,magType\n1,ml\n", options: Options{Columns: []string{"id"}}, want: `{"ID":"1","magType":"ml"}`},
-		"CSV of one column":       {text: "id\na\nb\n", want: a + b},
-		"CSV with bracket names":  {text: "[id],[n]\n1,2\n", want: `{"[id]":"1","[n]":"2"}`},
-		"CSV with decimal commas": {text: "id;n\n1;2,5\n2;3,5\n", want: `{"id":"1","n":"2,5"}{"id":"2","n":"3,5"}`},
-		"CSV stray quote":         {text: "id,n\n\"x,1\na,\nb,\n", want: "!2" + a + b},
-		"CSV ragged":              {text: "id,n\na,\nx\ny,1,2\nb,,,\n", want: a + "!3!4" + b},
-		"CSV short rows":          {text: "id,n\na\nb\n", options: Options{ShortRows: true, Columns: []string{"id"}}, want: a + b},
-		"CSV too large":           {text: "id,n\nx," + strings.Repeat("x", 1e6) + "\nb,\n", options: Options{MaxBytes: 100}, want: "!2" + b},
-		"TSV with bare quotes":    {text: "id\tt\n1\t\"Heat\" (1995)\n", want: `{"id":"1","t":"\"Heat\" (1995)"}`},
-		"mixed encodings":         {text: "id\né\n\xe9\nü\n", want: `{"id":"é"}!3{"id":"ü"}`},
+		"empty":                      {text: " \n"},
+		"empty array":                {text: "[ ]"},
+		"lines":                      {text: a + "\n\n" + b, want: a + b},
+		"lines with commas":          {text: a + ",\n" + b + ",\n", want: a + b},
+		"concatenated":               {text: a + b + " " + a, want: a + b + a},
+		"array":                      {text: "[" + a + "," + b + "]", want: a + b},
+		"pretty array":               {text: "[\n  {\n    \"id\": \"a\"\n  },\n  {\n    \"id\": \"b\"\n  }\n]\n", want: a + b},
+		"pretty objects":             {text: "{\n\"id\":\n\"a\"\n}\n{\n\"id\":\"b\"}", want: a + b},
+		"pages":                      {text: "[" + a + "]\n[" + b + "]\n", want: a + b},
+		"wrapped":                    {text: `{"n":2,"x":[{"data":1}],"r":{"data":[` + a + "," + b + `],"z":{}},"end":"]"}`, options: Options{RecordsAt: "r.data"}, want: a + b},
+		"search reply":               {text: `{"took":1,"timed_out":false,"hits":{"total":1,"hits":[{"_id":"1","_source":` + a + `}]}}`, want: a},
+		"brackets in strings":        {text: `[{"id":"}\"]\\"}]`, want: `{"id":"}\"]\\"}`},
+		"cut line":                   {text: "{\"id\":\n" + a + "\n" + b, want: "!1" + a + b},
+		"cut string":                 {text: a + "\n{\"id\":\"x\n" + b, want: a + "!2" + b},
+		"cut in an array":            {text: "{\"tags\":[\n" + a + "\n" + b, want: "!1" + a + b},
+		"cut last line":              {text: a + "\n{\"id\":\"b", want: a + "!2"},
+		"cut, then indented":         {text: "{\"id\":1,\n " + a + "\n", want: "!1" + a},
+		"closed early":               {text: `{"id":"x","o":{}},"rest":1}` + "\n" + b, want: "!1" + b},
+		"garbage first":              {text: "oops\nnull\n" + a + "\n[1]\n", want: "!1!2" + a + "!4"},
+		"comment above an array":     {text: "// export\n[\n  {\n    \"id\": \"a\"\n  }\n]", want: "!1" + a},
+		"bad among concatenated":     {text: a + `{"id":x}` + b, want: a + "!1" + b},
+		"bad element":                {text: "[" + a + `,7,{"id":},` + b + "]", want: a + "!1!1" + b},
+		"bad pretty object":          {text: "{\n  \"x\": \"cut\n  \"o\": [\n    {\"id\": \"inner\"}\n  ]\n}\n" + b, want: "!1" + b},
+		"bad pretty element":         {text: "[\n  {\n    \"o\": {\"id\": 1\n  },\n  " + b + "\n]", want: "!2" + b},
+		"too deep":                   {text: strings.Repeat(`{"a":`, 201) + "1" + strings.Repeat("}", 201) + "\n" + b, want: "!1" + b},
+		"too large":                  {text: `{"id":"` + strings.Repeat("x", 1e6) + "\"}\n" + b, options: Options{MaxBytes: 100}, want: "!1" + b},
+		"action with no document":    {text: `{"index":{"_id":1}}` + "\n" + `{"create":{}}` + "\n" + b, want: "!1" + b},
+		"update action":              {text: `{"update":{"_id":1}}` + "\n{\"doc\":{}}\n" + `{"index":{}}` + "\n" + b, want: "!1" + b},
+		"line break in a string":     {text: "[\n  {\n    \"t\": \"one\ntwo\",\n    \"id\": 1\n  },\n  " + b + "\n]", want: "!2" + b},
+		"bad flat object":            {text: "{\n\"t\": \"cut\n\"id\": 1\n}\n" + b, want: "!1" + b},
+		"document with a _source":    {text: `{"id":"d","_source":{"id":"web"}}`, want: `{"id":"d","_source":{"id":"web"}}`},
+		"point in time":              {text: `{"pit_id":"x","took":1,"timed_out":false,"hits":{"hits":[{"_id":"1","sort":[1],"_source":` + a + `}]}}`, want: a},
+		"bad first action":           {text: `{"index":{"_id":1}` + "\n" + a + "\n" + `{"index":{"_id":2}}` + "\n" + b, want: "!1!2" + b},
+		"unknown action field":       {text: `{"index":{"_id":1}}` + "\n" + `{"index":{"_id":2,"x":1}}` + "\n" + a, want: "!1!2"},
+		"action that asks nothing":   {text: `{"index":{"require_data_stream":false}}` + "\n" + a, want: a},
+		"CSV rows end in a comma":    {text: "id,n\na,1,\nb,2,\n", want: `{"id":"a","n":"1"}{"id":"b","n":"2"}`},
+		"CSV with unnamed indices":   {text: ",,n\na,b,1\n", want: `{"column_1":"a","column_2":"b","n":"1"}`},
+		"CSV title over sparse rows": {text: "All,of it\nid,m,n\na,,\nb,,\n", want: a + b},
+		"TSV said to be plain":       {text: "id\tt\n1\t\"x\n2\t12\"\n3\t\"y\"\n", options: Options{Quoting: NoQuoting}, want: `{"id":"1","t":"\"x"}{"id":"2","t":"12\""}{"id":"3","t":"\"y\""}`},
+		"TSV with a quoted break":    {text: "id\tt\n1\t\"x\ny\"\n", want: `{"id":"1","t":"x\u000ay"}`},
+		"TSV said to be quoted":      {text: "id\tt\n1\t\"x\n2\ty\"\n", options: Options{Quoting: CSVQuoting}, want: `{"id":"1","t":"x\u000a2\u0009y"}`},
+		"TSV that starts with JSON":  {text: "p\tid\n{\"a\":1}\t1\n", want: `{"p":"{\"a\":1}","id":"1"}`},
+		"Windows-1252 like UTF-8":    {text: "id\nFu\xdf\x93\ncaf\xe9\nM\xfcller\n", want: `!2{"id":"café"}{"id":"Müller"}`},
+		"CSV keeps strings":          {text: "zip,code,none\n00501,0E8,\n", want: `{"zip":"00501","code":"0E8"}`},
+		"CSV quotes":                 {text: "a,b\r\n\"x,\"\"y\"\"\r\nz\",5\" nail\r\n", want: `{"a":"x,\"y\"\u000az","b":"5\" nail"}`},
+		"CSV in camel case":          {text: "ID,magType\n1,ml\n", options: Options{Columns: []string{"id"}}, want: `{"ID":"1","magType":"ml"}`},
+		"CSV of one column":          {text: "id\na\nb\n", want: a + b},
+		"CSV with bracket names":     {text: "[id],[n]\n1,2\n", want: `{"[id]":"1","[n]":"2"}`},
+		"CSV with decimal commas":    {text: "id;n\n1;2,5\n2;3,5\n", want: `{"id":"1","n":"2,5"}{"id":"2","n":"3,5"}`},
+		"CSV stray quote":            {text: "id,n\n\"x,1\na,\nb,\n", want: "!2" + a + b},
+		"CSV ragged":                 {text: "id,n\na,\nx\ny,1,2\nb,,,\n", want: a + "!3!4" + b},
+		"CSV short rows":             {text: "id,n\na\nb\n", options: Options{ShortRows: true, Columns: []string{"id"}}, want: a + b},
+		"CSV too large":              {text: "id,n\nx," + strings.Repeat("x", 1e6) + "\nb,\n", options: Options{MaxBytes: 100}, want: "!2" + b},
+		"TSV with bare quotes":       {text: "id\tt\n1\t\"Heat\" (1995)\n", want: `{"id":"1","t":"\"Heat\" (1995)"}`},
+		"mixed encodings":            {text: "id\né\n\xe9\nü\n", want: `{"id":"é"}!3{"id":"ü"}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := readText(c.text, c.options)
 			require.NoError(t, got.err)
 			require.Equal(t, c.want, strings.Join(got.records, ""))
-			if len(c.text) < 1000 && name != "search reply" && name != "mixed encodings" { // those look at what has arrived
+			looksAtWhatHasArrived := []string{"search reply", "point in time", "mixed encodings", "Windows-1252 like UTF-8"}
+			if len(c.text) < 1000 && !slices.Contains(looksAtWhatHasArrived, name) {
 				require.Equal(t, got.records, read(iotest.OneByteReader(strings.NewReader(c.text)), c.options).records)
 			}
 		})
@@ -209,16 +226,18 @@ func TestUnreadableInputNamesItsCause(t *testing.T) {
 	}
 	half := func(text string) string { return text[:len(text)/2] }
 	for text, cause := range map[string]string{
-		half(gzipped(lines.String())): "truncated",
-		half(zstded(lines.String())):  "truncated",
-		half(gzipped("id,n\n1,2\n")):  "truncated",
-		"\x1f\x8b":                    "truncated",
-		`[{"id":1},{"id":2}`:          "truncated",
-		`[{"id":1},{"id`:              "truncated",
-		"PK\x03\x04....":              "zip archive",
-		"abc\x00\x00\x01":             "binary",
-		"a,b;c\n1,2;3\n":              "--delimiter",
-		"id,id\n1,2\n":                "two columns",
+		half(gzipped(lines.String())):                  "truncated",
+		half(zstded(lines.String())):                   "truncated",
+		half(gzipped("id,n\n1,2\n")):                   "truncated",
+		"\x1f\x8b":                                     "truncated",
+		`[{"id":1},{"id":2}`:                           "truncated",
+		`[{"id":1},{"id`:                               "truncated",
+		"PK\x03\x04....":                               "zip archive",
+		"abc\x00\x00\x01":                              "binary",
+		"a,b;c\n1,2;3\n":                               "--delimiter",
+		"{\n\"t\":\"cut\n\"kids\":[\n{\"id\":1}\n]\n}": "not indented",
+		"id\tt\n1\t\"x\n2\t12\"\n":                     "--quoting",
+		"id,id\n1,2\n":                                 "two columns",
 	} {
 		got := readText(text, Options{})
 		require.ErrorContains(t, got.err, cause, "%.30q", text)

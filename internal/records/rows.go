@@ -1,6 +1,7 @@
 package records
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -84,13 +85,36 @@ var (
 	errQuotes   = errors.New(`a quoted cell is not closed, or text follows its closing quote; a quote inside a quoted cell is written ""`)
 )
 
-// nextRow returns a row with its cells, which are nil if it has an error.
-func nextRow(in *input, delimiter byte) (*Record, []string, error) {
+// Quoting says what a quote at the start of a cell means.
+type Quoting string
+
+// The quotings. With AutoQuoting it opens a quoted cell, and a TSV file that reads well either way is refused.
+const (
+	AutoQuoting Quoting = "auto"
+	CSVQuoting  Quoting = "csv"
+	NoQuoting   Quoting = "none"
+)
+
+// rowReader reads rows of cells.
+type rowReader struct {
+	in        *input
+	delimiter byte
+	quoting   Quoting
+	width     int // of the header, once that is known
+}
+
+// next returns a row with its cells, which are nil if it has an error.
+func (r *rowReader) next() (*Record, []string, error) {
+	in := r.in
 	if _, ok := in.at(0); !ok {
 		return nil, nil, in.end()
 	}
-	scan := rowScanner{delimiter: delimiter}
-	n, met := in.measure(0, scan.end)
+	scan := rowScanner{delimiter: r.delimiter}
+	end := scan.end
+	if r.quoting == NoQuoting {
+		end = endOfLine
+	}
+	n, met := in.measure(0, end)
 	if err := in.failure(); !met && n <= in.maxBytes && err != nil {
 		return nil, nil, err
 	}
@@ -100,17 +124,32 @@ func nextRow(in *input, delimiter byte) (*Record, []string, error) {
 		n = firstLine // a stray quote must not swallow the rows after it
 	case spans && scan.state == quoted:
 		return nil, nil, lineError(in.line, fmt.Errorf("a quoted cell does not end within %d bytes; close it, or raise --max-record-bytes", in.maxBytes))
+	case spans && r.quoting == AutoQuoting && r.joinsWholeRows(in.unread()[:n]):
+		return nil, nil, lineError(in.line, errors.New("a quote here opens a cell of several lines, or is plain text in one of several rows; say which with --quoting csv or none"))
 	case n > in.maxBytes:
-		record, err := in.overflow(n, met, scan.end)
+		record, err := in.overflow(n, met, end)
 		return record, nil, err
 	}
 	record := in.take(n)
-	if record.Err != nil {
+	switch {
+	case record.Err != nil:
 		return record, nil, nil
+	case r.quoting == NoQuoting:
+		return record, strings.Split(record.Text, string(r.delimiter)), nil
 	}
-	cells, ok := splitRow(record.Text, delimiter)
+	cells, ok := splitRow(record.Text, r.delimiter)
 	if !ok {
 		record.Err, cells = errQuotes, nil
 	}
 	return record, cells, nil
+}
+
+// joinsWholeRows reports whether each line of a quoted TSV row would be a row of its own, if quotes were plain text.
+func (r *rowReader) joinsWholeRows(text []byte) bool {
+	for line := range bytes.Lines(text) {
+		if len(bytes.TrimSpace(line)) > 0 && bytes.Count(line, []byte("\t")) != r.width-1 {
+			return false
+		}
+	}
+	return r.delimiter == '\t' && r.width > 1
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -31,13 +33,12 @@ func (r *shapeReader) next() (record *Record, err error) {
 			return nil, err
 		}
 	}
-	if record.Preamble = r.preamble; record.Err != nil {
-		return record, nil
-	}
 	object := gjson.Parse(record.Source)
 	if r.preamble.Format == Auto {
-		r.preamble = &Preamble{Format: shapeOf(object)}
-		record.Preamble = r.preamble
+		r.preamble = &Preamble{Format: shapeOf(record, object)}
+	}
+	if record.Preamble = r.preamble; record.Err != nil {
+		return record, nil
 	}
 	switch r.preamble.Format {
 	case Hits:
@@ -48,14 +49,31 @@ func (r *shapeReader) next() (record *Record, err error) {
 	return record, err
 }
 
-func shapeOf(object gjson.Result) Format {
-	if action, _ := asAction(object); action != "" {
+var startOfAction = regexp.MustCompile(`^\{\s*"(create|index|update|delete)"\s*:\s*\{\s*"?_`)
+
+func shapeOf(record *Record, object gjson.Result) Format {
+	switch action, _ := asAction(object); {
+	case action != "", record.Err != nil && startOfAction.MatchString(record.Text):
 		return Bulk
-	}
-	if object.Get("_source").IsObject() {
+	case record.Err != nil:
+		return Auto
+	case isHit(object):
 		return Hits
+	default:
+		return JSON
 	}
-	return JSON
+}
+
+var hitFields = []string{"sort", "fields", "highlight", "inner_hits", "matched_queries", "ignored_field_values", "found", "routing"}
+
+// isHit is strict, because all of a hit but its _source is thrown away.
+func isHit(object gjson.Result) bool {
+	for key := range object.ForEach {
+		if !strings.HasPrefix(key.Str, "_") && !slices.Contains(hitFields, key.Str) {
+			return false
+		}
+	}
+	return object.Get("_source").IsObject()
 }
 
 func unwrapHit(record *Record, hit gjson.Result) {
@@ -93,6 +111,7 @@ var (
 	actionFields        = []string{"_id", "_index", "_type", "routing", "_routing", "pipeline"}
 	refusedActionFields = []string{
 		"version", "version_type", "if_seq_no", "if_primary_term", "retry_on_conflict", "require_alias", "dynamic_templates", "_source",
+		"require_data_stream",
 	}
 )
 
@@ -104,8 +123,8 @@ func asAction(object gjson.Result) (name string, meta gjson.Result) {
 		}
 		name, meta = key.Str, value
 	}
-	if name == "" {
-		return "", meta
+	if name == "" || meta.Get("_id").Exists() || meta.Get("_index").Exists() {
+		return name, meta
 	}
 	for key := range meta.ForEach {
 		if !slices.Contains(actionFields, key.Str) && !slices.Contains(refusedActionFields, key.Str) {
@@ -124,8 +143,8 @@ func (r *shapeReader) pair(record *Record, object gjson.Result) error {
 		return nil
 	}
 	record.address(meta)
-	for key := range meta.ForEach {
-		if slices.Contains(refusedActionFields, key.Str) {
+	for key, value := range meta.ForEach {
+		if !slices.Contains(actionFields, key.Str) && value.Type != gjson.False {
 			record.Err = fmt.Errorf("the action's %q cannot be honoured by an import", key.Str)
 		}
 	}

@@ -13,9 +13,8 @@ import (
 
 // tableReader turns the rows of CSV or TSV into objects of strings.
 type tableReader struct {
-	in         *input
+	rows       rowReader
 	options    Options
-	delimiter  byte
 	header     []string // as written
 	columns    []string
 	named      int  // the columns up to the last that has a name
@@ -29,9 +28,9 @@ func newTableReader(in *input, options Options) (*tableReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &tableReader{in: in, options: options, delimiter: found.delimiter}
+	r := &tableReader{rows: rowReader{in: in, delimiter: found.delimiter, quoting: options.Quoting}, options: options}
 	for {
-		row, cells, err := nextRow(in, r.delimiter)
+		row, cells, err := r.rows.next()
 		if errors.Is(err, io.EOF) {
 			return r, nil
 		}
@@ -52,11 +51,9 @@ func newTableReader(in *input, options Options) (*tableReader, error) {
 }
 
 func (r *tableReader) setHeader(row *Record, cells []string) error {
-	r.header, r.preamble = cells, &Preamble{Format: CSV, Text: row.Text + "\n"}
-	if r.delimiter != ',' && r.delimiter != '\t' {
-		r.preamble.Text = "sep=" + string(r.delimiter) + "\n" + r.preamble.Text
-	}
-	r.spaced = len(cells) > 1 && strings.Count(row.Text, string(r.delimiter)+" ") == len(cells)-1
+	r.header, r.preamble = cells, &Preamble{Format: CSV, Text: r.aboveHeader() + row.Text + "\n"}
+	r.rows.width = len(cells)
+	r.spaced = len(cells) > 1 && strings.Count(row.Text, string(r.rows.delimiter)+" ") == len(cells)-1
 	recased := isRecased(cells, r.options.Columns)
 	if recased {
 		r.options.Announce("reading the header in lower case, as the flags spell it; to keep its case, spell them as it does")
@@ -85,6 +82,15 @@ func (r *tableReader) setHeader(row *Record, cells []string) error {
 	return nil
 }
 
+// aboveHeader returns the lines that let the header be read again, with the same options.
+func (r *tableReader) aboveHeader() string {
+	lines := r.options.HeaderLine - 1
+	if r.rows.delimiter == ',' || r.rows.delimiter == '\t' || lines == 0 {
+		return strings.Repeat("\n", max(lines, 0))
+	}
+	return "sep=" + string(r.rows.delimiter) + strings.Repeat("\n", max(lines, 1))
+}
+
 var camelCase = regexp.MustCompile(`\p{Ll}\p{Lu}`)
 
 // isRecased reports whether a header is the user's lower-case one in capitals. In camel case, the case means something.
@@ -96,7 +102,7 @@ func isRecased(header, named []string) bool {
 
 func (r *tableReader) next() (*Record, error) {
 	for {
-		record, cells, err := nextRow(r.in, r.delimiter)
+		record, cells, err := r.rows.next()
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +115,7 @@ func (r *tableReader) next() (*Record, error) {
 			r.options.Announce(fmt.Sprintf("skipping line %d, which repeats the header", record.Line))
 			continue
 		case len(cells) > r.named && filled(cells[r.named:]) > 0:
-			record.Err = fmt.Errorf("the row has %d cells and the header names %d; a cell that holds %q must be quoted", len(cells), r.named, r.delimiter)
+			record.Err = fmt.Errorf("the row has %d cells and the header names %d; a cell that holds %q must be quoted", len(cells), r.named, r.rows.delimiter)
 		case len(cells) < r.named && !r.options.ShortRows:
 			record.Err = fmt.Errorf("the row has %d cells and the header names %d; if the missing ones are the last and empty, use --short-rows", len(cells), r.named)
 		default:
@@ -126,7 +132,7 @@ func (r *tableReader) repeatsHeader(cells []string) bool {
 
 // unspaced takes the space after each delimiter as part of it, if the header and the row both have them.
 func (r *tableReader) unspaced(record *Record, cells []string) []string {
-	if !r.spaced || strings.Count(record.Text+" ", string(r.delimiter)+" ") < len(cells)-1 {
+	if !r.spaced || strings.Count(record.Text+" ", string(r.rows.delimiter)+" ") < len(cells)-1 {
 		return cells
 	}
 	if !r.toldSpaced {

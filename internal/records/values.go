@@ -22,7 +22,7 @@ type valueReader struct {
 	sawObject bool // at the top level, where an array is then a bad record and not a container
 }
 
-var searchReply = regexp.MustCompile(`^\s*\{\s*("_scroll_id"\s*:\s*"[^"]*"\s*,\s*)?"took"\s*:\s*\d+\s*,\s*"timed_out"`)
+var searchReply = regexp.MustCompile(`^\s*\{\s*("(_scroll|pit)_id"\s*:\s*"[^"]*"\s*,\s*)?"took"\s*:\s*\d+\s*,\s*"timed_out"`)
 
 func newValueReader(in *input, options Options) *valueReader {
 	r := &valueReader{in: in}
@@ -157,7 +157,18 @@ func (r *valueReader) damaged() (*Record, error) {
 	if err := r.in.failure(); !met && err != nil {
 		return nil, err
 	}
-	return r.take(n, objectFault(r.in.unread()[:n])), nil
+	text := r.in.unread()[:n]
+	if _, more := r.in.at(n); more && endsInsideFlatObject(text, indent) {
+		return nil, lineError(r.in.line, errors.New("the object is damaged and not indented, so its own parts cannot be told from later records"))
+	}
+	return r.take(n, objectFault(text)), nil
+}
+
+// endsInsideFlatObject reports whether text starts an object of several lines with no indentation, and does not end it.
+func endsInsideFlatObject(text []byte, indent int) bool {
+	first, rest, _ := bytes.Cut(text, []byte("\n"))
+	flat := len(rest) > 0 && len(rest)-len(bytes.TrimLeft(rest, " \t")) <= indent
+	return flat && string(bytes.TrimSpace(first)) == "{" && !bytes.HasSuffix(bytes.TrimRight(rest, jsonSpace+","), []byte("}"))
 }
 
 func (r *valueReader) continuesAt(n, indent int) bool {
@@ -169,7 +180,8 @@ func (r *valueReader) continuesAt(n, indent int) bool {
 		case blanks > indent:
 			return !r.startsOwnLine(n)
 		case c != ' ' && c != '\t':
-			return c == '}' || c == '"' && r.continuesObject(n+blanks)
+			restOfString := r.inArray && blanks < indent && c != '{' && c != ']'
+			return c == '}' || restOfString || c == '"' && r.continuesObject(n+blanks)
 		}
 	}
 }
@@ -200,7 +212,7 @@ func objectFault(text []byte) error {
 
 // enterPath reads on to the array that the path names.
 func (r *valueReader) enterPath() error {
-	missing := lineError(r.in.line, fmt.Errorf("there is no array at --records-at %q", strings.Join(r.path, ".")))
+	missing := lineError(r.in.line, fmt.Errorf("there is no array at --records-at %q; a file with no wrapper, such as --rejects, needs no such flag", strings.Join(r.path, ".")))
 	for _, wanted := range r.path {
 		if !r.expect('{') {
 			return missing
