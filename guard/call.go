@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -16,6 +15,7 @@ type call struct {
 	req    *Request
 	body   []byte
 	result Result
+	done   func(Result)
 
 	// leftIndex is a write-blocked index whose claim this call released, and leftErr is the block.
 	leftIndex string
@@ -29,6 +29,7 @@ type attempt struct {
 	nonce       string // made at the first claim
 	asked       claims.Place
 	backfilling bool
+	missing     bool // the index asked for does not exist yet
 	mustClaim   bool // a read found no claim
 	triedClaim  bool
 
@@ -43,26 +44,6 @@ type attempt struct {
 
 	watched      es.Version // the claim as last seen
 	watchedSince time.Time
-}
-
-// step does one thing and returns the next. With no next step and no error, c.result is set.
-type step func(*call) (step, error)
-
-func (g *Guard) newCall(ctx context.Context, req *Request, body []byte) *call {
-	return &call{retrier: g.newRetrier(ctx, req.ID), req: req, body: body}
-}
-
-func (c *call) run() Result {
-	var err error
-	for next := step((*call).resolve); next != nil && err == nil; {
-		next, err = next(c)
-	}
-	if err != nil {
-		c.releaseUnused()
-		return c.req.failed(err)
-	}
-	c.guard.duplicates.observe(c.result.Outcome != Created)
-	return c.result
 }
 
 // retry waits and goes on with next if err may pass, and otherwise ends the call.

@@ -8,6 +8,7 @@ package guard
 //  3. Nothing beneath resends a write. Every answer but success or a rejected body means "may be stored".
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -19,24 +20,37 @@ import (
 	"github.com/createonce/createonce/resolver"
 )
 
-// resolve finds the place asked for. Looking first is always allowed, and cheaper for a duplicate.
-// It also keeps a replay from making a deleted index again, which would hide that it was gone.
+// resolve finds the place asked for.
 func (c *call) resolve() (step, error) {
-	var missing bool
-	state, err := c.guard.registry.State(c.ctx)
-	if err == nil {
-		c.asked, missing, err = c.guard.targets.place(c.ctx, c.req.Index, c.req.Routing, c.mustClaim)
+	if c.findAsked(fromMemory) == nil {
+		return (*call).begin, nil
 	}
-	c.backfilling = state.Backfilling
+	return c.aside(func(c *call) (step, error) {
+		if err := c.findAsked(c.ctx); err != nil {
+			return c.retry((*call).resolve, err)
+		}
+		return (*call).begin, nil
+	})
+}
+
+func (c *call) findAsked(ctx context.Context) error {
+	state, err := c.guard.registry.State(ctx)
+	if c.backfilling = state.Backfilling; err == nil {
+		c.asked, c.missing, err = c.guard.targets.place(ctx, c.req.Index, c.req.Routing, c.mustClaim)
+	}
+	return err
+}
+
+// begin chooses the first step. Looking first is always allowed, and cheaper for a duplicate.
+// It also keeps a replay from making a deleted index again, which would hide that it was gone.
+func (c *call) begin() (step, error) {
 	switch {
-	case err != nil:
-		return c.retry((*call).resolve, err)
 	case c.asked.Index == c.leftIndex:
 		return nil, c.leftErr
-	case !c.mustClaim && (missing || c.backfilling || c.guard.duplicates.high()):
+	case !c.mustClaim && (c.missing || c.backfilling || c.guard.duplicates.high()):
 		return (*call).look, nil
 	case c.backfilling:
-		return (*call).adopt, nil
+		return c.aside((*call).adopt)
 	default:
 		return (*call).claim, nil
 	}
@@ -64,7 +78,10 @@ func (c *call) claim() (step, error) {
 	if c.triedClaim = true; c.nonce == "" {
 		c.nonce = c.guard.world.nonce()
 	}
-	err := c.writeClaim(claims.Claim{ID: c.id, Place: c.asked, Owner: c.nonce})
+	return c.writeClaim(claims.Claim{ID: c.id, Place: c.asked, Owner: c.nonce}, (*call).claimed)
+}
+
+func (c *call) claimed(err error) (step, error) {
 	switch es.Classify(err) {
 	case es.OK:
 		return (*call).write, nil
@@ -77,29 +94,13 @@ func (c *call) claim() (step, error) {
 	}
 }
 
-// writeClaim creates a claim, or rewrites one that has a version. Only this authorises a write.
-func (c *call) writeClaim(claim claims.Claim) (err error) {
-	store := c.guard.claims.Rewrite
-	if claim.Version == (es.Version{}) {
-		store = c.guard.claims.Create
-	}
-	sent := time.Now()
-	claim.At = c.guard.world.now()
-	claim.Version, err = store(c.guard.life, claim, &c.retrier)
-	switch class := es.Classify(err); {
-	case class == es.OK:
-		c.own, c.ownSent, c.holder, c.inDoubt = claim, sent, claim.Owner != "", false
-	case class != es.NotSent && class != es.Refused && claim.Owner != "":
-		c.holder, c.inDoubt = false, true
-	}
-	return err
-}
-
 // write is step 2: create the document at the claim's place.
 func (c *call) write() (step, error) {
-	place := c.own.Place
-	answer, err := c.send(es.Write{Action: es.Create, Index: place.WriteName()}, place, (*authorised)(c))
-	class := es.Classify(err)
+	return c.send(es.Write{Action: es.Create, Index: c.own.WriteName()}, c.own.Place, (*authorised)(c), (*call).written)
+}
+
+func (c *call) written(answer es.Written, err error) (step, error) {
+	place, class := c.own.Place, es.Classify(err)
 	if class != es.NotSent {
 		c.sends++
 	}
@@ -158,7 +159,15 @@ func (c *call) writeIfAbsent() (step, error) {
 
 // look is step 3: read the claim, then the document at its place.
 func (c *call) look() (step, error) {
-	found, err := c.guard.inspect(c.ctx, c.id, c.req.Fetch && !c.req.Replace)
+	c.guard.inspect(c.ctx, c.id, c.req.Fetch && !c.req.Replace, func(found inspection, err error) {
+		located := found.Presence == places.Present && !c.req.Replace && !c.req.Fetch
+		isNew := found.claim == nil && !c.triedClaim
+		c.resume(err == nil && (located || isNew), func(c *call) (step, error) { return c.looked(found, err) })
+	})
+	return nil, errSuspended
+}
+
+func (c *call) looked(found inspection, err error) (step, error) {
 	switch {
 	case err != nil:
 		return c.retry((*call).look, err)
@@ -274,14 +283,16 @@ func (c *call) finish(claim claims.Claim) (step, error) {
 		c.holder, claim.Owner = false, ""
 	}
 	others := claim.Owner == "" && claim.Version != c.own.Version
-	if err := c.writeClaim(claim); es.Classify(err) == es.Conflict {
-		return (*call).look, c.backOff(err)
-	} else if err != nil {
-		return c.retry((*call).look, err)
-	}
-	if others {
-		c.guard.counts.takenOver.Add(1)
-		c.guard.config.Logger.InfoContext(c.ctx, "finishing another call's claim", "id", c.id, "index", claim.WriteName())
-	}
-	return (*call).write, nil
+	return c.writeClaim(claim, func(c *call, err error) (step, error) {
+		switch {
+		case es.Classify(err) == es.Conflict:
+			return (*call).look, c.backOff(err)
+		case err != nil:
+			return c.retry((*call).look, err)
+		case others:
+			c.guard.counts.takenOver.Add(1)
+			c.guard.config.Logger.InfoContext(c.ctx, "finishing another call's claim", "id", c.id, "index", claim.WriteName())
+		}
+		return (*call).write, nil
+	})
 }

@@ -29,7 +29,7 @@ func (g *Guard) Release(ctx context.Context, id string) error {
 		for {
 			var found inspection
 			err := r.until(func() (err error) {
-				found, err = g.inspect(r.ctx, id, false)
+				found, err = g.awaitInspection(r.ctx, id)
 				return err
 			})
 			switch {
@@ -47,25 +47,6 @@ func (g *Guard) Release(ctx context.Context, id string) error {
 			}
 		}
 	})
-}
-
-// inspection is a claim, and what was then found at its place.
-type inspection struct {
-	claim *claims.Claim // nil if there is none
-	places.Sighting
-	began   time.Time
-	expired bool // the claim was already Horizon old when the reads began
-}
-
-func (g *Guard) inspect(ctx context.Context, id string, withSource bool) (found inspection, err error) {
-	// The time is taken first: by a later one, the document could be stored since the read.
-	began, wall := time.Now(), g.world.now()
-	if found.claim, err = g.claims.Read(ctx, id); err != nil || found.claim == nil {
-		return found, err
-	}
-	found.Sighting, err = g.places.Read(ctx, id, found.claim.Place, withSource)
-	found.began, found.expired = began, wall.Sub(found.claim.At) >= g.registry.Horizon()
-	return found, err
 }
 
 // leaveBlocked frees an ID whose claimed place takes no writes, so that it can go elsewhere.
@@ -124,9 +105,14 @@ func (c *call) releaseUnused() {
 	if c.inDoubt {
 		c.outliveCaller()
 		claim, err := c.guard.claims.Read(c.ctx, c.id)
-		if err != nil || claim == nil || !c.ownsUnused(claim) || c.writeClaim(*claim) != nil {
+		if err != nil || claim == nil || !c.ownsUnused(claim) {
 			return
 		}
+		claim.At = c.guard.world.now()
+		if claim.Version, err = c.guard.claims.Rewrite(c.ctx, *claim, &c.retrier); err != nil {
+			return
+		}
+		c.own, c.holder = *claim, true
 	}
 	if c.holder {
 		c.releaseOwn("its call gave up")

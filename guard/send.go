@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/claims"
@@ -10,17 +11,39 @@ import (
 	"github.com/createonce/createonce/resolver"
 )
 
-// send writes the call's body once, and waits for the answer even if the caller has gone.
-func (c *call) send(write es.Write, place claims.Place, gate batch.Gate) (es.Written, error) {
+// writeClaim creates a claim, or rewrites one that has a version. Only this authorises a write.
+func (c *call) writeClaim(claim claims.Claim, then func(*call, error) (step, error)) (step, error) {
+	sent, isNew := time.Now(), claim.Version == es.Version{}
+	claim.At = c.guard.world.now()
+	c.guard.claims.StartWrite(c.guard.life, claim, &c.retrier, func(version es.Version, err error) {
+		class := es.Classify(err)
+		switch {
+		case class == es.OK:
+			c.own, c.ownSent, c.holder, c.inDoubt = claim, sent, claim.Owner != "", false
+			c.own.Version = version
+		case class != es.NotSent && class != es.Refused && claim.Owner != "":
+			c.holder, c.inDoubt = false, true
+		}
+		c.resume(isNew && (class == es.OK || class == es.Conflict), func(c *call) (step, error) { return then(c, err) })
+	})
+	return nil, errSuspended
+}
+
+// send writes the call's body once, and hears the answer even if the caller has gone.
+func (c *call) send(write es.Write, place claims.Place, gate batch.Gate, then func(*call, es.Written, error) (step, error)) (step, error) {
 	write.ID, write.Routing, write.Pipeline, write.Body = c.id, place.Routing, c.req.Pipeline, c.body
-	answer, err := c.guard.writers[c.req.Refresh].Write(c.guard.life, write, gate)
-	if es.Classify(err) != es.NotSent && !place.Same(c.asked) {
-		c.result.Diverted = true
-	}
-	if errors.Is(err, es.ErrRenamed) {
-		err = c.renamedError(place.Index, c.req.Pipeline)
-	}
-	return answer, err
+	c.guard.writers[c.req.Refresh].Start(c.guard.life, write, gate, func(answer es.Written, err error) {
+		if es.Classify(err) != es.NotSent && !place.Same(c.asked) {
+			c.result.Diverted = true
+		}
+		c.resume(err == nil && answer.Index == place.Index, func(c *call) (step, error) {
+			if errors.Is(err, es.ErrRenamed) {
+				return then(c, answer, c.renamedError(place.Index, c.req.Pipeline))
+			}
+			return then(c, answer, err)
+		})
+	})
+	return nil, errSuspended
 }
 
 // stored ends a call whose write was acknowledged.
@@ -68,7 +91,12 @@ func (c *call) replace(found inspection) (step, error) {
 	if !c.mayWriteAt(place) {
 		return nil, es.Reject(fmt.Errorf("it lives in %q, where this guard may not replace it", found.Index))
 	}
-	answer, err := c.send(es.Write{Action: es.Replace, Index: found.Index, If: found.Version}, place, &c.retrier)
+	write := es.Write{Action: es.Replace, Index: found.Index, If: found.Version}
+	return c.send(write, place, &c.retrier, func(c *call, answer es.Written, err error) (step, error) { return c.replaced(found, answer, err) })
+}
+
+func (c *call) replaced(found inspection, answer es.Written, err error) (step, error) {
+	place := found.claim.Place
 	switch class := es.Classify(err); class {
 	case es.OK:
 		return c.stored(Replaced, answer, place)

@@ -11,7 +11,7 @@ import (
 	"github.com/createonce/createonce/internal/es"
 )
 
-// session runs the requests of one public call: each on its own goroutine, but those with one ID in order.
+// session runs the requests of one public call: side by side, but those with one ID in order.
 type session struct {
 	guard *Guard
 	ctx   context.Context
@@ -52,19 +52,13 @@ func (s *session) submit(req Request) *job {
 	s.running[req.ID] = j
 	s.mu.Unlock()
 
-	g := s.guard
-	g.counts.inFlight.Add(1)
-	g.working.Go(func() {
-		result := s.run(j, body, earlier)
-		s.mu.Lock()
-		if s.running[j.req.ID] == j {
-			delete(s.running, j.req.ID)
-		}
-		s.mu.Unlock()
-		g.counts.inFlight.Add(-1)
-		g.window.release(j.size)
-		s.finish(j, result)
-	})
+	s.guard.counts.inFlight.Add(1)
+	s.guard.working.Add(1)
+	if earlier == nil {
+		s.start(j, body)
+	} else {
+		go s.follow(earlier, j, body)
+	}
 	return j
 }
 
@@ -85,19 +79,37 @@ func (s *session) admit(j *job, req Request) ([]byte, error) {
 	return body, err
 }
 
-func (s *session) run(j *job, body []byte, earlier *job) Result {
-	if earlier != nil {
-		<-earlier.done
-		first := earlier.result
-		if first.Err == nil && !j.req.Replace && (!j.req.Fetch || first.Source != nil) {
-			result := Result{Location: first.Location, Outcome: Located, Tag: j.req.Tag}
-			if j.req.Fetch {
-				result.Version, result.Source, result.Differs = first.Version, first.Source, !canonical.Equal(first.Source, body)
-			}
-			return result
-		}
+func (s *session) start(j *job, body []byte) {
+	s.guard.startCall(s.ctx, &j.req, body, func(result Result) { s.retire(j, result) })
+}
+
+// follow gives j its turn after an earlier job with the same ID, whose result often answers it too.
+func (s *session) follow(earlier, j *job, body []byte) {
+	<-earlier.done
+	first := earlier.result
+	if first.Err != nil || j.req.Replace || j.req.Fetch && first.Source == nil {
+		s.start(j, body)
+		return
 	}
-	return s.guard.newCall(s.ctx, &j.req, body).run()
+	result := Result{Location: first.Location, Outcome: Located, Tag: j.req.Tag}
+	if j.req.Fetch {
+		result.Version, result.Source, result.Differs = first.Version, first.Source, !canonical.Equal(first.Source, body)
+	}
+	s.retire(j, result)
+}
+
+// retire finishes a job that was admitted.
+func (s *session) retire(j *job, result Result) {
+	s.mu.Lock()
+	if s.running[j.req.ID] == j {
+		delete(s.running, j.req.ID)
+	}
+	s.mu.Unlock()
+	g := s.guard
+	g.counts.inFlight.Add(-1)
+	g.window.release(j.size)
+	s.finish(j, result)
+	g.working.Done()
 }
 
 func (s *session) finish(j *job, result Result) {

@@ -49,8 +49,8 @@ var brokenDesigns = []struct{ design, script, file, from, to string }{
 		"caller := c.retrier", "if read, _ := c.guard.claims.Read(c.ctx, c.id); read != nil { c.own = *read }; caller := c.retrier",
 	},
 	{
-		"Test the claim's age after reading the document", "DocumentIsStoredAfterTheRead", "release.go",
-		"found.began, found.expired =", "wall = g.world.now(); found.began, found.expired =",
+		"Test the claim's age after reading the document", "DocumentIsStoredAfterTheRead", "inspect.go",
+		"then(inspection{claim,", "wall = g.world.now(); then(inspection{claim,",
 	},
 	{
 		"Send without checking the claim's age", "CreatorSleepsPastHorizon", "call.go",

@@ -41,15 +41,11 @@ type Batcher[In, Out any] struct {
 }
 
 type operation[In, Out any] struct {
-	in   In
-	gate Gate
-	done chan struct{}
-	out  Out
-	err  error
-
-	// Guarded by the batcher's mutex.
-	abandoned bool
-	flight    *flight
+	ctx    context.Context
+	in     In
+	gate   Gate
+	then   func(Out, error)
+	flight *flight // guarded by the batcher's mutex
 }
 
 // flight is a request under way. It is cancelled only when nobody waits for it any more.
@@ -58,29 +54,12 @@ type flight struct {
 	cancel  context.CancelFunc
 }
 
-// Do sends one operation. gate may be nil.
-func (b *Batcher[In, Out]) Do(ctx context.Context, in In, gate Gate) (Out, error) {
-	op := &operation[In, Out]{in: in, gate: gate, done: make(chan struct{})}
-	b.enqueue(op)
-	return b.await(ctx, op)
-}
-
-// DoAll sends several operations and returns their answers in order, or the first error.
-func (b *Batcher[In, Out]) DoAll(ctx context.Context, ins []In) ([]Out, error) {
-	ops := make([]*operation[In, Out], len(ins))
-	for i, in := range ins {
-		ops[i] = &operation[In, Out]{in: in, done: make(chan struct{})}
-	}
-	b.enqueue(ops...)
-	outs := make([]Out, len(ops))
-	var first error
-	for i, op := range ops {
-		var err error
-		if outs[i], err = b.await(ctx, op); first == nil {
-			first = err
-		}
-	}
-	return outs, first
+// Start queues one operation, and returns at once. gate may be nil. If ctx ends before the operation
+// is sent, it is withdrawn; after that, it is seen through.
+//
+// then is called once, on the goroutine that delivers the whole batch's answers, so it must not wait.
+func (b *Batcher[In, Out]) Start(ctx context.Context, in In, gate Gate, then func(Out, error)) {
+	b.enqueue(&operation[In, Out]{ctx: ctx, in: in, gate: gate, then: then})
 }
 
 func (b *Batcher[In, Out]) enqueue(ops ...*operation[In, Out]) {
@@ -103,25 +82,6 @@ func (b *Batcher[In, Out]) worthSending() bool {
 	const enough = 32
 
 	return len(b.queue) > 0 && len(b.queue) >= min(b.underWay, enough)
-}
-
-func (b *Batcher[In, Out]) await(ctx context.Context, op *operation[In, Out]) (Out, error) {
-	select {
-	case <-op.done:
-		return op.out, op.err
-	case <-ctx.Done():
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	op.abandoned = true
-	var none Out
-	if op.flight == nil {
-		return none, es.Unsent(ctx.Err())
-	}
-	if op.flight.waiting--; op.flight.waiting == 0 {
-		op.flight.cancel()
-	}
-	return none, es.Uncertain(ctx.Err())
 }
 
 func (b *Batcher[In, Out]) sendUntilIdle() {
@@ -185,14 +145,15 @@ func (b *Batcher[In, Out]) take(f *flight, answered int) []*operation[In, Out] {
 	return taken
 }
 
+// withdrawn tells an operation if it is not to be sent.
 func (op *operation[In, Out]) withdrawn() bool {
-	if op.abandoned || op.gate == nil {
-		return op.abandoned
+	err := op.ctx.Err()
+	if err == nil && op.gate != nil {
+		err = op.gate.MaySend()
 	}
-	err := op.gate.MaySend()
 	if err != nil {
-		op.err = es.Unsent(err)
-		close(op.done)
+		var none Out
+		go op.then(none, es.Unsent(err)) // not under the batcher's mutex
 	}
 	return err != nil
 }
@@ -203,10 +164,10 @@ func (b *Batcher[In, Out]) send(ctx context.Context, ops []*operation[In, Out]) 
 		ins[i] = op.in
 	}
 	outs, err := b.Send(ctx, ins)
+	if err != nil {
+		outs = make([]Out, len(ops))
+	}
 	for i, op := range ops {
-		if op.err = err; err == nil {
-			op.out = outs[i]
-		}
-		close(op.done)
+		op.then(outs[i], err)
 	}
 }

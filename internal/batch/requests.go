@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -38,6 +39,11 @@ func (w *Writer) Write(ctx context.Context, write es.Write, gate Gate) (es.Writt
 		return answer, err
 	}
 	return answer, answer.Err
+}
+
+// Start is Write without waiting, as in Batcher.Start.
+func (w *Writer) Start(ctx context.Context, write es.Write, gate Gate, then func(es.Written, error)) {
+	w.batcher.Start(ctx, write, gate, func(answer es.Written, err error) { then(answer, cmp.Or(err, answer.Err)) })
 }
 
 // WriteAll sends each write once. Failures of single writes are in the answers.
@@ -86,6 +92,11 @@ func (r *Reader) Read(ctx context.Context, ref es.Ref) (es.Doc, error) {
 		return doc, err
 	}
 	return doc, doc.Err
+}
+
+// Start is Read without waiting, as in Batcher.Start.
+func (r *Reader) Start(ctx context.Context, ref es.Ref, then func(es.Doc, error)) {
+	r.batcher.Start(ctx, ref, nil, func(doc es.Doc, err error) { then(doc, cmp.Or(err, doc.Err)) })
 }
 
 // ReadAll reads several documents. Failures of single reads are in the answers.

@@ -70,6 +70,14 @@ func (s *Store) Read(ctx context.Context, id string) (*Claim, error) {
 	return fromDoc(id, doc)
 }
 
+// StartRead is Read without waiting, as in batch.Batcher.Start.
+func (s *Store) StartRead(ctx context.Context, id string, then func(*Claim, error)) {
+	s.reader.Start(ctx, es.Ref{ID: id}, func(doc es.Doc, err error) {
+		doc.Err = err
+		then(fromDoc(id, doc))
+	})
+}
+
 // ReadAll is Read for several IDs.
 func (s *Store) ReadAll(ctx context.Context, ids []string) ([]*Claim, error) {
 	refs := make([]es.Ref, len(ids))
@@ -116,6 +124,15 @@ func (s *Store) CreateAll(ctx context.Context, all []Claim) (taken []bool, err e
 // Rewrite stores a claim if the registry still holds claim.Version.
 func (s *Store) Rewrite(ctx context.Context, claim Claim, gate batch.Gate) (es.Version, error) {
 	return s.write(ctx, es.Write{Action: es.Replace, ID: claim.ID, If: claim.Version, Body: claim.encode()}, gate)
+}
+
+// StartWrite is Rewrite for a claim that has a version, and else Create, without waiting.
+func (s *Store) StartWrite(ctx context.Context, claim Claim, gate batch.Gate, then func(es.Version, error)) {
+	write := es.Write{Action: es.Replace, ID: claim.ID, If: claim.Version, Body: claim.encode()}
+	if claim.Version == (es.Version{}) {
+		write.Action = es.Create
+	}
+	s.writer.Start(ctx, write, gate, func(answer es.Written, err error) { then(position(answer.Version), registryError(err)) })
 }
 
 // Delete removes a claim if the registry still holds claim.Version.

@@ -34,13 +34,18 @@ type entry[V any] struct {
 }
 
 // Get returns an answer that arrived less than Lifetime ago. A transient error is not remembered.
-func (m *Memo[V]) Get(ctx context.Context, key string) (V, error) {
+// Given a context that has ended, it answers from memory or not at all.
+func (m *Memo[V]) Get(ctx context.Context, key string) (none V, _ error) {
 	now := time.Now()
 	m.mu.Lock()
 	e := m.entries[key]
 	if e != nil && now.Before(e.expires) {
 		m.mu.Unlock()
 		return e.value, e.err
+	}
+	if ctx.Err() != nil {
+		m.mu.Unlock()
+		return none, es.Unsent(ctx.Err())
 	}
 	if e == nil || e.expired(now) {
 		e = m.startLoad(key, now)
@@ -53,7 +58,6 @@ func (m *Memo[V]) Get(ctx context.Context, key string) (V, error) {
 		return e.value, e.err
 	case <-ctx.Done():
 		m.leave(key, e)
-		var none V
 		return none, es.Unsent(ctx.Err())
 	}
 }

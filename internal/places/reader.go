@@ -73,13 +73,30 @@ func newReader(c es.Client, limits batch.Limits, withRouting bool) *Reader {
 
 // Read looks for id at place. In a data stream it goes on to the other backing indices.
 func (r *Reader) Read(ctx context.Context, id string, place claims.Place, withSource bool) (Sighting, error) {
-	reader := r.heads
-	if withSource {
-		reader = r.sources
-	}
+	reader := r.reader(withSource)
 	doc, err := reader.Read(ctx, es.Ref{ID: id, Index: place.Index, Routing: place.Routing})
 	doc.Err = err
 	return r.conclude(ctx, reader, id, place, doc)
+}
+
+// StartRead is Read without waiting, as in batch.Batcher.Start.
+func (r *Reader) StartRead(ctx context.Context, id string, place claims.Place, withSource bool, then func(Sighting, error)) {
+	reader := r.reader(withSource)
+	reader.Start(ctx, es.Ref{ID: id, Index: place.Index, Routing: place.Routing}, func(doc es.Doc, err error) {
+		if err == nil && doc.Found {
+			then(present(doc), nil)
+			return
+		}
+		missed := es.Doc{Err: err}
+		go func() { then(r.conclude(ctx, reader, id, place, missed)) }()
+	})
+}
+
+func (r *Reader) reader(withSource bool) *batch.Reader {
+	if withSource {
+		return r.sources
+	}
+	return r.heads
 }
 
 // conclude goes on from the read of place's own index.
