@@ -24,7 +24,7 @@ type Config struct {
 	RequestTimeout time.Duration
 
 	// MaxInFlight and MaxInFlightBytes bound the requests being worked on, and their bodies.
-	// Further calls wait. The defaults are 4,096 and 32 MiB; a larger body goes alone.
+	// Further calls wait. The defaults are 8,192 and 32 MiB; a larger body goes alone.
 	MaxInFlight      int
 	MaxInFlightBytes int
 
@@ -47,7 +47,7 @@ func (c Config) withDefaults() Config {
 	c.Grace = cmp.Or(c.Grace, 5*time.Second)
 	c.RetryFor = cmp.Or(c.RetryFor, time.Minute)
 	c.RequestTimeout = cmp.Or(c.RequestTimeout, es.DefaultTimeout)
-	c.MaxInFlight = cmp.Or(c.MaxInFlight, 4096)
+	c.MaxInFlight = cmp.Or(c.MaxInFlight, 8192)
 	c.MaxInFlightBytes = cmp.Or(c.MaxInFlightBytes, 32<<20)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c

@@ -42,7 +42,7 @@ func BenchmarkRatios(b *testing.B) {
 }
 
 func unguardedBulks(shape bulkShape) *entrant {
-	return &entrant{name: fmt.Sprintf("bare bulks of %d, %d at once", shape.size, shape.senders), prepare: func(s *site, docs []document, _ *latencies) func() {
+	return &entrant{name: fmt.Sprintf("unguarded bulks of %d, %d at once", shape.size, shape.senders), prepare: func(s *site, docs []document, _ *latencies) func() {
 		return bareBulks(s, s.url, docs, shape)
 	}}
 }
@@ -90,7 +90,7 @@ func peer(name string, ship shipper) *entrant {
 }
 
 func benchImport(b *testing.B, size, count int, withPeers bool) {
-	limits, others := bestShapes(b, size, func(e *entrant) *entrant { return e }), []*entrant{guardedImport()}
+	limits, others := bestShapes(b, size, func(e *entrant) *entrant { return e }), []*entrant{guardedImport(), bareCreates(bulkShape{2000, 4})}
 	if withPeers {
 		served := &entrant{name: "serve, bulks of 2000, 4 at once", prepare: func(s *site, docs []document, _ *latencies) func() {
 			s.init(registry.Spec{})
@@ -113,13 +113,18 @@ func benchDuplicates(b *testing.B, nth int) {
 				stored = append(stored, docs[i])
 			}
 			e.prepare(s, stored, calls)()
-			s.do("POST /~*/_refresh?expand_wildcards=all")
+			s.refreshAll()
 			return e.prepare(s, docs, calls)
 		}}
 	}
-	limits, guarded := bestShapes(b, largeDocuments, afterLoading), afterLoading(guardedImport())
-	contest(b, largeDocuments, 30_000, append(limits, guarded)...)
-	ratio(guarded, fastest(limits...))
+	limits, others := bestShapes(b, largeDocuments, afterLoading), []*entrant{afterLoading(guardedImport())}
+	if nth == 1 {
+		others = append(others, bareReplay(bulkShape{2000, 4}))
+	}
+	contest(b, largeDocuments, 30_000, slices.Concat(limits, others)...)
+	for _, e := range others {
+		ratio(e, fastest(limits...))
+	}
 }
 
 // singles makes one call for each document, from several goroutines.
@@ -162,9 +167,12 @@ func benchSingleCalls(b *testing.B) {
 	const callers = 64
 	guarded, plain, locked := singles("CreateOrLocate", callers, guardedCall), singles("unguarded create", callers, unguardedCall),
 		singles("lock, check, create, unlock", callers, lockedCall)
-	contest(b, largeDocuments, 8000, guarded, plain, locked)
+	bare := bareCreates(bulkShape{callers / 2, 2})
+	contest(b, largeDocuments, 8000, guarded, plain, locked, bare)
 	ratio(guarded, plain)
 	ratio(guarded, locked)
+	ratio(bare, plain)
+	ratio(bare, locked)
 }
 
 func benchOneCaller(b *testing.B) {

@@ -68,17 +68,23 @@ func (c *corpus) take(count int) []document {
 	return docs
 }
 
+func (d document) text() string { return string(d.body) }
+
+func bulkOfCreates(docs []document, source func(document) string) string {
+	var body strings.Builder
+	for _, doc := range docs {
+		fmt.Fprintf(&body, "{\"create\":{\"_id\":%q}}\n%s\n", doc.id, source(doc))
+	}
+	return body.String()
+}
+
 type bulkShape struct{ size, senders int }
 
 // bareBulks encodes unguarded bulks for ~-1, and returns the work of sending them. No reply is parsed.
 func bareBulks(s *site, url string, docs []document, shape bulkShape) func() {
 	var bodies []string
 	for chunk := range slices.Chunk(docs, shape.size) {
-		var body strings.Builder
-		for _, doc := range chunk {
-			fmt.Fprintf(&body, "{\"create\":{\"_id\":%q}}\n%s\n", doc.id, doc.body)
-		}
-		bodies = append(bodies, body.String())
+		bodies = append(bodies, bulkOfCreates(chunk, document.text))
 	}
 	client := es.New(clientFor(s.t, url)).WithTimeout(5 * time.Minute)
 	return func() {

@@ -22,7 +22,7 @@ func checkpointed(path string) int {
 }
 
 func TestImportResumesAfterKills(t *testing.T) {
-	const window = 4096
+	const window = 8192
 	count, interval, rate := 20_000, 500, "4000"
 	if isLong() {
 		count, interval, rate = 200_000, 10_000, "0"

@@ -76,12 +76,10 @@ func (b *Batcher[In, Out]) addSender() {
 	}
 }
 
-// worthSending keeps stragglers from taking a free slot while a shared request is under way.
+// worthSending keeps stragglers from taking a free slot while a far larger request is under way.
 // Under load a request costs as much as dozens of small documents, so they go with the next one.
 func (b *Batcher[In, Out]) worthSending() bool {
-	const enough = 32
-
-	return len(b.queue) > 0 && len(b.queue) >= min(b.underWay, enough)
+	return len(b.queue) > 0 && len(b.queue) >= min(b.underWay/2, b.Items)
 }
 
 func (b *Batcher[In, Out]) sendUntilIdle() {

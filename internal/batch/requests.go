@@ -10,7 +10,7 @@ import (
 )
 
 // DefaultLimits suit bulks and reads of small documents.
-var DefaultLimits = Limits{Slots: 2, Items: 1000, Bytes: 5 << 20}
+var DefaultLimits = Limits{Slots: 2, Items: 2000, Bytes: 5 << 20}
 
 // Writer batches writes into _bulk requests.
 type Writer struct {
