@@ -17,6 +17,8 @@ type call struct {
 	result Result
 	done   func(Result)
 
+	observed bool
+
 	// leftIndex is a write-blocked index whose claim this call released, and leftErr is the block.
 	leftIndex string
 	leftErr   error
@@ -44,6 +46,14 @@ type attempt struct {
 
 	watched      es.Version // the claim as last seen
 	watchedSince time.Time
+}
+
+// observe tells the guard, at the first sign of it, whether the ID is a duplicate.
+func (c *call) observe(duplicate bool) {
+	if !c.observed {
+		c.observed = true
+		c.guard.duplicates.observe(duplicate)
+	}
 }
 
 // retry waits and goes on with next if err may pass, and otherwise ends the call.

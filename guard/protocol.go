@@ -84,8 +84,10 @@ func (c *call) claim() (step, error) {
 func (c *call) claimed(err error) (step, error) {
 	switch es.Classify(err) {
 	case es.OK:
+		c.observe(false)
 		return (*call).write, nil
 	case es.Conflict:
+		c.observe(true)
 		return (*call).look, nil
 	case es.NotSent:
 		return c.retry((*call).resolve, err)
@@ -199,6 +201,7 @@ func (c *call) unclaimed() (step, error) {
 
 func (c *call) present(found inspection) (step, error) {
 	c.holder, c.inDoubt = false, false
+	c.observe(true)
 	if c.req.Replace {
 		return c.replace(found)
 	}

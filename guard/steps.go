@@ -29,7 +29,6 @@ func (c *call) advance(next step) {
 	}
 	switch {
 	case err == nil:
-		c.guard.duplicates.observe(c.result.Outcome != Created)
 		c.done(c.result)
 	case !errors.Is(err, errSuspended):
 		go c.fail(err)
