@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/memengine"
 	"github.com/createonce/createonce/registry"
+	"github.com/createonce/createonce/resolver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -333,4 +335,35 @@ func TestNegativeConfigIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	_, err = guard.New(reg, guard.Config{Grace: -1})
 	require.ErrorContains(t, err, "Config.Grace")
+}
+
+func TestWaitingCallHoldsUpNoNeighbour(t *testing.T) {
+	slowly := func(_, _ resolver.Location) bool { time.Sleep(time.Second); return true }
+	for name, waiting := range map[string]guard.Request{
+		"for its release": request("refused", refusedBody),
+		"in MayFinishAt":  {ID: "elsewhere", Index: "d-1", Body: `{}`, Replace: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, guard.Config{MayFinishAt: slowly}, func(t *testing.T, r *rig) {
+				const pairs = 50
+				stored, batch := []guard.Request{{ID: "elsewhere", Index: "d-2", Body: `{}`}}, []guard.Request(nil)
+				for i := range pairs {
+					old := request(fmt.Sprint("old", i), `{}`)
+					stored, batch = append(stored, old), append(batch, old, request(fmt.Sprint("new", i), `{}`))
+				}
+				_, err := r.CreateOrLocateAll(t.Context(), stored)
+				require.NoError(t, err)
+				r.intercept = func(_ *http.Request, req memengine.Request) (memengine.Reply, bool) {
+					time.Sleep(time.Millisecond)
+					if items := req.Items(); len(items) > 0 && items[0].Action == "delete" {
+						time.Sleep(time.Second)
+					}
+					return memengine.Reply{}, false
+				}
+				go func() { _, _ = r.CreateOrLocateAll(t.Context(), slices.Insert(batch, pairs, waiting)) }()
+				time.Sleep(time.Second / 2)
+				require.EqualValues(t, 1, r.Stats().InFlight)
+			})
+		})
+	}
 }
