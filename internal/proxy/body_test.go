@@ -12,7 +12,7 @@ import (
 
 func TestOnlyASlowBodyIsRetryable(t *testing.T) {
 	server, client := net.Pipe()
-	defer client.Close()
+	t.Cleanup(func() { _ = client.Close() })
 	require.NoError(t, server.SetReadDeadline(time.Now()))
 	_, late := server.Read(make([]byte, 1))
 	require.Equal(t, http.StatusTooManyRequests, unreadable(late).status)
