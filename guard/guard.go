@@ -50,7 +50,7 @@ func New(r *registry.Registry, config Config) (*Guard, error) {
 	}
 	config = config.withDefaults()
 	life, endLife := context.WithCancel(context.Background())
-	client := es.New(r.Client()).WithTimeout(config.RequestTimeout).Until(life)
+	client := es.New(r.Client()).WithTimeout(config.RequestTimeout)
 	g := &Guard{
 		config:   config,
 		registry: r,

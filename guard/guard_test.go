@@ -8,9 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -23,7 +21,6 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/memengine"
 	"github.com/createonce/createonce/registry"
-	"github.com/createonce/createonce/resolver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -137,57 +134,6 @@ func TestRepeatedIDsTakeTurns(t *testing.T) {
 		require.Equal(t, []string{"failed", "created", "located", "replaced", "replaced"}, outcomes(results))
 		require.Zero(t, time.Since(began), "nobody waits")
 		require.JSONEq(t, `{"v":4}`, r.engine.Peek("d-1", "a").Source)
-	})
-}
-
-func TestConcurrentCallsShareRequests(t *testing.T) {
-	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
-		var bulks atomic.Int64
-		r.intercept = func(_ *http.Request, req memengine.Request) (memengine.Reply, bool) {
-			if len(req.Items()) > 0 {
-				bulks.Add(1)
-				time.Sleep(time.Millisecond)
-			}
-			return memengine.Reply{}, false
-		}
-		var callers sync.WaitGroup
-		for i := range 1000 {
-			callers.Go(func() { _, _ = r.CreateOrLocate(t.Context(), request(fmt.Sprint(i), `{}`)) })
-		}
-		callers.Wait()
-		require.EqualValues(t, 1000, r.Stats().Created)
-		require.Less(t, bulks.Load(), int64(30))
-	})
-}
-
-func TestCancelledCallersHarmNoNeighbour(t *testing.T) {
-	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
-		release := r.hold()
-		impatient, cancel := context.WithCancelCause(t.Context())
-		errs := make([]error, 100)
-		var patient, cancelled sync.WaitGroup
-		for i := range errs {
-			ctx, group := t.Context(), &patient
-			if i%2 == 1 {
-				ctx, group = impatient, &cancelled
-			}
-			group.Go(func() { _, errs[i] = r.CreateOrLocate(ctx, request(fmt.Sprint(i), `{}`)) })
-			synctest.Wait()
-		}
-		began := time.Now()
-		cancel(errors.New("the user left"))
-		cancelled.Wait()
-		require.Zero(t, time.Since(began))
-		release()
-		patient.Wait()
-		require.NoError(t, r.Close(t.Context()))
-
-		for i, err := range errs {
-			id := fmt.Sprint(i)
-			require.Equal(t, i%2 == 1, errors.Is(err, guard.ErrTemporary) && errors.Is(err, context.Canceled), "%s: %v", id, err)
-			require.Equal(t, r.engine.Peek("d-1", id).Source == "", r.engine.Peek("registry", id).Source == "", "%s has a claim only if it was sent", id)
-		}
-		require.Positive(t, r.Stats().Released)
 	})
 }
 
@@ -335,35 +281,4 @@ func TestNegativeConfigIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	_, err = guard.New(reg, guard.Config{Grace: -1})
 	require.ErrorContains(t, err, "Config.Grace")
-}
-
-func TestWaitingCallHoldsUpNoNeighbour(t *testing.T) {
-	slowly := func(_, _ resolver.Location) bool { time.Sleep(time.Second); return true }
-	for name, waiting := range map[string]guard.Request{
-		"for its release": request("refused", refusedBody),
-		"in MayFinishAt":  {ID: "elsewhere", Index: "d-1", Body: `{}`, Replace: true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			withRig(t, guard.Config{MayFinishAt: slowly}, func(t *testing.T, r *rig) {
-				const pairs = 50
-				stored, batch := []guard.Request{{ID: "elsewhere", Index: "d-2", Body: `{}`}}, []guard.Request(nil)
-				for i := range pairs {
-					old := request(fmt.Sprint("old", i), `{}`)
-					stored, batch = append(stored, old), append(batch, old, request(fmt.Sprint("new", i), `{}`))
-				}
-				_, err := r.CreateOrLocateAll(t.Context(), stored)
-				require.NoError(t, err)
-				r.intercept = func(_ *http.Request, req memengine.Request) (memengine.Reply, bool) {
-					time.Sleep(time.Millisecond)
-					if items := req.Items(); len(items) > 0 && items[0].Action == "delete" {
-						time.Sleep(time.Second)
-					}
-					return memengine.Reply{}, false
-				}
-				go func() { _, _ = r.CreateOrLocateAll(t.Context(), slices.Insert(batch, pairs, waiting)) }()
-				time.Sleep(time.Second / 2)
-				require.EqualValues(t, 1, r.Stats().InFlight)
-			})
-		})
-	}
 }

@@ -215,7 +215,7 @@ func (a *Admin) claimFor(ctx context.Context, m *Mending, at time.Time) (claim c
 		claim.Place = m.Claim.Place
 	}
 	if m.Claim == nil {
-		claim.Version, err = a.claims.Create(ctx, claim, nil)
+		claim.Version, err = a.claims.Create(ctx, claim)
 	} else {
 		claim.Version = m.Claim.Version
 		claim.Version, err = a.claims.Rewrite(ctx, claim, nil)

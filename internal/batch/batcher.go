@@ -7,7 +7,10 @@ package batch
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/createonce/createonce/internal/es"
 )
@@ -37,27 +40,21 @@ type Batcher[In, Out any] struct {
 	mu       sync.Mutex
 	queue    []*operation[In, Out]
 	senders  int
-	underWay int // operations in requests that have been sent
+	underWay int // operations in requests sent less than patience ago
 }
 
 type operation[In, Out any] struct {
-	ctx    context.Context
-	in     In
-	gate   Gate
-	then   func(Out, error)
-	flight *flight // guarded by the batcher's mutex
+	ctx  context.Context
+	in   In
+	gate Gate
+	then func(Out, error)
+	sent bool // guarded by the batcher's mutex
 }
 
-// flight is a request under way. It is cancelled only when nobody waits for it any more.
-type flight struct {
-	waiting int
-	cancel  context.CancelFunc
-}
-
-// Start queues one operation, and returns at once. gate may be nil. If ctx ends before the operation
-// is sent, it is withdrawn; after that, it is seen through.
+// Start queues one operation, and returns at once. gate may be nil. An operation whose ctx has ended
+// when its turn comes is withdrawn. A request is cancelled once the contexts of all in it have ended.
 //
-// then is called once, on the goroutine that delivers the whole batch's answers, so it must not wait.
+// then is called once. It must not wait, because the rest of its batch would wait with it.
 func (b *Batcher[In, Out]) Start(ctx context.Context, in In, gate Gate, then func(Out, error)) {
 	b.enqueue(&operation[In, Out]{ctx: ctx, in: in, gate: gate, then: then})
 }
@@ -82,24 +79,34 @@ func (b *Batcher[In, Out]) worthSending() bool {
 	return len(b.queue) > 0 && len(b.queue) >= min(b.underWay/2, b.Items)
 }
 
+// patience is how long a request holds stragglers back. They may hold claims, so it is far below Grace.
+const patience = 500 * time.Millisecond
+
 func (b *Batcher[In, Out]) sendUntilIdle() {
-	for sent := 0; ; {
+	for answered := 0; ; {
 		// One reply wakes many callers. Those that can already run get to join this request.
 		runtime.Gosched()
-		ctx, cancel := context.WithCancel(context.Background())
-		ops := b.take(&flight{cancel: cancel}, sent)
+		ops := b.take(answered)
 		if len(ops) == 0 {
-			cancel()
 			return
 		}
-		b.send(ctx, ops)
-		cancel()
-		sent = len(ops)
+		overdue := time.AfterFunc(patience, func() { b.stopHolding(len(ops)) })
+		b.send(ops)
+		if answered = 0; overdue.Stop() {
+			answered = len(ops)
+		}
 	}
 }
 
+func (b *Batcher[In, Out]) stopHolding(overdue int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.underWay -= overdue
+	b.addSender()
+}
+
 // take removes the next request's operations from the queue. With none, it gives up its slot.
-func (b *Batcher[In, Out]) take(f *flight, answered int) []*operation[In, Out] {
+func (b *Batcher[In, Out]) take(answered int) []*operation[In, Out] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.underWay -= answered; !b.worthSending() {
@@ -132,10 +139,10 @@ func (b *Batcher[In, Out]) take(f *flight, answered int) []*operation[In, Out] {
 				continue
 			}
 		}
-		op.flight = f
+		op.sent = true
 		taken, bytes = append(taken, op), bytes+size
 	}
-	b.queue, f.waiting, b.underWay = left, len(taken), b.underWay+len(taken)
+	b.queue, b.underWay = left, b.underWay+len(taken)
 	if len(taken) == 0 {
 		b.senders--
 	}
@@ -156,16 +163,41 @@ func (op *operation[In, Out]) withdrawn() bool {
 	return err != nil
 }
 
-func (b *Batcher[In, Out]) send(ctx context.Context, ops []*operation[In, Out]) {
+func (b *Batcher[In, Out]) send(ops []*operation[In, Out]) {
 	ins := make([]In, len(ops))
 	for i, op := range ops {
 		ins[i] = op.in
 	}
+	ctx, release := whileWanted(ops)
 	outs, err := b.Send(ctx, ins)
+	release()
 	if err != nil {
 		outs = make([]Out, len(ops))
 	}
 	for i, op := range ops {
 		op.then(outs[i], err)
+	}
+}
+
+// whileWanted returns a context that ends once those of all ops have.
+func whileWanted[In, Out any](ops []*operation[In, Out]) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	// A run of operations with one context, as a whole import is, is watched once.
+	callers := slices.CompactFunc(slices.Clone(ops), func(a, b *operation[In, Out]) bool { return a.ctx.Done() == b.ctx.Done() })
+	var gone atomic.Int64
+	leave := func() {
+		if gone.Add(1) == int64(len(callers)) {
+			cancel()
+		}
+	}
+	stops := make([]func() bool, len(callers))
+	for i, op := range callers {
+		stops[i] = context.AfterFunc(op.ctx, leave)
+	}
+	return ctx, func() {
+		for _, stop := range stops {
+			stop()
+		}
+		cancel()
 	}
 }

@@ -58,11 +58,8 @@ func (b *Batcher[In, Out]) await(w *waiter[In, Out]) (Out, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var none Out
-	if w.flight == nil {
+	if !w.sent {
 		return none, es.Unsent(w.ctx.Err())
-	}
-	if w.flight.waiting--; w.flight.waiting == 0 {
-		w.flight.cancel()
 	}
 	return none, es.Uncertain(w.ctx.Err())
 }

@@ -98,8 +98,8 @@ func (s *Store) ReadAll(ctx context.Context, ids []string) ([]*Claim, error) {
 }
 
 // Create stores a claim unless its ID has one.
-func (s *Store) Create(ctx context.Context, claim Claim, gate batch.Gate) (es.Version, error) {
-	return s.write(ctx, es.Write{Action: es.Create, ID: claim.ID, Body: claim.encode()}, gate)
+func (s *Store) Create(ctx context.Context, claim Claim) (es.Version, error) {
+	return s.write(ctx, es.Write{Action: es.Create, ID: claim.ID, Body: claim.encode()}, nil)
 }
 
 // CreateAll is Create for several claims. It reports which of the IDs had one already.

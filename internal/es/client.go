@@ -3,7 +3,6 @@
 package es
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,23 +26,16 @@ const DefaultTimeout = 30 * time.Second
 type Client struct {
 	elastic *elastic.Client
 	timeout time.Duration
-	life    context.Context
 }
 
 // New wraps a user's client.
 func New(client *elastic.Client) Client {
-	return Client{elastic: client, timeout: DefaultTimeout, life: context.Background()}
+	return Client{elastic: client, timeout: DefaultTimeout}
 }
 
 // WithTimeout returns a client whose requests end after timeout.
 func (c Client) WithTimeout(timeout time.Duration) Client {
 	c.timeout = timeout
-	return c
-}
-
-// Until returns a client whose requests all end when life does.
-func (c Client) Until(life context.Context) Client {
-	c.life = life
 	return c
 }
 
@@ -73,14 +65,13 @@ var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // Do returns the body of a successful reply. Any other reply is an *Error.
 func (c Client) Do(ctx context.Context, req Request) (string, error) {
-	if err := cmp.Or(ctx.Err(), c.life.Err()); err != nil {
+	if err := ctx.Err(); err != nil {
 		return "", Unsent(err)
 	}
 	// olivere marks a node dead when a context ends with a cause, so it gets one that has none.
 	plain, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
-	defer context.AfterFunc(c.life, cancel)()
 
 	res, err := c.elastic.PerformRequest(plain, req.options())
 	if errors.Is(err, elastic.ErrNoClient) {
