@@ -17,7 +17,8 @@ type call struct {
 	result Result
 	done   func(Result)
 
-	observed bool
+	observed     bool
+	mappingRaces int
 
 	// leftIndex is a write-blocked index whose claim this call released, and leftErr is the block.
 	leftIndex string
@@ -68,6 +69,16 @@ func (c *call) startAgain() (step, error) {
 	c.attempt = attempt{}
 	c.guard.targets.forget(c.req.Index)
 	return (*call).resolve, nil
+}
+
+// rejected ends the call, unless the engine may take the same body from a fresh start.
+func (c *call) rejected(err error) (step, error) {
+	const freshStarts = 2
+	if !es.MayBeMappingRace(err) || c.mappingRaces == freshStarts {
+		return nil, err
+	}
+	c.mappingRaces++
+	return (*call).startAgain, c.backOff(err)
 }
 
 func (c *call) succeed(outcome Outcome, index string, place claims.Place) (step, error) {

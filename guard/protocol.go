@@ -132,7 +132,7 @@ func (c *call) written(answer es.Written, err error) (step, error) {
 		if c.holder && c.sends == 1 {
 			c.releaseOwn("its body was rejected") // release A
 		}
-		return nil, err
+		return c.rejected(err)
 	case es.Blocked:
 		c.blockErr, c.blockedAt = err, time.Now()
 		c.guard.targets.forget(c.req.Index)

@@ -107,6 +107,8 @@ func (c *call) replaced(found inspection, answer es.Written, err error) (step, e
 			}
 		}
 		return (*call).look, c.backOff(err)
+	case es.Rejected:
+		return c.rejected(err)
 	case es.Blocked:
 		if found.Index != c.asked.Index {
 			err = es.Reject(err) // one correction to a read-only past must not stop the others

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/olivere/elastic/v7"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
@@ -231,6 +232,32 @@ func TestRejectedBodyFreesItsID(t *testing.T) {
 	require.Contains(t, details.Type, "parsing_exception")
 	s.expect(g, s.request("id-1", "~-2"), guard.Created, "~-2")
 	s.expect(g, s.request("id-2", "~-2"), guard.Created, "~-2")
+}
+
+// The engine refuses one of two writes that map a new field at once as different types, and takes it when repeated.
+func TestWritersRacingToMapAFieldLoseNoDocument(t *testing.T) {
+	const rounds = 15
+	s := newSite(t)
+	guards := map[string]*guard.Guard{"1": s.guard(guard.Config{}), "1.5": s.guard(guard.Config{})}
+	for round := range rounds {
+		var writers sync.WaitGroup
+		for value, g := range guards {
+			req := s.request(fmt.Sprint(round, "-", value), "~-1")
+			req.Body = fmt.Sprintf(`{"field%d":%s}`, round, value)
+			writers.Go(func() {
+				_, err := g.CreateOrLocate(t.Context(), req)
+				assert.NoError(t, err)
+			})
+		}
+		writers.Wait()
+	}
+	s.requireUnique(rounds * len(guards))
+
+	atOddsWithItself := s.request("mixed", "~-1")
+	atOddsWithItself.Body = `{"list":[1,1.5]}`
+	_, err := guards["1"].CreateOrLocate(t.Context(), atOddsWithItself)
+	require.ErrorIs(t, err, guard.ErrRejected)
+	require.False(t, s.hasClaim("mixed"))
 }
 
 func TestCrashedCreatorIsFinishedInItsPlace(t *testing.T) {

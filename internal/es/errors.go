@@ -96,6 +96,13 @@ func HasStatus(err error, status int) bool {
 	return ok && e.Status == status
 }
 
+// MayBeMappingRace reports whether a rejection can come from another write that mapped the same new field
+// at the same moment, as another type. A document at odds with itself gets the same words.
+func MayBeMappingRace(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Type == "illegal_argument_exception" && strings.Contains(e.Reason, "cannot be changed from type")
+}
+
 func (e *Error) class() Class {
 	switch {
 	case e.Status == http.StatusTooManyRequests:
