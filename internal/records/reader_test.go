@@ -252,3 +252,9 @@ func TestRecordPastTheLimitIsKeptWhole(t *testing.T) {
 	require.Len(t, got.all[0].Text, len(large))
 	require.Equal(t, "{}", got.records[1])
 }
+
+func TestSpacedRowMayHaveItsQuotedCellsUnspaced(t *testing.T) {
+	got := readText("id, name, zip\n1,\" a\", 00501\n", Options{})
+	require.NoError(t, got.err)
+	require.Equal(t, []string{`{"id":"1","name":" a","zip":"00501"}`}, got.records)
+}

@@ -131,8 +131,10 @@ func (r *tableReader) repeatsHeader(cells []string) bool {
 }
 
 // unspaced takes the space after each delimiter as part of it, if the header and the row both have them.
+// A quoted cell needs none.
 func (r *tableReader) unspaced(record *Record, cells []string) []string {
-	if !r.spaced || strings.Count(record.Text+" ", string(r.rows.delimiter)+" ") < len(cells)-1 {
+	delimiter := string(r.rows.delimiter)
+	if !r.spaced || strings.Count(record.Text+" ", delimiter+" ")+strings.Count(record.Text, delimiter+`"`) < len(cells)-1 {
 		return cells
 	}
 	if !r.toldSpaced {
