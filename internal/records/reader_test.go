@@ -116,6 +116,7 @@ func TestShapes(t *testing.T) {
 		"CSV with bracket names":     {text: "[id],[n]\n1,2\n", want: `{"[id]":"1","[n]":"2"}`},
 		"CSV with decimal commas":    {text: "id;n\n1;2,5\n2;3,5\n", want: `{"id":"1","n":"2,5"}{"id":"2","n":"3,5"}`},
 		"CSV stray quote":            {text: "id,n\n\"x,1\na,\nb,\n", want: "!2" + a + b},
+		"CSV spaced but for quotes":  {text: "id, t, n\na,\" x\", 1\n", want: `{"id":"a","t":" x","n":"1"}`},
 		"CSV ragged":                 {text: "id,n\na,\nx\ny,1,2\nb,,,\n", want: a + "!3!4" + b},
 		"CSV short rows":             {text: "id,n\na\nb\n", options: Options{ShortRows: true, Columns: []string{"id"}}, want: a + b},
 		"CSV too large":              {text: "id,n\nx," + strings.Repeat("x", 1e6) + "\nb,\n", options: Options{MaxBytes: 100}, want: "!2" + b},
@@ -251,10 +252,4 @@ func TestRecordPastTheLimitIsKeptWhole(t *testing.T) {
 	require.ErrorContains(t, got.all[0].Err, "--max-record-bytes")
 	require.Len(t, got.all[0].Text, len(large))
 	require.Equal(t, "{}", got.records[1])
-}
-
-func TestSpacedRowMayHaveItsQuotedCellsUnspaced(t *testing.T) {
-	got := readText("id, name, zip\n1,\" a\", 00501\n", Options{})
-	require.NoError(t, got.err)
-	require.Equal(t, []string{`{"id":"1","name":" a","zip":"00501"}`}, got.records)
 }
