@@ -92,6 +92,7 @@ func (w *world) watchWrites(current []*simnet.Op) {
 				w.inStreamGap = true
 			}
 		case now.stood && !was.stood:
+			c.appliedIn = op.Item.Index
 			if c.applied++; op.Before.Source == "" {
 				w.breaks("Unique", "%s made a document without a create", c.name)
 			}
@@ -113,7 +114,7 @@ func (w *world) judge(c *caller) {
 	case c.err == nil && !r.Diverted && w.isMixed(c):
 		w.breaks("NoMixing", "%s asked for %s, its body is in %s, and it does not report Diverted", c.name, c.index, r.Index)
 	case c.operation != opUpdate && c.operation != opDelete:
-	case c.applied > 1 && !c.reran:
+	case c.applied-c.wiped > 1 && !c.reran:
 		w.breaks("AtMostOnce", "%s applied its %s %d times", c.name, c.operation, c.applied)
 	case c.err == nil && c.operation == opUpdate && c.applied == 0:
 		w.breaks("AtMostOnce", "%s reports an update that was not applied", c.name)

@@ -196,3 +196,18 @@ func TestCallDoesNotWaitForItself(t *testing.T) {
 		require.Zero(w.t, a.guard.Stats().TakenOver)
 	})
 }
+
+func TestBackfillTrustsNoClaimThatAFailoverCanUndo(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Engine.Do(http.MethodPost, "/d-1/_bulk", `{"create":{"_id":"`+theID+`"}}`+"\n{}\n")
+		backfill := w.start(plan{operation: opBackfill})
+		first := w.until(backfill, createsClaim)
+		w.Disconnect(first)
+		w.Land(first)
+		require.NoError(w.t, w.finish(backfill).err)
+		if w.CanLose(first) {
+			w.FailOver(first)
+		}
+		require.Equal(w.t, "located in d-1", w.finish(w.start(createIn("d-a"))).summary(), w.Trace())
+	})
+}

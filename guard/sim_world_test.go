@@ -70,6 +70,8 @@ type caller struct {
 	metBlock     bool
 	reran        bool // the engine re-ran one of its writes
 	applied      int  // its updates or deletes that stand
+	wiped        int  // those of them whose index has since been deleted
+	appliedIn    string
 	claimedAt    time.Time
 }
 
@@ -253,6 +255,11 @@ func (w *world) deleteIndex(index string) {
 	w.outlastCopies(index)
 	for _, op := range w.Ops() {
 		op.Unreplicated = op.Unreplicated && op.After.Index != index
+	}
+	for _, c := range w.order {
+		if c.appliedIn == index {
+			c.wiped = c.applied // a new index of this name repeats its versions, which no client can detect
+		}
 	}
 	w.Note(index + " deleted")
 	w.Engine.Do(http.MethodDelete, "/"+index, "")

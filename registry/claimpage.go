@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
@@ -35,8 +36,8 @@ func (b *backfill) adoptPage(ctx context.Context, index names.Index, page []es.H
 			return err
 		}
 	}
-	// A second round is for claims that are released between the conflict and the read.
-	const rounds = 3
+	// Further rounds are for claims that are released meanwhile, or confirmed by another backfill.
+	const rounds = 10
 	for round := 0; len(wanted) > 0; round++ {
 		if round == rounds {
 			return es.Uncertain(errors.New("claims keep changing under the backfill"))
@@ -54,7 +55,7 @@ func (b *backfill) adoptPage(ctx context.Context, index names.Index, page []es.H
 
 // create returns the claims whose IDs were taken.
 func (b *backfill) create(ctx context.Context, wanted []claims.Claim) (refused []claims.Claim, err error) {
-	taken, err := b.claims.CreateAll(ctx, wanted)
+	taken, err := b.claims.WriteAll(ctx, wanted)
 	for i := range taken {
 		if taken[i] {
 			refused = append(refused, wanted[i])
@@ -65,13 +66,16 @@ func (b *backfill) create(ctx context.Context, wanted []claims.Claim) (refused [
 	return refused, err
 }
 
-// dropClaimed returns the claims whose IDs are free, and reports conflicts among the others.
+// dropClaimed returns the claims whose IDs are not surely claimed, and reports conflicts among the others.
 func (b *backfill) dropClaimed(ctx context.Context, wanted []claims.Claim) (free []claims.Claim, err error) {
 	ids := make([]string, len(wanted))
 	for i, claim := range wanted {
 		ids[i] = claim.ID
 	}
 	stored, err := b.claims.ReadAll(ctx, ids)
+	if err == nil {
+		err = b.confirm(ctx, stored)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -92,6 +96,27 @@ func (b *backfill) dropClaimed(ctx context.Context, wanted []claims.Claim) (free
 		b.report(elsewhere[i], holders[i], seen)
 	}
 	return free, nil
+}
+
+// confirm rewrites, unchanged, each claim that is not known to be old: one that was only read may not be
+// replicated yet, and a failover would undo it. It sets those that have changed since the read to nil.
+func (b *backfill) confirm(ctx context.Context, stored []*claims.Claim) error {
+	var (
+		unsure    []claims.Claim
+		positions []int
+	)
+	for i, claim := range stored {
+		if claim != nil && (claim.At.IsZero() || time.Since(claim.At) < b.registry.horizon) {
+			unsure, positions = append(unsure, *claim), append(positions, i)
+		}
+	}
+	changed, err := b.claims.WriteAll(ctx, unsure)
+	for i := range changed {
+		if changed[i] {
+			stored[positions[i]] = nil
+		}
+	}
+	return err
 }
 
 func (b *backfill) report(document, holder claims.Claim, seen places.Sighting) {

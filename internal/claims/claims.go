@@ -102,11 +102,11 @@ func (s *Store) Create(ctx context.Context, claim Claim) (es.Version, error) {
 	return s.write(ctx, es.Write{Action: es.Create, ID: claim.ID, Body: claim.encode()}, nil)
 }
 
-// CreateAll is Create for several claims. It reports which of the IDs had one already.
-func (s *Store) CreateAll(ctx context.Context, all []Claim) (taken []bool, err error) {
+// WriteAll rewrites the claims that have a version, and creates the others. It reports which met a conflict.
+func (s *Store) WriteAll(ctx context.Context, all []Claim) (taken []bool, err error) {
 	writes := make([]es.Write, len(all))
 	for i, claim := range all {
-		writes[i] = es.Write{Action: es.Create, ID: claim.ID, Body: claim.encode()}
+		writes[i] = claim.asWrite()
 	}
 	answers, err := s.writer.WriteAll(ctx, writes)
 	if err != nil {
@@ -128,11 +128,7 @@ func (s *Store) Rewrite(ctx context.Context, claim Claim, gate batch.Gate) (es.V
 
 // StartWrite is Rewrite for a claim that has a version, and else Create, without waiting.
 func (s *Store) StartWrite(ctx context.Context, claim Claim, gate batch.Gate, then func(es.Version, error)) {
-	write := es.Write{Action: es.Replace, ID: claim.ID, If: claim.Version, Body: claim.encode()}
-	if claim.Version == (es.Version{}) {
-		write.Action = es.Create
-	}
-	s.writer.Start(ctx, write, gate, func(answer es.Written, err error) { then(position(answer.Version), registryError(err)) })
+	s.writer.Start(ctx, claim.asWrite(), gate, func(answer es.Written, err error) { then(position(answer.Version), registryError(err)) })
 }
 
 // Delete removes a claim if the registry still holds claim.Version.
@@ -159,6 +155,14 @@ func registryError(err error) error {
 	default:
 		return err
 	}
+}
+
+func (c Claim) asWrite() es.Write {
+	write := es.Write{Action: es.Replace, ID: c.ID, If: c.Version, Body: c.encode()}
+	if c.Version == (es.Version{}) {
+		write.Action = es.Create
+	}
+	return write
 }
 
 func (c Claim) encode() []byte {
