@@ -14,7 +14,8 @@ type inspection struct {
 	claim *claims.Claim // nil if there is none
 	places.Sighting
 	began   time.Time
-	expired bool // the claim was already Horizon old when the reads began
+	age     time.Duration // of the claim when the reads began, by wall clocks
+	expired bool          // that age is Horizon or more
 }
 
 // inspect returns without waiting. then must not wait either.
@@ -27,7 +28,8 @@ func (g *Guard) inspect(ctx context.Context, id string, withSource bool, then fu
 			return
 		}
 		g.places.StartRead(ctx, id, claim.Place, withSource, func(seen places.Sighting, err error) {
-			then(inspection{claim, seen, began, wall.Sub(claim.At) >= g.registry.Horizon()}, err)
+			age := wall.Sub(claim.At)
+			then(inspection{claim, seen, began, age, age >= g.registry.Horizon()}, err)
 		})
 	})
 }

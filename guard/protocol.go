@@ -246,7 +246,7 @@ func (c *call) absent(found inspection) (step, error) {
 		// Never rewritten, or retries would keep the claim too young to release.
 		return c.leaveBlocked(found)
 	}
-	if left := c.graceLeft(claim); left > 0 {
+	if left := c.graceLeft(found); left > 0 {
 		return (*call).look, c.wait(min(left, c.nextWait()), ErrPending, fmt.Errorf("another call is writing it to %q", claim.WriteName()))
 	}
 	if !c.mayWriteAt(claim.Place) {
@@ -259,8 +259,10 @@ func (c *call) ownsUnused(claim *claims.Claim) bool {
 	return c.nonce != "" && claim.Owner == c.nonce && c.sends == 0
 }
 
-// graceLeft returns how much longer the claim's creator is waited for.
-func (c *call) graceLeft(claim claims.Claim) time.Duration {
+// graceLeft returns how much longer the claim's creator was owed when the reads began.
+// A read from within Grace shows nothing, however late its answer comes.
+func (c *call) graceLeft(found inspection) time.Duration {
+	claim := found.claim
 	if claim.Version != c.watched {
 		c.watched, c.watchedSince = claim.Version, time.Now()
 	}
@@ -275,7 +277,7 @@ func (c *call) graceLeft(claim claims.Claim) time.Duration {
 			grace /= 10
 		}
 	}
-	return grace - max(c.guard.world.now().Sub(claim.At), time.Since(c.watchedSince))
+	return grace - max(found.age, found.began.Sub(c.watchedSince))
 }
 
 // finish rewrites the claim, which authorises this call's write and voids every pending release.

@@ -23,7 +23,10 @@ type promises struct {
 	watched      map[*simnet.Op]opState
 }
 
-type opState struct{ stood, heard bool }
+type opState struct {
+	stood, heard bool
+	authorised   time.Time // when its caller had last sent a write of the claim
+}
 
 func (w *world) breaks(promise, format string, args ...any) {
 	if w.broken == "" {
@@ -72,7 +75,7 @@ func (w *world) check() {
 func (w *world) watchWrites(current []*simnet.Op) {
 	for _, op := range current {
 		if _, known := w.watched[op]; !known && op.IsWrite() {
-			w.watched[op] = opState{}
+			w.watched[op] = opState{authorised: w.callers[op.Client].claimedAt}
 			if onClaim(op) {
 				w.callers[op.Client].claimedAt = op.Sent
 			}
@@ -83,12 +86,12 @@ func (w *world) watchWrites(current []*simnet.Op) {
 			continue
 		}
 		c := w.callers[op.Client]
-		now := opState{stood: op.Landed && op.After != op.Before || was.stood && op.Landed, heard: op.Landed && !op.Awaited()}
+		now := opState{stood: op.Landed && op.After != op.Before || was.stood && op.Landed, heard: op.Landed && !op.Awaited(), authorised: was.authorised}
 		c.metBlock = c.metBlock || op.Status() == http.StatusForbidden
 		switch {
 		case createsDocument(op):
 			c.acknowledged = c.acknowledged || now.heard && op.Status() == http.StatusCreated
-			if now.stood && !was.stood && op.Item.Index == stream && time.Since(c.claimedAt) >= grace-time.Millisecond {
+			if now.stood && !was.stood && op.Item.Index == stream && time.Since(was.authorised) >= grace-time.Millisecond {
 				w.inStreamGap = true
 			}
 		case now.stood && !was.stood:

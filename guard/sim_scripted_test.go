@@ -211,3 +211,17 @@ func TestBackfillTrustsNoClaimThatAFailoverCanUndo(t *testing.T) {
 		require.Equal(w.t, "located in d-1", w.finish(w.start(createIn("d-a"))).summary(), w.Trace())
 	})
 }
+
+func TestFinisherInAStreamTrustsNoReadFromWithinGrace(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")
+		a := w.start(createIn(stream))
+		w.until(a, createsDocument)
+		b := w.start(createIn(stream))
+		w.Land(w.until(b, readsDocument))
+		w.finish(a)
+		w.advance(2 * grace)
+		w.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
+		require.Equal(w.t, guard.Located, w.finish(b).result.Outcome, w.Trace())
+	})
+}

@@ -50,7 +50,7 @@ var brokenDesigns = []struct{ design, script, file, from, to string }{
 	},
 	{
 		"Test the claim's age after reading the document", "DocumentIsStoredAfterTheRead", "inspect.go",
-		"then(inspection{claim,", "wall = g.world.now(); then(inspection{claim,",
+		"age := wall.Sub(", "wall = g.world.now(); age := wall.Sub(",
 	},
 	{
 		"Send without checking the claim's age", "CreatorSleepsPastHorizon", "call.go",
