@@ -49,7 +49,6 @@ func New(r *registry.Registry, config Config) (*Guard, error) {
 		return nil, err
 	}
 	config = config.withDefaults()
-	life, endLife := context.WithCancel(context.Background())
 	client := es.New(r.Client()).WithTimeout(config.RequestTimeout)
 	g := &Guard{
 		config:   config,
@@ -65,12 +64,11 @@ func New(r *registry.Registry, config Config) (*Guard, error) {
 		writers: map[Refresh]*batch.Writer{},
 		world:   realWorld(),
 		window:  newWindow(config),
-		life:    life,
-		endLife: endLife,
 	}
 	for _, refresh := range []Refresh{RefreshNone, RefreshNow, RefreshWaitFor} {
 		g.writers[refresh] = batch.NewWriter(client, es.Bulk{Refresh: string(refresh)}, batch.DefaultLimits)
 	}
+	g.life, g.endLife = context.WithCancel(context.Background())
 	return g, nil
 }
 

@@ -2,7 +2,7 @@
 
 package integration
 
-// These entrants send the protocol's requests ready-made and parse no reply, which no real client can better.
+// These entrants send the protocol's requests ready-made and parse no reply, so they show the engine's share of its cost.
 
 import (
 	"fmt"
