@@ -13,9 +13,8 @@ import (
 type inspection struct {
 	claim *claims.Claim // nil if there is none
 	places.Sighting
-	began   time.Time
-	age     time.Duration // of the claim when the reads began, by wall clocks
-	expired bool          // that age is Horizon or more
+	began time.Time
+	age   time.Duration // of the claim when the reads began, by wall clocks
 }
 
 // inspect returns without waiting. then must not wait either.
@@ -28,8 +27,7 @@ func (g *Guard) inspect(ctx context.Context, id string, withSource bool, then fu
 			return
 		}
 		g.places.StartRead(ctx, id, claim.Place, withSource, func(seen places.Sighting, err error) {
-			age := wall.Sub(claim.At)
-			then(inspection{claim, seen, began, age, age >= g.registry.Horizon()}, err)
+			then(inspection{claim, seen, began, wall.Sub(claim.At)}, err)
 		})
 	})
 }

@@ -66,7 +66,7 @@ func (c *call) adopt() (step, error) {
 		return (*call).claim, nil
 	}
 	c.triedClaim = true
-	_, err = c.guard.claims.Create(c.ctx, claims.Claim{ID: c.id, Place: copies[0]})
+	_, err = c.guard.claims.Write(c.ctx, claims.Claim{ID: c.id, Place: copies[0]}, nil)
 	if err != nil && es.Classify(err) != es.Conflict {
 		return c.retry((*call).look, err)
 	}

@@ -77,8 +77,8 @@ func (c *call) releaseExpired(found inspection, why string) error {
 
 // releaseOld is release C.
 func (r *retrier) releaseOld(found inspection, why string) error {
-	if !found.expired {
-		from := found.claim.At.Add(r.guard.registry.Horizon()).UTC().Format(time.RFC3339)
+	if horizon := r.guard.registry.Horizon(); found.age < horizon {
+		from := found.claim.At.Add(horizon).UTC().Format(time.RFC3339)
 		return newError(r.id, ErrPending, errors.New(why+", and its claim cannot be released before "+from))
 	}
 	if found.Presence == places.IndexGone {
@@ -109,7 +109,7 @@ func (c *call) releaseUnused() {
 			return
 		}
 		claim.At = c.guard.world.now()
-		if claim.Version, err = c.guard.claims.Rewrite(c.ctx, *claim, &c.retrier); err != nil {
+		if claim.Version, err = c.guard.claims.Write(c.ctx, *claim, &c.retrier); err != nil {
 			return
 		}
 		c.own, c.holder = *claim, true

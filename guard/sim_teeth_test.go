@@ -42,7 +42,7 @@ var brokenDesigns = []struct{ design, script, file, from, to string }{
 	},
 	{
 		"Move the claim as soon as its index is deleted", "LateWriteRecreatesTheIndex", "protocol.go",
-		"gone := fmt.Errorf(", "found.expired = true; gone := fmt.Errorf(",
+		"gone := fmt.Errorf(", "found.age = c.guard.registry.Horizon(); gone := fmt.Errorf(",
 	},
 	{
 		"Release at a version that the holder merely read", "FinishersWriteIsStillToCome", "release.go",
@@ -50,7 +50,7 @@ var brokenDesigns = []struct{ design, script, file, from, to string }{
 	},
 	{
 		"Test the claim's age after reading the document", "DocumentIsStoredAfterTheRead", "inspect.go",
-		"age := wall.Sub(", "wall = g.world.now(); age := wall.Sub(",
+		"then(inspection{claim,", "wall = g.world.now(); then(inspection{claim,",
 	},
 	{
 		"Send without checking the claim's age", "CreatorSleepsPastHorizon", "call.go",

@@ -178,7 +178,7 @@ func (a *Admin) apply(ctx context.Context, m *Mending) error {
 		if claim.At = (time.Time{}); m.keeper.claimed {
 			claim.At = m.Claim.At
 		}
-		_, _ = a.claims.Rewrite(ctx, claim, nil) // if this fails, the claim grows old by itself
+		_, _ = a.claims.Write(ctx, claim, nil) // if this fails, the claim grows old by itself
 	}
 	return err
 }
@@ -214,12 +214,10 @@ func (a *Admin) claimFor(ctx context.Context, m *Mending, at time.Time) (claim c
 	if m.keeper.claimed {
 		claim.Place = m.Claim.Place
 	}
-	if m.Claim == nil {
-		claim.Version, err = a.claims.Create(ctx, claim)
-	} else {
+	if m.Claim != nil {
 		claim.Version = m.Claim.Version
-		claim.Version, err = a.claims.Rewrite(ctx, claim, nil)
 	}
+	claim.Version, err = a.claims.Write(ctx, claim, nil)
 	if es.Classify(err) == es.Conflict {
 		err = errChanged
 	}

@@ -97,13 +97,18 @@ func (s *Store) ReadAll(ctx context.Context, ids []string) ([]*Claim, error) {
 	return found, nil
 }
 
-// Create stores a claim unless its ID has one.
-func (s *Store) Create(ctx context.Context, claim Claim) (es.Version, error) {
-	return s.write(ctx, es.Write{Action: es.Create, ID: claim.ID, Body: claim.encode()}, nil)
+// Write creates a claim that has no version. It rewrites any other, if the registry still holds that version.
+func (s *Store) Write(ctx context.Context, claim Claim, gate batch.Gate) (es.Version, error) {
+	return s.write(ctx, claim.asWrite(), gate)
 }
 
-// WriteAll rewrites the claims that have a version, and creates the others. It reports which met a conflict.
-func (s *Store) WriteAll(ctx context.Context, all []Claim) (taken []bool, err error) {
+// StartWrite is Write without waiting, as in batch.Batcher.Start.
+func (s *Store) StartWrite(ctx context.Context, claim Claim, gate batch.Gate, then func(es.Version, error)) {
+	s.writer.Start(ctx, claim.asWrite(), gate, func(answer es.Written, err error) { then(position(answer.Version), registryError(err)) })
+}
+
+// WriteAll is Write for several claims. It reports which met a conflict.
+func (s *Store) WriteAll(ctx context.Context, all []Claim) (conflicts []bool, err error) {
 	writes := make([]es.Write, len(all))
 	for i, claim := range all {
 		writes[i] = claim.asWrite()
@@ -112,23 +117,13 @@ func (s *Store) WriteAll(ctx context.Context, all []Claim) (taken []bool, err er
 	if err != nil {
 		return nil, err
 	}
-	taken = make([]bool, len(all))
+	conflicts = make([]bool, len(all))
 	for i, answer := range answers {
-		if taken[i] = es.Classify(answer.Err) == es.Conflict; answer.Err != nil && !taken[i] {
+		if conflicts[i] = es.Classify(answer.Err) == es.Conflict; answer.Err != nil && !conflicts[i] {
 			return nil, registryError(answer.Err)
 		}
 	}
-	return taken, nil
-}
-
-// Rewrite stores a claim if the registry still holds claim.Version.
-func (s *Store) Rewrite(ctx context.Context, claim Claim, gate batch.Gate) (es.Version, error) {
-	return s.write(ctx, es.Write{Action: es.Replace, ID: claim.ID, If: claim.Version, Body: claim.encode()}, gate)
-}
-
-// StartWrite is Rewrite for a claim that has a version, and else Create, without waiting.
-func (s *Store) StartWrite(ctx context.Context, claim Claim, gate batch.Gate, then func(es.Version, error)) {
-	s.writer.Start(ctx, claim.asWrite(), gate, func(answer es.Written, err error) { then(position(answer.Version), registryError(err)) })
+	return conflicts, nil
 }
 
 // Delete removes a claim if the registry still holds claim.Version.
