@@ -13,11 +13,12 @@ const module = "github.com/createonce/createonce/"
 
 // layers lists the packages from the top down. Outside tests, a package imports only those below it.
 var layers = []string{
-	"examples", "integration", "internal/simnet", "internal/devcluster", "internal/memengine",
-	"cmd/createonce", "internal/cli", "internal/proxy", "internal/records", "internal/admin",
-	"guard/lock", "guard", "resolver", "registry",
-	"internal/places", "internal/ownindex", "internal/claims", "internal/names", "internal/batch",
-	"internal/canonical", "internal/memo", "internal/pause", "internal/es",
+	"examples", "integration", "guard/guardtest",
+	"internal/testing/simnet", "internal/testing/devcluster", "internal/testing/memengine",
+	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records", "internal/address",
+	"internal/admin", "guard/lock", "guard", "resolver", "registry", "internal/driver",
+	"internal/store", "internal/places", "internal/ownindex", "internal/claims", "internal/names", "internal/batch",
+	"internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/fault",
 }
 
 func layerOf(t *testing.T, pkg string) int {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -59,7 +60,7 @@ func (c *call) observe(duplicate bool) {
 
 // retry waits and goes on with next if err may pass, and otherwise ends the call.
 func (c *call) retry(next step, err error) (step, error) {
-	if !es.Classify(err).Transient() {
+	if !fault.Classify(err).Transient() {
 		return nil, err
 	}
 	return next, c.backOff(err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 var (
@@ -49,8 +50,8 @@ func failure(id string, cause error) *Error {
 	if known, ok := errors.AsType[*Error](cause); ok {
 		return known
 	}
-	switch class := es.Classify(cause); {
-	case class == es.Rejected:
+	switch class := fault.Classify(cause); {
+	case class == fault.Rejected:
 		return newError(id, ErrRejected, cause)
 	case class.Transient(), errors.Is(cause, context.Canceled), errors.Is(cause, context.DeadlineExceeded):
 		return newError(id, ErrTemporary, cause)

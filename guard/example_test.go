@@ -7,7 +7,7 @@ import (
 	"log"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/memengine"
+	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/registry"
 )
 

@@ -19,7 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/memengine"
+	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/registry"
 )
 

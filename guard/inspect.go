@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/claims"
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/places"
 )
 
@@ -43,6 +43,6 @@ func (g *Guard) awaitInspection(ctx context.Context, id string) (inspection, err
 	case got := <-answered:
 		return got.found, got.err
 	case <-ctx.Done():
-		return inspection{}, es.Uncertain(ctx.Err())
+		return inspection{}, fault.Uncertain(ctx.Err())
 	}
 }

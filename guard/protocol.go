@@ -16,6 +16,7 @@ import (
 	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/places"
 	"github.com/createonce/createonce/resolver"
 )
@@ -67,7 +68,7 @@ func (c *call) adopt() (step, error) {
 	}
 	c.triedClaim = true
 	_, err = c.guard.claims.Write(c.ctx, claims.Claim{ID: c.id, Place: copies[0]}, nil)
-	if err != nil && es.Classify(err) != es.Conflict {
+	if err != nil && fault.Classify(err) != fault.Conflict {
 		return c.retry((*call).look, err)
 	}
 	return (*call).look, nil
@@ -82,14 +83,14 @@ func (c *call) claim() (step, error) {
 }
 
 func (c *call) claimed(err error) (step, error) {
-	switch es.Classify(err) {
-	case es.OK:
+	switch fault.Classify(err) {
+	case fault.OK:
 		c.observe(false)
 		return (*call).write, nil
-	case es.Conflict:
+	case fault.Conflict:
 		c.observe(true)
 		return (*call).look, nil
-	case es.NotSent:
+	case fault.NotSent:
 		return c.retry((*call).resolve, err)
 	default:
 		return c.retry((*call).look, err)
@@ -102,14 +103,14 @@ func (c *call) write() (step, error) {
 }
 
 func (c *call) written(answer es.Written, err error) (step, error) {
-	place, class := c.own.Place, es.Classify(err)
-	if class != es.NotSent {
+	place, class := c.own.Place, fault.Classify(err)
+	if class != fault.NotSent {
 		c.sends++
 	}
 	switch class {
-	case es.OK:
+	case fault.OK:
 		return c.stored(Created, answer, place)
-	case es.Conflict:
+	case fault.Conflict:
 		c.holder = false
 		if err := c.checkIndex(answer.Index, place); err != nil {
 			return nil, err
@@ -118,26 +119,26 @@ func (c *call) written(answer es.Written, err error) (step, error) {
 			return c.succeed(Located, answer.Index, place)
 		}
 		return (*call).look, c.backOff(err)
-	case es.NotSent:
+	case fault.NotSent:
 		if errors.Is(err, errAuthorityExpired) {
 			return c.retry((*call).look, err)
 		}
 		return c.retry((*call).write, err)
-	case es.Throttled:
+	case fault.Throttled:
 		if place.Stream != "" {
 			return c.retry((*call).writeIfAbsent, err)
 		}
 		return c.retry((*call).write, err)
-	case es.Rejected:
+	case fault.Rejected:
 		if c.holder && c.sends == 1 {
 			c.releaseOwn("its body was rejected") // release A
 		}
 		return c.rejected(err)
-	case es.Blocked:
+	case fault.Blocked:
 		c.blockErr, c.blockedAt = err, time.Now()
 		c.guard.targets.forget(c.req.Index)
 		return (*call).look, nil
-	case es.Unknown, es.NoIndex:
+	case fault.Unknown, fault.NoIndex:
 		c.holder = false // for good: the write may land at any time
 		return (*call).look, c.backOff(err)
 	default:
@@ -290,7 +291,7 @@ func (c *call) finish(claim claims.Claim) (step, error) {
 	others := claim.Owner == "" && claim.Version != c.own.Version
 	return c.writeClaim(claim, func(c *call, err error) (step, error) {
 		switch {
-		case es.Classify(err) == es.Conflict:
+		case fault.Classify(err) == fault.Conflict:
 			return (*call).look, c.backOff(err)
 		case err != nil:
 			return c.retry((*call).look, err)

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/claims"
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/places"
 )
 
@@ -36,10 +36,10 @@ func (g *Guard) Release(ctx context.Context, id string) error {
 			case err != nil || found.claim == nil:
 				return err
 			case found.Presence == places.Present:
-				return es.Reject(fmt.Errorf("its document is stored in %q, so its claim must stay", found.Index))
+				return fault.Reject(fmt.Errorf("its document is stored in %q, so its claim must stay", found.Index))
 			}
 			err = r.releaseOld(found, "it has no document")
-			if es.Classify(err) != es.Conflict {
+			if fault.Classify(err) != fault.Conflict {
 				return err
 			}
 			if err := r.backOff(err); err != nil {
@@ -69,7 +69,7 @@ func (c *call) leaveBlocked(found inspection) (step, error) {
 
 // releaseExpired passes over a claim that has changed meanwhile: starting again will show it.
 func (c *call) releaseExpired(found inspection, why string) error {
-	if err := c.releaseOld(found, why); es.Classify(err) != es.Conflict {
+	if err := c.releaseOld(found, why); fault.Classify(err) != fault.Conflict {
 		return err
 	}
 	return nil
@@ -91,7 +91,7 @@ func (r *retrier) releaseOld(found inspection, why string) error {
 			return err
 		}
 		if len(copies) > 0 {
-			return es.Reject(fmt.Errorf("its document has moved from %q to %q; repair mends its claim", found.claim.Index, copies[0].Index))
+			return fault.Reject(fmt.Errorf("its document has moved from %q to %q; repair mends its claim", found.claim.Index, copies[0].Index))
 		}
 	}
 	return r.deleteClaim(*found.claim, why)
@@ -124,7 +124,7 @@ func (c *call) releaseOwn(why string) {
 	c.holder = false
 	caller := c.retrier
 	c.outliveCaller()
-	if err := c.deleteClaim(c.own, why); err != nil && es.Classify(err) != es.Conflict {
+	if err := c.deleteClaim(c.own, why); err != nil && fault.Classify(err) != fault.Conflict {
 		c.guard.config.Logger.WarnContext(caller.ctx, "could not release a claim", "id", c.id, "cause", withoutContent(err))
 	}
 	c.retrier = caller

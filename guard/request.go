@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -112,11 +113,11 @@ func (r Request) failed(err error) Result {
 func (r Request) check() error {
 	switch {
 	case !utf8.ValidString(r.Routing):
-		return es.Reject(errors.New("the routing is not valid UTF-8"))
+		return fault.Reject(errors.New("the routing is not valid UTF-8"))
 	case !utf8.ValidString(r.Pipeline):
-		return es.Reject(errors.New("the pipeline's name is not valid UTF-8"))
+		return fault.Reject(errors.New("the pipeline's name is not valid UTF-8"))
 	case r.Refresh != RefreshNone && r.Refresh != RefreshNow && r.Refresh != RefreshWaitFor:
-		return es.Reject(fmt.Errorf("%q is not a refresh policy", r.Refresh))
+		return fault.Reject(fmt.Errorf("%q is not a refresh policy", r.Refresh))
 	}
 	return es.CheckID(r.ID)
 }
@@ -137,7 +138,7 @@ func encodeBody(body any) ([]byte, error) {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(body); err != nil {
-		return nil, es.Reject(fmt.Errorf("marshal the body: %w", err))
+		return nil, fault.Reject(fmt.Errorf("marshal the body: %w", err))
 	}
 	return text.Bytes(), nil
 }

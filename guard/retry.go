@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/pause"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // retrier paces one call and ends it when its time is up.
@@ -35,12 +35,12 @@ func (r *retrier) backOff(cause error) error {
 
 func (r *retrier) nextWait() time.Duration {
 	r.waits++
-	return pause.Backoff(r.waits-1, r.guard.world.jitter())
+	return fault.Backoff(r.waits-1, r.guard.world.jitter())
 }
 
 func (r *retrier) wait(d time.Duration, class, cause error) error {
 	left := r.guard.config.RetryFor - time.Since(r.began)
-	if left > 0 && pause.For(r.ctx, min(d, left)) == nil {
+	if left > 0 && fault.Sleep(r.ctx, min(d, left)) == nil {
 		return nil
 	}
 	if ended := r.ctx.Err(); ended != nil && !errors.Is(cause, ended) {
@@ -53,7 +53,7 @@ func (r *retrier) wait(d time.Duration, class, cause error) error {
 func (r *retrier) until(step func() error) error {
 	for {
 		err := step()
-		if !es.Classify(err).Transient() {
+		if !fault.Classify(err).Transient() {
 			return err
 		}
 		if err := r.backOff(err); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -16,15 +17,15 @@ func (c *call) writeClaim(claim claims.Claim, then func(*call, error) (step, err
 	sent, isNew := time.Now(), claim.Version == es.Version{}
 	claim.At = c.guard.world.now()
 	c.guard.claims.StartWrite(c.guard.life, claim, &c.retrier, func(version es.Version, err error) {
-		class := es.Classify(err)
+		class := fault.Classify(err)
 		switch {
-		case class == es.OK:
+		case class == fault.OK:
 			c.own, c.ownSent, c.holder, c.inDoubt = claim, sent, claim.Owner != "", false
 			c.own.Version = version
-		case class != es.NotSent && class != es.Refused && claim.Owner != "":
+		case class != fault.NotSent && class != fault.Refused && claim.Owner != "":
 			c.holder, c.inDoubt = false, true
 		}
-		c.resume(isNew && (class == es.OK || class == es.Conflict), func(c *call) (step, error) { return then(c, err) })
+		c.resume(isNew && (class == fault.OK || class == fault.Conflict), func(c *call) (step, error) { return then(c, err) })
 	})
 	return nil, errSuspended
 }
@@ -33,7 +34,7 @@ func (c *call) writeClaim(claim claims.Claim, then func(*call, error) (step, err
 func (c *call) send(write es.Write, place claims.Place, gate batch.Gate, then func(*call, es.Written, error) (step, error)) (step, error) {
 	write.ID, write.Routing, write.Pipeline, write.Body = c.id, place.Routing, c.req.Pipeline, c.body
 	c.guard.writers[c.req.Refresh].Start(c.guard.life, write, gate, func(answer es.Written, err error) {
-		if es.Classify(err) != es.NotSent && !place.Same(c.asked) {
+		if fault.Classify(err) != fault.NotSent && !place.Same(c.asked) {
 			c.result.Diverted = true
 		}
 		c.resume(err == nil && answer.Index == place.Index, func(c *call) (step, error) {
@@ -89,7 +90,7 @@ func (r *retrier) renamedError(index, pipeline string) error {
 func (c *call) replace(found inspection) (step, error) {
 	place := found.claim.Place
 	if !c.mayWriteAt(place) {
-		return nil, es.Reject(fmt.Errorf("it lives in %q, where this guard may not replace it", found.Index))
+		return nil, fault.Reject(fmt.Errorf("it lives in %q, where this guard may not replace it", found.Index))
 	}
 	write := es.Write{Action: es.Replace, Index: found.Index, If: found.Version}
 	return c.send(write, place, &c.retrier, func(c *call, answer es.Written, err error) (step, error) { return c.replaced(found, answer, err) })
@@ -97,21 +98,21 @@ func (c *call) replace(found inspection) (step, error) {
 
 func (c *call) replaced(found inspection, answer es.Written, err error) (step, error) {
 	place := found.claim.Place
-	switch class := es.Classify(err); class {
-	case es.OK:
+	switch class := fault.Classify(err); class {
+	case fault.OK:
 		return c.stored(Replaced, answer, place)
-	case es.Conflict, es.NoIndex:
-		if class == es.Conflict {
+	case fault.Conflict, fault.NoIndex:
+		if class == fault.Conflict {
 			if err := c.checkIndex(answer.Index, place); err != nil {
 				return nil, err
 			}
 		}
 		return (*call).look, c.backOff(err)
-	case es.Rejected:
+	case fault.Rejected:
 		return c.rejected(err)
-	case es.Blocked:
+	case fault.Blocked:
 		if found.Index != c.asked.Index {
-			err = es.Reject(err) // one correction to a read-only past must not stop the others
+			err = fault.Reject(err) // one correction to a read-only past must not stop the others
 		}
 		return nil, err
 	default:

@@ -11,8 +11,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/memengine"
-	"github.com/createonce/createonce/internal/simnet"
+	"github.com/createonce/createonce/internal/testing/memengine"
+	"github.com/createonce/createonce/internal/testing/simnet"
 )
 
 // promises is what the world remembers in order to judge the callers.

@@ -19,7 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/simnet"
+	"github.com/createonce/createonce/internal/testing/simnet"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/simnet"
+	"github.com/createonce/createonce/internal/testing/simnet"
 )
 
 func createIn(index string) plan { return plan{operation: opCreate, index: index} }

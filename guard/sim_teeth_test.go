@@ -16,7 +16,7 @@ import (
 var brokenDesigns = []struct{ design, script, file, from, to string }{
 	{
 		"Delete the claim on any error", "TimedOutWriteLandsLater", "protocol.go",
-		"case es.Unknown, es.NoIndex:", `case es.Unknown, es.NoIndex: c.releaseOwn("")`,
+		"case fault.Unknown, fault.NoIndex:", `case fault.Unknown, fault.NoIndex: c.releaseOwn("")`,
 	},
 	{
 		"Expire the claim and move it", "FirstCreatorWasOnlyPaused", "protocol.go",
@@ -28,11 +28,11 @@ var brokenDesigns = []struct{ design, script, file, from, to string }{
 	},
 	{
 		"Release on 429", "ThrottledWriteHasAnotherCopy", "protocol.go",
-		"case es.Throttled:", `case es.Throttled: if c.holder { c.releaseOwn(""); return nil, err }`,
+		"case fault.Throttled:", `case fault.Throttled: if c.holder { c.releaseOwn(""); return nil, err }`,
 	},
 	{
 		"Report Created after a 409 that must be mine", "FinisherGotThe201", "protocol.go",
-		"case es.Conflict:\n\t\tc.holder = false", "case es.Conflict: if c.sends > 1 { return c.succeed(Created, answer.Index, place) }",
+		"case fault.Conflict:\n\t\tc.holder = false", "case fault.Conflict: if c.sends > 1 { return c.succeed(Created, answer.Index, place) }",
 	},
 	{
 		"Release as part of Delete", "CopyLandsAfterDelete", "update.go",

@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/simnet"
+	"github.com/createonce/createonce/internal/testing/simnet"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )

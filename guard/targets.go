@@ -7,6 +7,7 @@ import (
 
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/registry"
@@ -42,7 +43,7 @@ func (t *targets) place(ctx context.Context, name, routing string, create bool) 
 	}
 	if target.Routing != "" {
 		if routing != "" && routing != target.Routing {
-			return claims.Place{}, false, es.Reject(fmt.Errorf("alias %q routes by %q, and the request by %q", name, target.Routing, routing))
+			return claims.Place{}, false, fault.Reject(fmt.Errorf("alias %q routes by %q, and the request by %q", name, target.Routing, routing))
 		}
 		routing = target.Routing
 	}
@@ -60,14 +61,14 @@ func (t *targets) create(ctx context.Context, name string) (names.Target, error)
 		return target, err
 	}
 	if t.requireIndex {
-		return target, es.Reject(fmt.Errorf("index %q does not exist, and the guard may not create it", target.Index))
+		return target, fault.Reject(fmt.Errorf("index %q does not exist, and the guard may not create it", target.Index))
 	}
 	if err := names.Create(ctx, t.client, target.Index); err != nil {
 		return target, err
 	}
 	t.resolved.Forget(name)
 	if target, err = t.resolve(ctx, target.Index); err == nil && target.Missing {
-		err = es.Uncertain(fmt.Errorf("index %q was created, but is not visible yet", target.Index))
+		err = fault.Uncertain(fmt.Errorf("index %q was created, but is not visible yet", target.Index))
 	}
 	return target, err
 }
@@ -82,7 +83,7 @@ func (t *targets) resolve(ctx context.Context, name string) (names.Target, error
 	case err != nil:
 		return target, err
 	case !target.CoveredBy(state.Indices):
-		return target, es.Reject(fmt.Errorf("index %q is not covered by registry %q, whose patterns are %q",
+		return target, fault.Reject(fmt.Errorf("index %q is not covered by registry %q, whose patterns are %q",
 			target.Index, t.registry.Name(), state.Indices))
 	}
 	return target, target.Unwritable

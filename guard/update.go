@@ -7,6 +7,7 @@ import (
 
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -111,7 +112,7 @@ func (r *retrier) read() (doc resolver.Document, err error) {
 		return err
 	})
 	if errors.Is(err, resolver.ErrNotFound) || errors.Is(err, resolver.ErrIndexGone) {
-		err = es.Reject(err)
+		err = fault.Reject(err)
 	}
 	return doc, err
 }
@@ -139,16 +140,16 @@ func (r *retrier) writeIfUnchanged(action es.Action, doc resolver.Document, body
 	var doubt error
 	for {
 		answer, err := r.guard.writers[RefreshNone].Write(r.ctx, write, nil)
-		class := es.Classify(err)
+		class := fault.Classify(err)
 		if errors.Is(err, es.ErrRenamed) {
 			return answer, r.renamedError(doc.Index, noPipeline)
 		}
-		if (class == es.OK || class == es.Conflict) && answer.Index != doc.Index {
+		if (class == fault.OK || class == fault.Conflict) && answer.Index != doc.Index {
 			if err := r.checkOtherIndex(answer.Index, claims.Place{Index: doc.Index}, noPipeline); err != nil {
 				return answer, newError(r.id, ErrUnknown, errors.New(err.Error()))
 			}
 		}
-		if class == es.Unknown || class == es.Throttled {
+		if class == fault.Unknown || class == fault.Throttled {
 			doubt = err
 		}
 		if class.Transient() {
@@ -161,7 +162,7 @@ func (r *retrier) writeIfUnchanged(action es.Action, doc resolver.Document, body
 			return answer, nil
 		case doubt != nil:
 			return answer, newError(r.id, ErrUnknown, doubt)
-		case class == es.Conflict, class == es.NoIndex:
+		case class == fault.Conflict, class == fault.NoIndex:
 			return answer, errOvertaken
 		default:
 			return answer, err

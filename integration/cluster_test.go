@@ -27,7 +27,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/devcluster"
+	"github.com/createonce/createonce/internal/testing/devcluster"
 	"github.com/createonce/createonce/registry"
 )
 

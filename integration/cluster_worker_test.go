@@ -17,6 +17,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -106,7 +107,7 @@ func (w worker) importNaively(ctx context.Context, client es.Client, ids []strin
 		if answer.Err == nil {
 			documents = append(documents, es.Write{Action: es.Create, Index: w.index, ID: ids[i], Body: []byte(w.body())})
 			releases = append(releases, es.Write{Action: es.Delete, Index: w.prefix, ID: ids[i], If: answer.Version})
-		} else if es.Classify(answer.Err) == es.Conflict {
+		} else if fault.Classify(answer.Err) == fault.Conflict {
 			taken = append(taken, es.Ref{ID: ids[i], Index: w.prefix})
 		}
 	}

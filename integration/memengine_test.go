@@ -10,8 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/memengine"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/testing/memengine"
 )
 
 func TestMemengineAnswersLikeTheRealEngine(t *testing.T) {
@@ -31,9 +32,9 @@ func TestMemengineAnswersLikeTheRealEngine(t *testing.T) {
 func transcript(s *site, client *elastic.Client, seed uint64) (lines []string) {
 	ctx, c, random := s.t.Context(), es.New(client), rand.New(rand.NewPCG(seed, 0))
 	pick := func(from ...string) string { return s.name(from[random.IntN(len(from))]) }
-	manage := func(method, path, body string) es.Class {
+	manage := func(method, path, body string) fault.Class {
 		_, err := c.Do(ctx, es.Request{Method: method, Path: s.name(path), Body: s.name(body)})
-		return es.Classify(err)
+		return fault.Classify(err)
 	}
 	// Elasticsearch puts a date in the name of a backing index.
 	short := func(index string) string {
@@ -60,14 +61,14 @@ func transcript(s *site, client *elastic.Client, seed uint64) (lines []string) {
 			if answers[0].Err == nil {
 				versions = append(versions[len(versions)-1:], answers[0].Version)
 			}
-			line = fmt.Sprint(write.Action, es.Classify(answers[0].Err), short(answers[0].Index), answers[0].Version)
+			line = fmt.Sprint(write.Action, fault.Classify(answers[0].Err), short(answers[0].Index), answers[0].Version)
 		case roll < 21 && name != s.name("~-stream"):
 			docs, err := es.MultiGet{Source: roll%2 == 0, Routing: roll%3 == 0}.Send(ctx, c, []es.Ref{{ID: id, Index: name}})
 			require.NoError(s.t, err)
-			line = fmt.Sprint("get", es.Classify(docs[0].Err), docs[0].Found, docs[0].Index, docs[0].Routing, docs[0].Version, docs[0].Source)
+			line = fmt.Sprint("get", fault.Classify(docs[0].Err), docs[0].Found, docs[0].Index, docs[0].Routing, docs[0].Version, docs[0].Source)
 		case roll < 24:
 			target, err := names.Resolve(ctx, c, name)
-			line = fmt.Sprint("resolve", es.Classify(err), short(target.Index), target.Stream, target.Missing)
+			line = fmt.Sprint("resolve", fault.Classify(err), short(target.Index), target.Stream, target.Missing)
 		case roll < 26:
 			line = fmt.Sprint("block", manage(http.MethodPut, pick("/~-1", "/~-loose")+"/_settings", `{"index.blocks.write":`+pick("true", "false", "false")+`}`))
 		case roll == 26:

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/createonce/createonce/internal/devcluster"
+	"github.com/createonce/createonce/internal/testing/devcluster"
 )
 
 const memoryLimitMB = 200

@@ -16,8 +16,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/devcluster"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/testing/devcluster"
 	"github.com/createonce/createonce/registry"
 )
 

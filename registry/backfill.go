@@ -9,8 +9,8 @@ import (
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/pause"
 	"github.com/createonce/createonce/internal/places"
 )
 
@@ -103,11 +103,11 @@ func (b *backfill) run(ctx context.Context, m meta) (err error) {
 }
 
 func (b *backfill) measure(ctx context.Context, index names.Index) (extent es.Extent, err error) {
-	err = pause.Retry(ctx, patience, func() error {
+	err = fault.Retry(ctx, patience, func() error {
 		extent, err = es.Measure(ctx, b.client, index.Name)
 		return err
 	})
-	if es.Classify(err) == es.NoIndex {
+	if fault.Classify(err) == fault.NoIndex {
 		return es.Extent{}, nil
 	}
 	return extent, err
@@ -125,11 +125,11 @@ func (b *backfill) adoptIndex(ctx context.Context, index names.Index, from int64
 		}
 		search := es.Search{Indices: []string{index.Name}, Query: `{"range":{"_seq_no":{` + bounds + `}}}`}
 		scanned := b.progress.Scanned
-		err := pause.Retry(ctx, patience, func() error {
+		err := fault.Retry(ctx, patience, func() error {
 			b.progress.Scanned = scanned
 			return b.adoptRange(ctx, index, search)
 		})
-		if es.Classify(err) == es.NoIndex {
+		if fault.Classify(err) == fault.NoIndex {
 			return nil // deleted meanwhile
 		}
 		if err != nil {
@@ -145,7 +145,7 @@ func (b *backfill) adoptIndex(ctx context.Context, index names.Index, from int64
 }
 
 func (b *backfill) save(ctx context.Context, index names.Index, next int64) error {
-	return pause.Retry(ctx, patience, func() error {
+	return fault.Retry(ctx, patience, func() error {
 		_, err := b.registry.updateMeta(ctx, func(m *meta) {
 			if m.Resume == nil {
 				m.Resume = map[string]int64{}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/places"
 )
@@ -40,7 +41,7 @@ func (b *backfill) adoptPage(ctx context.Context, index names.Index, page []es.H
 	const rounds = 10
 	for round := 0; len(wanted) > 0; round++ {
 		if round == rounds {
-			return es.Uncertain(errors.New("claims keep changing under the backfill"))
+			return fault.Uncertain(errors.New("claims keep changing under the backfill"))
 		}
 		if wanted, err = b.create(ctx, wanted); err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/memengine"
+	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/registry"
 )
 

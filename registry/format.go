@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/ownindex"
 )
 
@@ -47,11 +48,11 @@ type index struct {
 	meta meta
 }
 
-// readIndex returns a registry that is safe to use. If there is none, the error has class es.NoIndex.
+// readIndex returns a registry that is safe to use. If there is none, the error has class fault.NoIndex.
 func readIndex(ctx context.Context, c es.Client, name string) (index, error) {
 	found, err := kind.Read(ctx, c, name)
-	if es.Classify(err) == es.NoIndex {
-		return index{}, es.Mark(es.NoIndex, fmt.Errorf("%w: %q does not exist; init creates it", ErrNotReady, name))
+	if fault.Classify(err) == fault.NoIndex {
+		return index{}, fault.Mark(fault.NoIndex, fmt.Errorf("%w: %q does not exist; init creates it", ErrNotReady, name))
 	}
 	return parseIndex(found, err)
 }
@@ -81,7 +82,7 @@ func parseIndex(found ownindex.Index, err error) (index, error) {
 
 func (r *Registry) readMeta(ctx context.Context) (meta, error) {
 	found, err := readIndex(ctx, es.New(r.client), r.alias)
-	if es.Classify(err) == es.NoIndex {
+	if fault.Classify(err) == fault.NoIndex {
 		return meta{}, fmt.Errorf("%w: %q was deleted or replaced", ErrNotReady, r.name)
 	}
 	return found.meta, err

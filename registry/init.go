@@ -10,6 +10,7 @@ import (
 	"github.com/olivere/elastic/v7"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 )
 
@@ -46,7 +47,7 @@ func Init(ctx context.Context, client *elastic.Client, name string, spec Spec) (
 	}
 	c := es.New(client)
 	found, err := readIndex(ctx, c, name)
-	missing := es.Classify(err) == es.NoIndex
+	missing := fault.Classify(err) == fault.NoIndex
 	if err != nil && !missing {
 		return nil, err
 	}

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/devcluster"
-	"github.com/createonce/createonce/internal/memengine"
+	"github.com/createonce/createonce/internal/testing/devcluster"
+	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/registry"
 )
 

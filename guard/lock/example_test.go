@@ -6,7 +6,7 @@ import (
 	"log"
 
 	"github.com/createonce/createonce/guard/lock"
-	"github.com/createonce/createonce/internal/memengine"
+	"github.com/createonce/createonce/internal/testing/memengine"
 )
 
 func Example() {

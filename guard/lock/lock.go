@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/pause"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Lock is a lock that has been taken. Call Unlock when you are done, even if it was lost.
@@ -34,7 +34,7 @@ func (l *Locker) trusted() time.Duration { return l.lease - l.lease/10 }
 func hold(ctx context.Context, a acquisition, version es.Version, sent time.Time) (*Lock, error) {
 	left := a.trusted() - time.Since(sent)
 	if left <= 0 {
-		return nil, es.Uncertain(errors.New("the lease ran out before the lock was acknowledged"))
+		return nil, fault.Uncertain(errors.New("the lease ran out before the lock was acknowledged"))
 	}
 	// The pair (term, sequence number) only rises.
 	const sequenceBits = 44
@@ -59,9 +59,9 @@ func (l *Lock) keepRenewing(lastSent time.Time) {
 	for failures := 0; ; {
 		wait := a.lease/3 - time.Since(lastSent)
 		if failures > 0 {
-			wait = min(pause.Backoff(failures, a.jitter()), a.lease/10)
+			wait = min(fault.Backoff(failures, a.jitter()), a.lease/10)
 		}
-		if pause.For(l.ctx, wait) != nil {
+		if fault.Sleep(l.ctx, wait) != nil {
 			return
 		}
 		sent := time.Now()
@@ -75,7 +75,7 @@ func (l *Lock) keepRenewing(lastSent time.Time) {
 			l.expiry.Reset(a.trusted() - time.Since(sent))
 			continue
 		}
-		if failures++; es.Classify(err) == es.Conflict && errors.Is(l.catchUp(l.ctx), ErrLost) {
+		if failures++; fault.Classify(err) == fault.Conflict && errors.Is(l.catchUp(l.ctx), ErrLost) {
 			l.end(ErrLost)
 		}
 	}
@@ -91,7 +91,7 @@ func (l *Lock) catchUp(ctx context.Context) error {
 		return ErrLost
 	}
 	l.version = held.version
-	return es.Uncertain(errors.New("a renewal crossed this write"))
+	return fault.Uncertain(errors.New("a renewal crossed this write"))
 }
 
 // Unlock ends the lock's context and frees the lock. It never frees another holder's.
@@ -118,15 +118,15 @@ func (l *Lock) free(ctx context.Context) error {
 	mayHaveLanded := false
 	for waits, began := 0, time.Now(); ; waits++ {
 		err := a.remove(ctx, a.name, l.version)
-		class := es.Classify(err)
-		mayHaveLanded = mayHaveLanded || class == es.Unknown || class == es.Throttled
-		if class == es.Conflict {
+		class := fault.Classify(err)
+		mayHaveLanded = mayHaveLanded || class == fault.Unknown || class == fault.Throttled
+		if class == fault.Conflict {
 			err = l.catchUp(ctx)
 		}
 		if errors.Is(err, ErrLost) && mayHaveLanded {
 			return nil
 		}
-		if !es.Classify(err).Transient() || time.Since(began) > a.lease || pause.For(ctx, pause.Backoff(waits, a.jitter())) != nil {
+		if !fault.Classify(err).Transient() || time.Since(began) > a.lease || fault.Sleep(ctx, fault.Backoff(waits, a.jitter())) != nil {
 			return err
 		}
 	}

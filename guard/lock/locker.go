@@ -24,8 +24,8 @@ import (
 
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/ownindex"
-	"github.com/createonce/createonce/internal/pause"
 )
 
 var (
@@ -83,7 +83,7 @@ func openIndex(ctx context.Context, c es.Client, name string) (ownindex.Index, e
 		return ownindex.Index{}, err
 	}
 	index, err := kind.Read(ctx, c, name)
-	if es.Classify(err) != es.NoIndex {
+	if fault.Classify(err) != fault.NoIndex {
 		return index, err
 	}
 	header := kind.NewHeader(name)
@@ -105,7 +105,7 @@ func (l *Locker) TryLock(ctx context.Context, name string) (*Lock, error) {
 	a := &acquisition{Locker: l, name: name, owner: l.nonce()}
 	lock, err := a.try(ctx)
 	// A lost reply is worth a second look, or the lock could stay taken for nobody.
-	if es.Classify(err).Transient() && ctx.Err() == nil {
+	if fault.Classify(err).Transient() && ctx.Err() == nil {
 		return a.try(ctx)
 	}
 	return lock, err
@@ -117,10 +117,10 @@ func (l *Locker) Lock(ctx context.Context, name string) (*Lock, error) {
 	a := &acquisition{Locker: l, name: name, owner: l.nonce()}
 	for waits := 0; ; waits++ {
 		lock, err := a.try(ctx)
-		if !errors.Is(err, ErrHeld) && !es.Classify(err).Transient() {
+		if !errors.Is(err, ErrHeld) && !fault.Classify(err).Transient() {
 			return lock, err
 		}
-		if ended := pause.For(ctx, pause.Backoff(waits, l.jitter())); ended != nil {
+		if ended := fault.Sleep(ctx, fault.Backoff(waits, l.jitter())); ended != nil {
 			return nil, fmt.Errorf("%w, after: %w", ended, err)
 		}
 	}
@@ -137,7 +137,7 @@ func (a *acquisition) try(ctx context.Context) (*Lock, error) {
 		return nil, fmt.Errorf("lock name: %w", err)
 	}
 	lock, err := a.write(ctx, es.Version{})
-	if es.Classify(err) != es.Conflict {
+	if fault.Classify(err) != fault.Conflict {
 		return lock, err
 	}
 	held, err := a.read(ctx, a.name)
@@ -168,7 +168,7 @@ func (a *acquisition) write(ctx context.Context, over es.Version) (*Lock, error)
 }
 
 func (a *acquisition) orHeld(lock *Lock, err error) (*Lock, error) {
-	if es.Classify(err) == es.Conflict {
+	if fault.Classify(err) == fault.Conflict {
 		return nil, fmt.Errorf("%w: %q", ErrHeld, a.name)
 	}
 	return lock, err

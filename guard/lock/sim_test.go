@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/createonce/createonce/internal/memengine"
-	"github.com/createonce/createonce/internal/simnet"
+	"github.com/createonce/createonce/internal/testing/memengine"
+	"github.com/createonce/createonce/internal/testing/simnet"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -13,8 +13,8 @@ import (
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/pause"
 	"github.com/createonce/createonce/internal/places"
 	"github.com/createonce/createonce/registry"
 )
@@ -61,11 +61,11 @@ func New(ctx context.Context, r *registry.Registry, skipClosed bool) (*Admin, er
 	// This names an index whose shard is down, where a refresh would only time out.
 	for _, index := range append(slices.Clone(a.open), names.Index{Name: r.Name()}) {
 		var extent es.Extent
-		err := pause.Retry(ctx, patience, func() (err error) {
+		err := fault.Retry(ctx, patience, func() (err error) {
 			extent, err = es.Measure(ctx, client, index.Name)
 			return err
 		})
-		if err != nil && es.Classify(err) != es.NoIndex {
+		if err != nil && fault.Classify(err) != fault.NoIndex {
 			return nil, fmt.Errorf("read index %q: %w", index.Name, err)
 		}
 		a.size += extent.Documents

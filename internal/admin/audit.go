@@ -11,8 +11,8 @@ import (
 
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/pause"
 	"github.com/createonce/createonce/internal/places"
 )
 
@@ -105,7 +105,7 @@ func (a *audit) auditIndex(ctx context.Context, index names.Index) error {
 		}
 		return a.report(&a.totals.Documents, len(page), findings)
 	})
-	if es.Classify(err) == es.NoIndex {
+	if fault.Classify(err) == fault.NoIndex {
 		return nil // deleted meanwhile
 	}
 	return err
@@ -154,7 +154,7 @@ func (a *Admin) auditClaims(ctx context.Context, page []claims.Claim) ([]Finding
 	return findings, concurrently(ctx, len(empty), func(ctx context.Context, i int) error {
 		f, err := a.examine(ctx, empty[i].ID)
 		if err == nil && f.Problem == Orphan && time.Since(f.Claim.At) < creationTime {
-			if err = pause.For(ctx, min(creationTime-time.Since(f.Claim.At), creationTime)); err == nil {
+			if err = fault.Sleep(ctx, min(creationTime-time.Since(f.Claim.At), creationTime)); err == nil {
 				f, err = a.examine(ctx, f.ID)
 			}
 		}

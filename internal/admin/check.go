@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/registry"
 )
@@ -80,7 +81,7 @@ func (c *checker) failed(subject string, verdict Verdict, err error) bool {
 	if err != nil {
 		c.note(subject, verdict, err.Error())
 	}
-	if es.Classify(err).Transient() {
+	if fault.Classify(err).Transient() {
 		c.transient = err
 	}
 	return err != nil

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/pause"
 	"github.com/createonce/createonce/internal/places"
 )
 
@@ -36,7 +36,7 @@ type Finding struct {
 
 // examine reads everything about one ID. A finding with no Problem means that all is well.
 func (a *Admin) examine(ctx context.Context, id string) (f Finding, err error) {
-	err = pause.Retry(ctx, patience, func() (err error) {
+	err = fault.Retry(ctx, patience, func() (err error) {
 		f, err = a.examineOnce(ctx, id)
 		return err
 	})

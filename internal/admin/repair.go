@@ -11,6 +11,7 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 )
 
@@ -193,12 +194,12 @@ func (a *Admin) deleteLosers(ctx context.Context, m *Mending) error {
 			return errChanged
 		}
 		_, err = a.writer.Write(ctx, es.Write{Action: es.Delete, Index: loser.Index, ID: m.ID, Routing: loser.Routing, If: loser.Version}, nil)
-		switch es.Classify(err) {
-		case es.OK:
+		switch fault.Classify(err) {
+		case fault.OK:
 			m.Deleted++
-		case es.Conflict, es.NoIndex:
+		case fault.Conflict, fault.NoIndex:
 			return leave{fmt.Errorf("the copy in %q changed meanwhile, and is spared", loser.Index)}
-		case es.Blocked:
+		case fault.Blocked:
 			return leave{fmt.Errorf("index %q is write-blocked", loser.Index)}
 		default:
 			return err
@@ -218,7 +219,7 @@ func (a *Admin) claimFor(ctx context.Context, m *Mending, at time.Time) (claim c
 		claim.Version = m.Claim.Version
 	}
 	claim.Version, err = a.claims.Write(ctx, claim, nil)
-	if es.Classify(err) == es.Conflict {
+	if fault.Classify(err) == fault.Conflict {
 		err = errChanged
 	}
 	return claim, err

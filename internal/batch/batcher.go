@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Gate is asked just before an operation is sent. An error withdraws the operation, unsent.
@@ -158,7 +158,7 @@ func (op *operation[In, Out]) withdrawn() bool {
 	}
 	if err != nil {
 		var none Out
-		go op.then(none, es.Unsent(err)) // not under the batcher's mutex
+		go op.then(none, fault.Unsent(err)) // not under the batcher's mutex
 	}
 	return err != nil
 }

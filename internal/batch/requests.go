@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // DefaultLimits suit bulks and reads of small documents.
@@ -61,7 +62,7 @@ func sendWrites(ctx context.Context, c es.Client, bulk es.Bulk, writes []es.Writ
 		if half := len(writes) / 2; half > 0 {
 			return append(sendWrites(ctx, c, bulk, writes[:half]), sendWrites(ctx, c, bulk, writes[half:])...)
 		}
-		err = es.Reject(fmt.Errorf("the document's %d bytes are more than the server accepts: %w", len(writes[0].Body), err))
+		err = fault.Reject(fmt.Errorf("the document's %d bytes are more than the server accepts: %w", len(writes[0].Body), err))
 	}
 	answers = make([]es.Written, len(writes))
 	for i := range answers {

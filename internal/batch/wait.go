@@ -3,7 +3,7 @@ package batch
 import (
 	"context"
 
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Do sends one operation and waits for its answer, or for ctx to end. gate may be nil.
@@ -59,7 +59,7 @@ func (b *Batcher[In, Out]) await(w *waiter[In, Out]) (Out, error) {
 	defer b.mu.Unlock()
 	var none Out
 	if !w.sent {
-		return none, es.Unsent(w.ctx.Err())
+		return none, fault.Unsent(w.ctx.Err())
 	}
-	return none, es.Uncertain(w.ctx.Err())
+	return none, fault.Uncertain(w.ctx.Err())
 }

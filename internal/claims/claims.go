@@ -13,6 +13,7 @@ import (
 
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // ErrNotReady means that the registry is missing or unusable.
@@ -119,7 +120,7 @@ func (s *Store) WriteAll(ctx context.Context, all []Claim) (conflicts []bool, er
 	}
 	conflicts = make([]bool, len(all))
 	for i, answer := range answers {
-		if conflicts[i] = es.Classify(answer.Err) == es.Conflict; answer.Err != nil && !conflicts[i] {
+		if conflicts[i] = fault.Classify(answer.Err) == fault.Conflict; answer.Err != nil && !conflicts[i] {
 			return nil, registryError(answer.Err)
 		}
 	}
@@ -142,11 +143,11 @@ func position(v es.Version) es.Version { return es.Version{SeqNo: v.SeqNo, Prima
 
 // registryError keeps a fault of the registry from passing for a fault of the document or its index.
 func registryError(err error) error {
-	switch es.Classify(err) {
-	case es.NoIndex:
-		return es.Mark(es.Refused, fmt.Errorf("%w: it was deleted or replaced: %w", ErrNotReady, err))
-	case es.Blocked, es.Rejected, es.Refused:
-		return es.Mark(es.Refused, fmt.Errorf("registry: %w", err))
+	switch fault.Classify(err) {
+	case fault.NoIndex:
+		return fault.Mark(fault.Refused, fmt.Errorf("%w: it was deleted or replaced: %w", ErrNotReady, err))
+	case fault.Blocked, fault.Rejected, fault.Refused:
+		return fault.Mark(fault.Refused, fmt.Errorf("registry: %w", err))
 	default:
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // The exit codes.
@@ -91,7 +91,7 @@ func exitCode(err error) int {
 	switch {
 	case err == nil:
 		return exitDone
-	case errors.Is(err, guard.ErrTemporary), errors.Is(err, context.Canceled), es.Classify(err).Transient():
+	case errors.Is(err, guard.ErrTemporary), errors.Is(err, context.Canceled), fault.Classify(err).Transient():
 		return exitUnfinished
 	default:
 		return exitSetUp

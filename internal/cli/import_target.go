@@ -9,9 +9,9 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/pause"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -38,7 +38,7 @@ func newImportTarget(ctx context.Context, c *importCommand, env *environment) (*
 	}
 	t.identity, t.pipelines.Lifetime = reg.Alias(), time.Minute
 	t.pipelines.Load = func(ctx context.Context, name string) (settings names.Settings, err error) {
-		err = pause.Retry(ctx, c.RetryFor, func() error {
+		err = fault.Retry(ctx, c.RetryFor, func() error {
 			settings, err = names.WriteSettings(ctx, es.New(reg.Client()), name)
 			return err
 		})
@@ -85,7 +85,7 @@ func (t *importTarget) checkVerifiable(ctx context.Context, index, requested str
 	var settings names.Settings
 	if t.guard != nil {
 		var err error
-		if settings, err = t.pipelines.Get(ctx, index); err != nil && es.Classify(err) != es.Rejected {
+		if settings, err = t.pipelines.Get(ctx, index); err != nil && fault.Classify(err) != fault.Rejected {
 			return err
 		}
 	}

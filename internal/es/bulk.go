@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Version identifies one write of a document.
@@ -87,7 +89,7 @@ func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, er
 	}
 	answers, ids := parseBulk(reply, writes)
 	if len(answers) != len(writes) {
-		return nil, Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", len(writes), len(answers)))
+		return nil, fault.Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", len(writes), len(answers)))
 	}
 	if b.Alias != "" {
 		return answers, nil
@@ -174,11 +176,11 @@ func parseWritten(item gjson.Result) (answer Written, id string) {
 		refusal.write = true
 		answer.Err = refusal
 	case dropped:
-		answer.Err = Reject(errors.New("an ingest pipeline dropped the document"))
+		answer.Err = fault.Reject(errors.New("an ingest pipeline dropped the document"))
 	case aside:
-		answer.Err = Reject(errors.New("the engine put the document in the failure store"))
+		answer.Err = fault.Reject(errors.New("the engine put the document in the failure store"))
 	case status != http.StatusOK && status != http.StatusCreated:
-		answer.Err = Uncertain(fmt.Errorf("a bulk item has status %d and no error", status))
+		answer.Err = fault.Uncertain(fmt.Errorf("a bulk item has status %d and no error", status))
 	}
 	return answer, id
 }

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/olivere/elastic/v7"
+
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // DefaultTimeout bounds one request, because olivere's default HTTP client would wait for ever.
@@ -66,7 +68,7 @@ var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 // Do returns the body of a successful reply. Any other reply is an *Error.
 func (c Client) Do(ctx context.Context, req Request) (string, error) {
 	if err := ctx.Err(); err != nil {
-		return "", Unsent(err)
+		return "", fault.Unsent(err)
 	}
 	// olivere marks a node dead when a context ends with a cause, so it gets one that has none.
 	plain, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
@@ -106,7 +108,7 @@ func Decode[T any](ctx context.Context, c Client, req Request) (T, error) {
 		return reply, err
 	}
 	if err := json.Unmarshal([]byte(body), &reply); err != nil {
-		return reply, Uncertain(fmt.Errorf("unreadable reply to %s %s: %w", req.Method, req.Path, err))
+		return reply, fault.Uncertain(fmt.Errorf("unreadable reply to %s %s: %w", req.Method, req.Path, err))
 	}
 	return reply, nil
 }
@@ -147,15 +149,15 @@ func transportError(ctx context.Context, err error) error {
 	var op *net.OpError
 	switch {
 	case ctx.Err() != nil:
-		return Uncertain(ctx.Err())
+		return fault.Uncertain(ctx.Err())
 	case errors.Is(err, context.DeadlineExceeded):
 		// Not wrapped: callers would take it for the end of their own context.
-		return Uncertain(errors.New("the engine did not answer in time"))
+		return fault.Uncertain(errors.New("the engine did not answer in time"))
 	case isTLSFailure(err):
 		return fmt.Errorf("TLS: %w", err)
 	case errors.Is(err, elastic.ErrNoClient), errors.As(err, &op) && op.Op == "dial":
-		return Unsent(err)
+		return fault.Unsent(err)
 	default:
-		return Uncertain(err)
+		return fault.Uncertain(err)
 	}
 }

@@ -9,63 +9,9 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/fault"
 )
-
-// Class says what an error means for the operation that met it.
-type Class int
-
-// Only OK, NotSent and Rejected say whether a write was stored. The engine re-runs a shard's bulk
-// when its primary fails, so every other answer can come from the second run of a stored write.
-const (
-	OK        Class = iota
-	Refused         // a person must act: credentials, a closed index, a missing pipeline
-	NotSent         // never reached the engine
-	Unknown         // no usable answer
-	Throttled       // 429
-	Conflict        // 409
-	Rejected        // the document or its target can never be stored as given
-	Blocked         // the index refuses writes
-	NoIndex         // the index does not exist
-)
-
-// Transient reports whether waiting and asking again can help.
-func (c Class) Transient() bool { return c == NotSent || c == Unknown || c == Throttled }
-
-// Classify returns the class of err. An error from elsewhere is Refused.
-func Classify(err error) Class {
-	if err == nil {
-		return OK
-	}
-	if known, ok := errors.AsType[classified](err); ok {
-		return known.class()
-	}
-	return Refused
-}
-
-type classified interface {
-	error
-	class() Class
-}
-
-type marked struct {
-	error
-	as Class
-}
-
-func (m marked) class() Class  { return m.as }
-func (m marked) Unwrap() error { return m.error }
-
-// Unsent marks err as NotSent.
-func Unsent(err error) error { return marked{err, NotSent} }
-
-// Uncertain marks err as Unknown.
-func Uncertain(err error) error { return marked{err, Unknown} }
-
-// Reject marks err as Rejected.
-func Reject(err error) error { return marked{err, Rejected} }
-
-// Mark gives err a class, whatever it wraps.
-func Mark(class Class, err error) error { return marked{err, class} }
 
 // Error is the engine's refusal of a request, or of one item in it.
 type Error struct {
@@ -103,35 +49,36 @@ func MayBeMappingRace(err error) bool {
 	return ok && e.Type == "illegal_argument_exception" && strings.Contains(e.Reason, "cannot be changed from type")
 }
 
-func (e *Error) class() Class {
+// Class says what the refusal means.
+func (e *Error) Class() fault.Class {
 	switch {
 	case e.Status == http.StatusTooManyRequests:
-		return Throttled
+		return fault.Throttled
 	case e.Type == "version_conflict_engine_exception":
-		return Conflict
+		return fault.Conflict
 	case e.Type == "index_not_found_exception":
-		return NoIndex
+		return fault.NoIndex
 	case e.Type == "cluster_block_exception":
 		return e.blockClass()
 	case e.write && e.rejectsDocument():
-		return Rejected
+		return fault.Rejected
 	case e.Status == 0 && !lastingReadFailures[e.Type]:
-		return Unknown
+		return fault.Unknown
 	case e.Status >= http.StatusInternalServerError, e.Status == http.StatusRequestTimeout, shardInMotion[e.Type]:
-		return Unknown
+		return fault.Unknown
 	default:
-		return Refused
+		return fault.Refused
 	}
 }
 
-func (e *Error) blockClass() Class {
+func (e *Error) blockClass() fault.Class {
 	switch {
 	case strings.Contains(e.Reason, "SERVICE_UNAVAILABLE"):
-		return Unknown
+		return fault.Unknown
 	case e.write:
-		return Blocked
+		return fault.Blocked
 	default:
-		return Refused
+		return fault.Refused
 	}
 }
 
@@ -140,8 +87,8 @@ func (e *Error) rejectsDocument() bool {
 		return documentFailures[e.Type] || gjson.Get(e.Raw, "header.processor_type").Exists()
 	}
 	// This one type covers mappings and processors, but also faults of the set-up.
-	for _, fault := range setUpFaults {
-		if strings.Contains(e.Reason, fault) {
+	for _, words := range setUpFaults {
+		if strings.Contains(e.Reason, words) {
 			return false
 		}
 	}

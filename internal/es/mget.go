@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Ref addresses one document.
@@ -66,7 +68,7 @@ func (m MultiGet) Send(ctx context.Context, c Client, refs []Ref) ([]Doc, error)
 		})
 	}
 	if len(docs) != len(refs) {
-		return nil, Uncertain(fmt.Errorf("the reply to a read of %d documents has %d", len(refs), len(docs)))
+		return nil, fault.Uncertain(fmt.Errorf("the reply to a read of %d documents has %d", len(refs), len(docs)))
 	}
 	return docs, nil
 }
@@ -93,7 +95,7 @@ func (m MultiGet) encode(refs []Ref) string {
 	return string(append(body, "]}"...))
 }
 
-var errNoVerdict = Uncertain(errors.New("a read has neither a result nor an error"))
+var errNoVerdict = fault.Uncertain(errors.New("a read has neither a result nor an error"))
 
 func parseDoc(item gjson.Result) Doc {
 	doc := Doc{Err: errNoVerdict}

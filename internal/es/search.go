@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Hit is one document found by a search. Its strings are parts of a whole page.
@@ -61,7 +63,7 @@ func Scan(ctx context.Context, c Client, s Search) iter.Seq2[[]Hit, error] {
 			scrollID = gjson.Get(reply, "_scroll_id").Str
 			hits, total := parseHits(reply), gjson.Get(reply, "hits.total.value").Int()
 			if len(hits) == 0 && seen < total {
-				yield(nil, Uncertain(fmt.Errorf("a scan ended after %d of %d documents", seen, total)))
+				yield(nil, fault.Uncertain(fmt.Errorf("a scan ended after %d of %d documents", seen, total)))
 				return
 			}
 			seen += int64(len(hits))
@@ -160,7 +162,7 @@ func search(ctx context.Context, c Client, req Request) (string, error) {
 	}
 	shards := gjson.Get(reply, "_shards")
 	if gjson.Get(reply, "timed_out").Bool() || shards.Get("successful").Int() < shards.Get("total").Int() {
-		return "", Uncertain(errors.New("a search did not hear from every shard"))
+		return "", fault.Uncertain(errors.New("a search did not hear from every shard"))
 	}
 	return reply, nil
 }
@@ -168,10 +170,10 @@ func search(ctx context.Context, c Client, req Request) (string, error) {
 func shardFailure(reply string) error {
 	shards := gjson.Get(reply, "_shards")
 	if !shards.Exists() || !gjson.Valid(reply) {
-		return Uncertain(errors.New("unreadable reply to a search"))
+		return fault.Uncertain(errors.New("unreadable reply to a search"))
 	}
 	if failed := shards.Get("failed").Int(); failed > 0 {
-		return Uncertain(fmt.Errorf("%d shards failed: %s", failed, shards.Get("failures.0.reason.reason").Str))
+		return fault.Uncertain(fmt.Errorf("%d shards failed: %s", failed, shards.Get("failures.0.reason.reason").Str))
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // MaxIDBytes is the engine's limit. A longer ID fails the whole bulk that holds it.
@@ -19,11 +21,11 @@ const MaxIDBytes = 512
 func CheckID(id string) error {
 	switch {
 	case id == "":
-		return Reject(errors.New("the ID is empty"))
+		return fault.Reject(errors.New("the ID is empty"))
 	case len(id) > MaxIDBytes:
-		return Reject(fmt.Errorf("the ID has %d bytes, and the limit is %d", len(id), MaxIDBytes))
+		return fault.Reject(fmt.Errorf("the ID has %d bytes, and the limit is %d", len(id), MaxIDBytes))
 	case !utf8.ValidString(id):
-		return Reject(errors.New("the ID is not valid UTF-8"))
+		return fault.Reject(errors.New("the ID is not valid UTF-8"))
 	}
 	return nil
 }
@@ -34,15 +36,15 @@ func DocumentLine(body []byte) ([]byte, error) {
 	body = bytes.Trim(body, " \t\r\n")
 	switch {
 	case len(body) == 0:
-		return nil, Reject(errors.New("the body is empty"))
+		return nil, fault.Reject(errors.New("the body is empty"))
 	case !utf8.Valid(body):
-		return nil, Reject(errors.New("the body is not valid UTF-8"))
+		return nil, fault.Reject(errors.New("the body is not valid UTF-8"))
 	}
 	if err := CheckJSON(body); err != nil {
-		return nil, Reject(fmt.Errorf("the body is not valid JSON: %w", err))
+		return nil, fault.Reject(fmt.Errorf("the body is not valid JSON: %w", err))
 	}
 	if body[0] != '{' {
-		return nil, Reject(errors.New("the body is not a JSON object"))
+		return nil, fault.Reject(errors.New("the body is not a JSON object"))
 	}
 	if bytes.IndexByte(body, '\n') < 0 && bytes.IndexByte(body, '\r') < 0 {
 		return bytes.Clone(body), nil

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // sweepAbove is the size past which a new entry first clears out the expired ones.
@@ -45,7 +45,7 @@ func (m *Memo[V]) Get(ctx context.Context, key string) (none V, _ error) {
 	}
 	if ctx.Err() != nil {
 		m.mu.Unlock()
-		return none, es.Unsent(ctx.Err())
+		return none, fault.Unsent(ctx.Err())
 	}
 	if e == nil || e.expired(now) {
 		e = m.startLoad(key, now)
@@ -58,7 +58,7 @@ func (m *Memo[V]) Get(ctx context.Context, key string) (none V, _ error) {
 		return e.value, e.err
 	case <-ctx.Done():
 		m.leave(key, e)
-		return none, es.Unsent(ctx.Err())
+		return none, fault.Unsent(ctx.Err())
 	}
 }
 
@@ -89,7 +89,7 @@ func (m *Memo[V]) startLoad(key string, now time.Time) *entry[V] {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		e.value, e.err, e.expires = value, err, time.Now()
-		if !es.Classify(err).Transient() {
+		if !fault.Classify(err).Transient() {
 			e.expires = e.expires.Add(m.Lifetime)
 		}
 		close(e.loaded)

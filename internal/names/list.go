@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 type resolution struct {
@@ -48,7 +49,7 @@ type Index struct {
 func List(ctx context.Context, c es.Client, patterns Patterns) (Indices, error) {
 	covered := map[string]Index{}
 	for _, pattern := range patterns {
-		if err := list(ctx, c, pattern, covered); err != nil && es.Classify(err) != es.NoIndex {
+		if err := list(ctx, c, pattern, covered); err != nil && fault.Classify(err) != fault.NoIndex {
 			return nil, fmt.Errorf("list the indices of %q: %w", pattern, err)
 		}
 	}
@@ -106,7 +107,7 @@ func list(ctx context.Context, c es.Client, pattern string, covered map[string]I
 	// An alias may reach indices and streams that the pattern does not match.
 	for _, name := range elsewhere {
 		if _, ok := covered[name]; !ok {
-			if err := list(ctx, c, name, covered); err != nil && es.Classify(err) != es.NoIndex {
+			if err := list(ctx, c, name, covered); err != nil && fault.Classify(err) != fault.NoIndex {
 				return err
 			}
 		}
@@ -152,7 +153,7 @@ func (all Indices) Open(skipClosed bool) (Indices, error) {
 // isOwn reports whether an index is a registry or holds locks.
 func isOwn(ctx context.Context, c es.Client, index string) (bool, error) {
 	marked, err := es.Get[map[string]struct{}](ctx, c, es.Path(index, "_mapping"), url.Values{"filter_path": {"*.mappings._meta.createonce*"}})
-	if es.Classify(err) == es.NoIndex {
+	if fault.Classify(err) == fault.NoIndex {
 		return false, nil
 	}
 	return len(marked) > 0, err

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Settings are the facts about an index that matter to the guard.
@@ -40,7 +40,7 @@ func (s Settings) Pipelines(requested string) []string {
 // ReadSettings reads the settings of one index, or of an alias's only index.
 func ReadSettings(ctx context.Context, c es.Client, index string) (Settings, error) {
 	all, err := readSettings(ctx, c, index)
-	if err != nil && es.Classify(err) != es.NoIndex {
+	if err != nil && fault.Classify(err) != fault.NoIndex {
 		return Settings{}, fmt.Errorf("read the settings of %q: %w", index, err)
 	}
 	for _, settings := range all {
@@ -94,7 +94,7 @@ func WriteSettings(ctx context.Context, c es.Client, name string) (Settings, err
 		return ReadSettings(ctx, c, target.Index)
 	}
 	reply, err := c.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", target.Index)})
-	if es.Classify(err) == es.Refused {
+	if fault.Classify(err) == fault.Refused {
 		return Settings{}, nil // few writers have the privilege to ask
 	}
 	index := gjson.Get(reply, "template.settings.index")

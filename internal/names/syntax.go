@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 const maxNameBytes = 255
@@ -17,28 +17,28 @@ const maxNameBytes = 255
 // Check refuses what cannot name one index, alias or data stream.
 func Check(name string) error {
 	if name == "" {
-		return es.Reject(errors.New("the index name is empty"))
+		return fault.Reject(errors.New("the index name is empty"))
 	}
 	forbidden := `\/*?"<>| ,#:`
 	if isDateMath(name) {
 		forbidden = `*?",#`
 	}
-	var fault string
+	var flaw string
 	switch at := strings.IndexAny(name, forbidden); {
 	case len(name) > maxNameBytes:
-		return es.Reject(fmt.Errorf("the index name has %d bytes, and the limit is %d", len(name), maxNameBytes))
+		return fault.Reject(fmt.Errorf("the index name has %d bytes, and the limit is %d", len(name), maxNameBytes))
 	case at >= 0:
-		fault = fmt.Sprintf("holds %q", name[at])
+		flaw = fmt.Sprintf("holds %q", name[at])
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-		fault = "holds a control character or invalid UTF-8"
+		flaw = "holds a control character or invalid UTF-8"
 	case strings.ContainsAny(name[:1], "_-+"):
-		fault = fmt.Sprintf("starts with %q", name[0])
+		flaw = fmt.Sprintf("starts with %q", name[0])
 	case name == "." || name == "..":
-		fault = "is a relative path"
+		flaw = "is a relative path"
 	default:
 		return nil
 	}
-	return es.Reject(fmt.Errorf("the index name %q %s", name, fault))
+	return fault.Reject(fmt.Errorf("the index name %q %s", name, flaw))
 }
 
 func isDateMath(name string) bool {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Target is where a write to some name goes at present.
@@ -39,12 +40,12 @@ func Resolve(ctx context.Context, c es.Client, name string) (Target, error) {
 	found, err := resolveExpression(ctx, c, name)
 	if refusal, ok := errors.AsType[*es.Error](err); ok {
 		switch {
-		case es.Classify(err) == es.NoIndex && isDateMath(name) && refusal.Index != name:
+		case fault.Classify(err) == fault.NoIndex && isDateMath(name) && refusal.Index != name:
 			return Resolve(ctx, c, refusal.Index) // the engine has done the date math
-		case es.Classify(err) == es.NoIndex:
+		case fault.Classify(err) == fault.NoIndex:
 			return Target{Index: name, Missing: true}, nil
 		case refusal.Status == http.StatusBadRequest:
-			return Target{}, es.Reject(fmt.Errorf("index name %q: %w", name, err))
+			return Target{}, fault.Reject(fmt.Errorf("index name %q: %w", name, err))
 		}
 	}
 	switch {
@@ -55,7 +56,7 @@ func Resolve(ctx context.Context, c es.Client, name string) (Target, error) {
 	case len(found.Streams) > 0:
 		return resolveStream(ctx, c, found.Streams[0].Name)
 	case len(found.Indices) > 0 && found.Indices[0].Stream != "":
-		return Target{}, es.Reject(fmt.Errorf("%q is a backing index; write to its data stream %q", name, found.Indices[0].Stream))
+		return Target{}, fault.Reject(fmt.Errorf("%q is a backing index; write to its data stream %q", name, found.Indices[0].Stream))
 	case len(found.Indices) > 0:
 		index := found.Indices[0]
 		target := Target{Index: index.Name, Aliases: index.Aliases}
@@ -80,7 +81,7 @@ func resolveAlias(ctx context.Context, c es.Client, alias string) (Target, error
 		Aliases map[string]link `json:"aliases"`
 	}](ctx, c, es.Path("_alias", alias), nil)
 	if es.HasStatus(err, http.StatusNotFound) {
-		return Target{}, es.Uncertain(fmt.Errorf("alias %q changed while it was being resolved", alias))
+		return Target{}, fault.Uncertain(fmt.Errorf("alias %q changed while it was being resolved", alias))
 	}
 	if err != nil {
 		return Target{}, fmt.Errorf("resolve alias %q: %w", alias, err)
@@ -135,7 +136,7 @@ func ReadStream(ctx context.Context, c es.Client, name string) (Stream, error) {
 			Mode       string    `json:"index_mode"`
 		} `json:"data_streams"`
 	}](ctx, c, es.Path("_data_stream", name), nil)
-	if err != nil && es.Classify(err) != es.NoIndex {
+	if err != nil && fault.Classify(err) != fault.NoIndex {
 		return Stream{}, fmt.Errorf("read data stream %q: %w", name, err)
 	}
 	var stream Stream
@@ -158,7 +159,7 @@ func Create(ctx context.Context, c es.Client, name string) error {
 	case err == nil, es.HasType(err, "resource_already_exists_exception"):
 		return nil
 	case es.HasType(err, "invalid_index_name_exception"):
-		return es.Reject(err)
+		return fault.Reject(err)
 	default:
 		return fmt.Errorf("create index %q: %w", name, err)
 	}

@@ -109,7 +109,7 @@ type described struct {
 // Setting returns one of the index's settings.
 func (i Index) Setting(key string) string { return strings.Trim(string(i.Settings[key]), `"`) }
 
-// Read describes and verifies the index. If there is none, the error has class es.NoIndex.
+// Read describes and verifies the index. If there is none, the error has class fault.NoIndex.
 func (k Kind) Read(ctx context.Context, c es.Client, name string) (Index, error) {
 	reply, err := es.Get[map[string]described](ctx, c, es.Path(name), url.Values{"flat_settings": {"true"}})
 	if err != nil {
@@ -120,22 +120,22 @@ func (k Kind) Read(ctx context.Context, c es.Client, name string) (Index, error)
 		found = Index{Name: concrete, Meta: description.Mappings.Meta[k.MetaKey], described: description}
 	}
 	_ = json.Unmarshal(found.Meta, &found.Header) // a newer format may have changed all but its number
-	var fault string
+	var flaw string
 	switch {
 	case len(reply) != 1 || found.Format < 1:
-		fault = "it is not a createonce " + k.Noun
+		flaw = "it is not a createonce " + k.Noun
 	case found.Format > k.Format:
-		fault = fmt.Sprintf("it has format %d, and this build knows formats up to %d; upgrade createonce", found.Format, k.Format)
+		flaw = fmt.Sprintf("it has format %d, and this build knows formats up to %d; upgrade createonce", found.Format, k.Format)
 	default:
-		fault = found.unsafety()
+		flaw = found.unsafety()
 	}
-	if fault != "" {
-		return Index{}, fmt.Errorf("%q %w: %s", name, ErrUnusable, fault)
+	if flaw != "" {
+		return Index{}, fmt.Errorf("%q %w: %s", name, ErrUnusable, flaw)
 	}
 	return found, nil
 }
 
-func (i Index) unsafety() (fault string) {
+func (i Index) unsafety() (flaw string) {
 	for _, safe := range safeSettings {
 		if value := i.Setting(safe[0]); value != "" && !strings.EqualFold(value, safe[1]) {
 			return fmt.Sprintf("its %s is %s, and must be %s", safe[0], value, safe[1])

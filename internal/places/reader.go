@@ -11,6 +11,7 @@ import (
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 )
 
@@ -103,7 +104,7 @@ func (r *Reader) reader(withSource bool) *batch.Reader {
 func (r *Reader) conclude(ctx context.Context, reader *batch.Reader, id string, place claims.Place, doc es.Doc) (Sighting, error) {
 	seen := Sighting{Presence: Absent}
 	switch err := doc.Err; {
-	case es.Classify(err) == es.NoIndex:
+	case fault.Classify(err) == fault.NoIndex:
 		if err := r.confirmGone(ctx, place.Index); err != nil {
 			return Sighting{}, err
 		}
@@ -166,7 +167,7 @@ func present(doc es.Doc) Sighting {
 func (r *Reader) confirmGone(ctx context.Context, index string) error {
 	settings, err := r.settings.Ask(ctx, index)
 	if settings.Exists() {
-		return es.Uncertain(fmt.Errorf("index %q is not readable yet", index))
+		return fault.Uncertain(fmt.Errorf("index %q is not readable yet", index))
 	}
 	return err
 }
@@ -190,8 +191,8 @@ func (r *Reader) readStream(ctx context.Context, reader *batch.Reader, id string
 		return docs[at], nil
 	}
 	for i, doc := range docs {
-		if es.Classify(doc.Err) == es.NoIndex {
-			return es.Doc{}, es.Uncertain(fmt.Errorf("data stream %q changed while it was being read", place.Stream))
+		if fault.Classify(doc.Err) == fault.NoIndex {
+			return es.Doc{}, fault.Uncertain(fmt.Errorf("data stream %q changed while it was being read", place.Stream))
 		}
 		if doc.Err != nil {
 			return es.Doc{}, fmt.Errorf("read index %q: %w", refs[i].Index, doc.Err)

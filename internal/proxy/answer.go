@@ -11,6 +11,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
@@ -67,7 +68,7 @@ func (x *exchange) answerFor(err error) *failure {
 	}
 	refusal, fromEngine := errors.AsType[*es.Error](err)
 	switch {
-	case errors.Is(err, guard.ErrTemporary), es.Classify(err).Transient(), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, guard.ErrTemporary), fault.Classify(err).Transient(), errors.Is(err, context.DeadlineExceeded):
 		return busy(err.Error())
 	case errors.Is(err, registry.ErrNotReady):
 		if x.caller != nil {
@@ -81,7 +82,7 @@ func (x *exchange) answerFor(err error) *failure {
 		return &failure{http.StatusForbidden, refusal.Raw}
 	case errors.Is(err, guard.ErrRejected) && errors.Is(err, resolver.ErrIndexGone):
 		return refuse(http.StatusBadRequest, err.Error()+"; serve --recreate-expired or prune lets it be stored again")
-	case errors.Is(err, guard.ErrRejected), es.Classify(err) == es.Rejected:
+	case errors.Is(err, guard.ErrRejected), fault.Classify(err) == fault.Rejected:
 		return refuse(http.StatusBadRequest, err.Error())
 	}
 	x.metrics.faults.Do(func() { x.config.Logger.Error("writes are failing, and a person must act", "cause", err) })

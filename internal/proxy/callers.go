@@ -15,6 +15,7 @@ import (
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/registry"
@@ -90,7 +91,7 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 			return target{}, err
 		}
 		found, err := names.Resolve(ctx, opened.client, name)
-		if es.Classify(err) == es.Rejected {
+		if fault.Classify(err) == fault.Rejected {
 			return target{}, nil // no create can succeed there, and the engine will say why
 		}
 		return target{found.CoveredBy(state.Indices), found.IsAlias}, err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -141,7 +142,7 @@ func (f *forwarder) bulk(ctx context.Context, path string, params url.Values, ac
 		}
 	}
 	if len(answers) != len(actions) {
-		return nil, es.Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", len(actions), len(answers)))
+		return nil, fault.Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", len(actions), len(answers)))
 	}
 	return answers, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/records"
 	"github.com/createonce/createonce/resolver"
 )
@@ -61,7 +62,7 @@ func (c *caller) checkDocAsUpsert(ctx context.Context, a *action, holder *resolv
 		index = holder.Index
 	}
 	settings, err := c.settings.Get(ctx, index)
-	if err != nil && es.Classify(err) != es.Rejected {
+	if err != nil && fault.Classify(err) != fault.Rejected {
 		return err
 	}
 	if pipelines := settings.Pipelines(a.pipeline); len(pipelines) > 0 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/records"
 )
 
@@ -74,7 +75,7 @@ func (x *exchange) prepare(a *action, t target) (err error) {
 		return err
 	}
 	if a.id, err = x.config.IDHash.ID(records.Fields{Object: gjson.ParseBytes(a.body)}); err != nil {
-		return es.Reject(fmt.Errorf("--id-hash: %w", err))
+		return fault.Reject(fmt.Errorf("--id-hash: %w", err))
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/pause"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // ErrUnavailable means that this machine has no way to provide an engine.
@@ -86,7 +86,7 @@ func awaitHealth(ctx context.Context, url, query string, exited <-chan struct{})
 			return fmt.Errorf("the engine at %s exited", url)
 		default:
 		}
-		if err := pause.For(ctx, 250*time.Millisecond); err != nil {
+		if err := fault.Sleep(ctx, 250*time.Millisecond); err != nil {
 			return fmt.Errorf("the engine at %s did not become healthy: %w", url, err)
 		}
 	}

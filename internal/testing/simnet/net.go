@@ -17,7 +17,7 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/memengine"
+	"github.com/createonce/createonce/internal/testing/memengine"
 )
 
 // Net holds every request until it is moved.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/memengine"
+	"github.com/createonce/createonce/internal/testing/memengine"
 )
 
 // Status returns the status of the first item in the reply to a write, or else of the reply.

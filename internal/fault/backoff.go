@@ -1,12 +1,9 @@
-// Package pause waits between attempts.
-package pause
+package fault
 
 import (
 	"context"
 	"math/rand/v2"
 	"time"
-
-	"github.com/createonce/createonce/internal/es"
 )
 
 const (
@@ -20,8 +17,8 @@ func Backoff(earlier int, jitter float64) time.Duration {
 	return ceiling/2 + time.Duration(jitter*float64(ceiling/2))
 }
 
-// For sleeps until d has passed or ctx ends.
-func For(ctx context.Context, d time.Duration) error {
+// Sleep waits until d has passed or ctx ends.
+func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
@@ -37,7 +34,7 @@ func Retry(ctx context.Context, patience time.Duration, step func() error) error
 	deadline := time.Now().Add(patience)
 	for waits := 0; ; waits++ {
 		err := step()
-		if !es.Classify(err).Transient() || time.Now().After(deadline) || For(ctx, Backoff(waits, rand.Float64())) != nil {
+		if !Classify(err).Transient() || time.Now().After(deadline) || Sleep(ctx, Backoff(waits, rand.Float64())) != nil {
 			return err
 		}
 	}
