@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/records"
 	"github.com/createonce/createonce/resolver"
 )
@@ -68,9 +69,9 @@ func (f guardFlags) config(retryFor time.Duration) guard.Config {
 }
 
 func (f addressFlags) addressing() (records.Addressing, error) {
-	index, err := records.ParseTemplate(f.Index, f.DateFormat)
+	index, err := address.ParseTemplate(f.Index, f.DateFormat)
 	return records.Addressing{
-		ID:    records.IDRule{Fields: f.IDField, HashFields: f.IDHash, HashRecord: f.IDHashRecord},
+		ID:    address.IDRule{Fields: f.IDField, HashFields: f.IDHash, HashRecord: f.IDHashRecord},
 		Index: index, RoutingField: f.RoutingField, Pipeline: f.Pipeline,
 	}, err
 }

@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/proxy"
-	"github.com/createonce/createonce/internal/records"
 )
 
 type serveCommand struct {
@@ -111,7 +111,7 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 	config.Logger = logger
 	return proxy.New(proxy.Config{
 		Upstream: up.urls[0], Transport: up.transport, Client: up.client, Registry: env.registry, Guard: config,
-		DuplicatesOK: c.Duplicates == "ok", IDHash: records.IDRule{HashFields: c.IDHash},
+		DuplicatesOK: c.Duplicates == "ok", IDHash: address.IDRule{HashFields: c.IDHash},
 		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,
 	})
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/records"
 )
 
 func (x *exchange) serveBulk() error {
@@ -91,7 +91,7 @@ func (x *exchange) serveSingle() error {
 	case refusal.Exists():
 		return &failure{a.answer.status, refusal.Raw}
 	case item.Exists():
-		return x.reply(a.answer.status, []byte(records.Without(item, "status")))
+		return x.reply(a.answer.status, []byte(address.Without(item, "status")))
 	}
 	if a.answer.status == http.StatusCreated {
 		location := es.Path(a.answer.index, "_doc", a.id)

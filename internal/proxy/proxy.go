@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/address"
 )
 
 // Config is a proxy's whole set-up. It has no defaults.
@@ -29,7 +29,7 @@ type Config struct {
 	Guard    guard.Config
 
 	DuplicatesOK bool
-	IDHash       records.IDRule
+	IDHash       address.IDRule
 
 	MaxBodyBytes     int64 // after decompression
 	MaxInFlightBytes int64 // of all callers together

@@ -8,9 +8,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/records"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -48,7 +48,7 @@ func withoutUpsert(a *action) (body, upsert []byte, err error) {
 	default:
 		upsert = []byte(made.Raw)
 	}
-	return []byte(records.Without(update, "upsert", "doc_as_upsert")), upsert, nil
+	return []byte(address.Without(update, "upsert", "doc_as_upsert")), upsert, nil
 }
 
 // checkDocAsUpsert refuses doc_as_upsert where an ingest pipeline applies. The engine would run that on

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/records"
 )
 
 // work is a request's actions, sorted by what they need.
@@ -74,7 +74,7 @@ func (x *exchange) prepare(a *action, t target) (err error) {
 	if a.body, err = es.DocumentLine(a.body); err != nil {
 		return err
 	}
-	if a.id, err = x.config.IDHash.ID(records.Fields{Object: gjson.ParseBytes(a.body)}); err != nil {
+	if a.id, err = x.config.IDHash.ID(address.Fields{Object: gjson.ParseBytes(a.body)}); err != nil {
 		return fault.Reject(fmt.Errorf("--id-hash: %w", err))
 	}
 	return nil

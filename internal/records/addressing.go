@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
 )
@@ -18,8 +19,8 @@ import (
 // Addressing gives records their ID, index and routing. What is set here overrides what a search hit
 // or a bulk action says.
 type Addressing struct {
-	ID           IDRule
-	Index        Template
+	ID           address.IDRule
+	Index        address.Template
 	RoutingField string
 	Pipeline     string
 }
@@ -38,8 +39,8 @@ func (a Addressing) Fields() []string {
 	return fields
 }
 
-func (r *Record) fields() Fields {
-	return Fields{Object: gjson.Parse(r.Source), AnyCase: r.Preamble.Format == CSV}
+func (r *Record) fields() address.Fields {
+	return address.Fields{Object: gjson.Parse(r.Source), AnyCase: r.Preamble.Format == CSV}
 }
 
 func (a Addressing) apply(record *Record) (err error) {
@@ -66,7 +67,7 @@ func (a Addressing) apply(record *Record) (err error) {
 	case record.Index == "":
 		return errNoIndex
 	case a.movesOwnID():
-		record.Source = Without(document.Object, "_id")
+		record.Source = address.Without(document.Object, "_id")
 	}
 	return cmp.Or(es.CheckID(record.ID), names.Check(record.Index))
 }
@@ -143,7 +144,7 @@ func (a Addressing) trial(r *Reader) (held []*Record, err error) {
 		document := record.fields()
 		unseen = slices.DeleteFunc(unseen, func(path string) bool { return document.Get(path).Exists() })
 		example, record.Err = cmp.Or(example, record), a.apply(record)
-		fitted = fitted || !errors.Is(record.Err, ErrDate) && !errors.Is(record.Err, errNoID) && !errors.Is(record.Err, errNoIndex)
+		fitted = fitted || !errors.Is(record.Err, address.ErrDate) && !errors.Is(record.Err, errNoID) && !errors.Is(record.Err, errNoIndex)
 	}
 	switch {
 	case example == nil:

@@ -1,4 +1,4 @@
-// Package records reads input files as records, and derives IDs and index names from their fields.
+// Package records reads input files as records.
 package records
 
 import (

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/address"
 )
 
 // shapeReader reads JSON objects as plain documents, search hits or bulk actions.
@@ -100,7 +102,7 @@ func (r *Record) address(meta gjson.Result) {
 		}
 		if field != nil && value.Type != gjson.Null {
 			var err error
-			*field, err = scalar(key.Str, value)
+			*field, err = address.Scalar(key.Str, value)
 			r.Err = cmp.Or(r.Err, err)
 		}
 	}

@@ -1,4 +1,5 @@
-package records
+// Package address derives IDs and index names from the fields of a document.
+package address
 
 import (
 	"errors"
@@ -48,9 +49,10 @@ func follow(container gjson.Result, path string) (found gjson.Result) {
 }
 
 // Text returns a string field, or a number's digits as they are written.
-func (f Fields) Text(path string) (string, error) { return scalar(path, f.Get(path)) }
+func (f Fields) Text(path string) (string, error) { return Scalar(path, f.Get(path)) }
 
-func scalar(name string, value gjson.Result) (string, error) {
+// Scalar is Text for a value that has been found. The name is for the error.
+func Scalar(name string, value gjson.Result) (string, error) {
 	switch {
 	case !value.Exists():
 		return "", fmt.Errorf("%w %q", ErrNoField, name)
