@@ -117,13 +117,11 @@ func (b *backfill) measure(ctx context.Context, index names.Index) (extent es.Ex
 // An edit only raises a document's _seq_no and the last range is open, so no document is missed.
 func (b *backfill) adoptIndex(ctx context.Context, index names.Index, from int64, extent es.Extent) error {
 	for from != indexDone {
-		next, bounds := from+stride, fmt.Sprintf(`"gte":%d`, from)
+		next := from + stride
 		if next > extent.MaxSeqNo {
 			next = indexDone
-		} else {
-			bounds += fmt.Sprintf(`,"lt":%d`, next)
 		}
-		search := es.Search{Indices: []string{index.Name}, Query: `{"range":{"_seq_no":{` + bounds + `}}}`}
+		search := es.Search{Indices: []string{index.Name}, Query: seqNoRange(from, next)}
 		scanned := b.progress.Scanned
 		err := fault.Retry(ctx, patience, func() error {
 			b.progress.Scanned = scanned
@@ -142,6 +140,18 @@ func (b *backfill) adoptIndex(ctx context.Context, index names.Index, from int64
 		}
 	}
 	return nil
+}
+
+// seqNoRange is a query. It is empty for a whole index, which need not keep sequence numbers.
+func seqNoRange(from, to int64) string {
+	switch {
+	case to != indexDone:
+		return fmt.Sprintf(`{"range":{"_seq_no":{"gte":%d,"lt":%d}}}`, from, to)
+	case from > 0:
+		return fmt.Sprintf(`{"range":{"_seq_no":{"gte":%d}}}`, from)
+	default:
+		return ""
+	}
 }
 
 func (b *backfill) save(ctx context.Context, index names.Index, next int64) error {

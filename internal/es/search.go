@@ -1,15 +1,14 @@
 package es
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"net/http"
 	"net/url"
+	"regexp"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -22,116 +21,19 @@ type Hit struct {
 	Source string
 }
 
-// Search describes a scan.
+// Search says which documents to read.
 type Search struct {
 	Indices []string
 	Query   string // JSON; empty matches everything
 	Source  bool
-	Loose   bool // pass over names that are missing or closed
+	Fields  []string // if set, Source holds only these
+	Loose   bool     // pass over names that are missing or closed
 }
 
 const (
 	pageSize   = 5000
-	scrollLife = "5m"
-	pageFields = "_scroll_id,timed_out,_shards,hits.total,hits.hits._id,hits.hits._index,hits.hits._routing,hits.hits._source"
+	pageFields = "_scroll_id,timed_out,_shards,hits.total,hits.hits._id,hits.hits._index,hits.hits._routing,hits.hits._source,aggregations"
 )
-
-// IDsQuery matches the documents with these IDs.
-func IDsQuery(ids []string) string {
-	quoted := make([]string, len(ids))
-	for i, id := range ids {
-		quoted[i] = Quote(id)
-	}
-	return `{"ids":{"values":[` + strings.Join(quoted, ",") + `]}}`
-}
-
-// Scan yields, page by page, a snapshot of the refreshed documents that match.
-// A shard that fails or times out is an error, never an empty shard.
-func Scan(ctx context.Context, c Client, s Search) iter.Seq2[[]Hit, error] {
-	return func(yield func([]Hit, error) bool) {
-		var scrollID string
-		defer func() { clearScroll(ctx, c, scrollID) }()
-		req := s.request(fmt.Sprintf(`"size":%d,"sort":["_doc"],"_source":%t`, pageSize, s.Source))
-		req.Params.Set("scroll", scrollLife)
-		req.Params.Set("filter_path", pageFields)
-		for seen := int64(0); ; {
-			reply, err := search(ctx, c, req)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			scrollID = gjson.Get(reply, "_scroll_id").Str
-			hits, total := parseHits(reply), gjson.Get(reply, "hits.total.value").Int()
-			if len(hits) == 0 && seen < total {
-				yield(nil, fault.Uncertain(fmt.Errorf("a scan ended after %d of %d documents", seen, total)))
-				return
-			}
-			seen += int64(len(hits))
-			if len(hits) == 0 || !yield(hits, nil) || seen >= total {
-				return
-			}
-			req = Request{
-				Method: http.MethodPost,
-				Path:   "/_search/scroll",
-				Params: url.Values{"filter_path": {pageFields}},
-				Body:   `{"scroll":"` + scrollLife + `","scroll_id":` + Quote(scrollID) + `}`,
-			}
-		}
-	}
-}
-
-// EachPage refreshes the indices and scans them. It reads the next page while each works on the last.
-func EachPage(ctx context.Context, c Client, s Search, each func([]Hit) error) error {
-	if err := Refresh(ctx, c, s); err != nil {
-		return err
-	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	pages := make(chan []Hit)
-	var scanErr, eachErr error
-	go func() {
-		defer close(pages)
-		for page, err := range Scan(ctx, c, s) {
-			if scanErr = err; err == nil {
-				pages <- page
-			}
-		}
-	}()
-	for page := range pages {
-		if eachErr == nil {
-			eachErr = each(page)
-		}
-		if eachErr != nil {
-			stop()
-		}
-	}
-	return cmp.Or(eachErr, scanErr)
-}
-
-// Extent is how much an index holds.
-type Extent struct {
-	Documents int64
-	MaxSeqNo  int64
-}
-
-// Measure returns the extent of an index's refreshed documents.
-func Measure(ctx context.Context, c Client, index string) (Extent, error) {
-	s := Search{Indices: []string{index}}
-	reply, err := search(ctx, c, s.request(`"size":0,"track_total_hits":true,"aggs":{"last":{"max":{"field":"_seq_no"}}}`))
-	return Extent{
-		Documents: gjson.Get(reply, "hits.total.value").Int(),
-		MaxSeqNo:  gjson.Get(reply, "aggregations.last.value").Int(),
-	}, err
-}
-
-// Refresh makes everything written so far visible to searches.
-func Refresh(ctx context.Context, c Client, s Search) error {
-	reply, err := c.Do(ctx, Request{Method: http.MethodPost, Path: s.path("_refresh"), Params: s.params()})
-	if err != nil {
-		return err
-	}
-	return shardFailure(reply)
-}
 
 func (s Search) path(endpoint string) string { return Path(strings.Join(s.Indices, ","), endpoint) }
 
@@ -142,44 +44,174 @@ func (s Search) params() url.Values {
 	return url.Values{}
 }
 
-func (s Search) request(fields string) Request {
+// pageOptions asks for size hits in the order that is cheapest to read.
+func (s Search) pageOptions(size int) string {
+	source := strconv.FormatBool(s.Source)
+	if len(s.Fields) > 0 {
+		source = quoteAll(s.Fields)
+	}
+	return fmt.Sprintf(`"size":%d,"sort":["_doc"],"_source":%s`, size, source)
+}
+
+func quoteAll(texts []string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = Quote(text)
+	}
+	return "[" + strings.Join(quoted, ",") + "]"
+}
+
+// searcher sends a series of searches, and learns from refusals what the engine takes.
+type searcher struct {
+	client     Client
+	preference string
+	window     int // the most hits that one reply may hold
+}
+
+// Under segment replication a refresh returns before the replicas have its segments, so searches read
+// primaries. An engine that cannot be asked to has no such replication, and any fixed copies serve.
+const (
+	primaries  = "_primary"
+	sameCopies = "createonce"
+)
+
+func newSearcher(c Client) *searcher {
+	return &searcher{client: c, preference: primaries, window: pageSize}
+}
+
+// search sends s with further members in its body, and further parameters.
+func (r *searcher) search(ctx context.Context, s Search, options string, extra url.Values) (results, error) {
+	body := `{"track_total_hits":true,` + options
 	if s.Query != "" {
-		fields += `,"query":` + s.Query
+		body += `,"query":` + s.Query
 	}
 	params := s.params()
 	params.Set("allow_partial_search_results", "false")
-	params.Set("preference", "createonce") // successive searches read the same shard copies
-	return Request{Method: http.MethodPost, Path: s.path("_search"), Params: params, Body: "{" + fields + "}"}
+	params.Set("ignore_throttled", "false") // or Elasticsearch passes over frozen indices
+	params.Set("filter_path", pageFields)
+	for key, values := range extra {
+		params[key] = values
+	}
+	params.Set("preference", extra.Get("preference")+r.preference)
+
+	found, err := readResults(ctx, r.client, Request{Method: http.MethodPost, Path: s.path("_search"), Params: params, Body: body + "}"})
+	if r.preference == primaries && HasStatus(err, http.StatusBadRequest) && strings.Contains(err.Error(), primaries) {
+		r.preference = sameCopies
+		return r.search(ctx, s, options, extra)
+	}
+	return found, err
 }
 
-func search(ctx context.Context, c Client, req Request) (string, error) {
+var windowLimit = regexp.MustCompile(`(?:must be less than or equal to:|allowed max result window is) \[(\d+)\]`)
+
+// narrowed reports whether err refuses the window as above some index's max_result_window, and adopts that.
+func (r *searcher) narrowed(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	if !ok {
+		return false
+	}
+	before := r.window
+	for _, match := range windowLimit.FindAllStringSubmatch(refusal.Raw, -1) {
+		limit, _ := strconv.Atoi(match[1])
+		r.window = max(1, min(r.window, limit))
+	}
+	return r.window < before
+}
+
+// results is a reply in which every shard that was asked has answered.
+type results struct {
+	hits         []Hit
+	total        int64
+	shards       int
+	scrollID     string
+	aggregations gjson.Result
+}
+
+// reached refuses results that no shard gave, which look like those of an empty index.
+func (r results) reached(s Search) error {
+	if r.shards > 0 || s.Loose {
+		return nil
+	}
+	return fmt.Errorf("a search of %.200q reached no shard, so it shows nothing", strings.Join(s.Indices, ","))
+}
+
+func readResults(ctx context.Context, c Client, req Request) (results, error) {
 	reply, err := c.Do(ctx, req)
 	if err != nil {
-		return "", err
+		return results{}, withShardReason(err)
 	}
-	if err := shardFailure(reply); err != nil {
-		return "", err
+	if !gjson.Valid(reply) {
+		return results{}, errUnreadableSearch
 	}
-	shards := gjson.Get(reply, "_shards")
-	if gjson.Get(reply, "timed_out").Bool() || shards.Get("successful").Int() < shards.Get("total").Int() {
-		return "", fault.Uncertain(errors.New("a search did not hear from every shard"))
+	var (
+		found    results
+		shards   gjson.Result
+		timedOut bool
+	)
+	for key, value := range gjson.Parse(reply).ForEach {
+		switch key.Str {
+		case "_scroll_id":
+			found.scrollID = strings.Clone(value.Str)
+		case "_shards":
+			shards = value
+		case "timed_out":
+			timedOut = value.Bool()
+		case "aggregations":
+			found.aggregations = value
+		case "hits":
+			found.total = value.Get("total.value").Int()
+			found.hits = parseHits(value.Get("hits"))
+		}
 	}
-	return reply, nil
+	found.shards = int(shards.Get("total").Int())
+	if err := shardFailure(shards); err != nil {
+		return found, err
+	}
+	if timedOut || int(shards.Get("successful").Int()) < found.shards {
+		return found, fault.Uncertain(errors.New("a search did not hear from every shard"))
+	}
+	return found, nil
 }
 
-func shardFailure(reply string) error {
-	shards := gjson.Get(reply, "_shards")
-	if !shards.Exists() || !gjson.Valid(reply) {
-		return fault.Uncertain(errors.New("unreadable reply to a search"))
+var errUnreadableSearch = fault.Uncertain(errors.New("unreadable reply to a search"))
+
+func shardFailure(shards gjson.Result) error {
+	if !shards.Exists() {
+		return errUnreadableSearch
 	}
-	if failed := shards.Get("failed").Int(); failed > 0 {
-		return fault.Uncertain(fmt.Errorf("%d shards failed: %s", failed, shards.Get("failures.0.reason.reason").Str))
+	failed := shards.Get("failed").Int()
+	if failed == 0 {
+		return nil
 	}
-	return nil
+	return fault.Uncertain(fmt.Errorf("%d shards failed: %s", failed, describeShardFailure(shards.Get("failures.0"))))
 }
 
-func parseHits(reply string) (hits []Hit) {
-	gjson.Get(reply, "hits.hits").ForEach(func(_, item gjson.Result) bool {
+// withShardReason adds to "all shards failed" what the first of them said.
+func withShardReason(err error) error {
+	refusal, ok := errors.AsType[*Error](err)
+	if !ok || refusal.Type != "search_phase_execution_exception" {
+		return err
+	}
+	failure := gjson.Get(refusal.Raw, "failed_shards.0")
+	if failure.Exists() {
+		err = fmt.Errorf("%w; %s", err, describeShardFailure(failure))
+	}
+	if refusal.Status == http.StatusNotFound {
+		return fault.Uncertain(err) // a shard or its scroll went away under the search
+	}
+	return err
+}
+
+func describeShardFailure(failure gjson.Result) string {
+	text := fmt.Sprintf("shard %s of %q", failure.Get("shard").Raw, failure.Get("index").Str)
+	for cause := failure.Get("reason"); cause.IsObject(); cause = cause.Get("caused_by") {
+		text += ": " + strings.TrimSuffix(cause.Get("type").Str+": "+cause.Get("reason").Str, ": ")
+	}
+	return text
+}
+
+func parseHits(list gjson.Result) (hits []Hit) {
+	list.ForEach(func(_, item gjson.Result) bool {
 		var hit Hit
 		item.ForEach(func(key, value gjson.Result) bool {
 			switch key.Str {
@@ -200,11 +232,30 @@ func parseHits(reply string) (hits []Hit) {
 	return hits
 }
 
-func clearScroll(ctx context.Context, c Client, scrollID string) {
-	if scrollID == "" {
-		return
+// Extent is how much an index holds.
+type Extent struct {
+	Documents int64
+	MaxSeqNo  int64 // zero if the index keeps no sequence numbers
+}
+
+// Measure returns the extent of an index's refreshed documents.
+func Measure(ctx context.Context, c Client, index string) (Extent, error) {
+	r, s := newSearcher(c), Search{Indices: []string{index}}
+	found, err := r.search(ctx, s, `"size":0,"aggs":{"last":{"max":{"field":"_seq_no"}}}`, nil)
+	if HasStatus(err, http.StatusBadRequest) {
+		found, err = r.search(ctx, s, `"size":0`, nil)
 	}
-	req := Request{Method: http.MethodDelete, Path: "/_search/scroll", Body: `{"scroll_id":[` + Quote(scrollID) + `]}`}
-	// If this fails, the scroll expires by itself.
-	_, _ = c.WithTimeout(time.Second).Do(context.WithoutCancel(ctx), req)
+	if err != nil {
+		return Extent{}, err
+	}
+	return Extent{Documents: found.total, MaxSeqNo: found.aggregations.Get("last.value").Int()}, found.reached(s)
+}
+
+// Refresh makes everything written so far visible to searches.
+func Refresh(ctx context.Context, c Client, s Search) error {
+	reply, err := c.Do(ctx, Request{Method: http.MethodPost, Path: s.path("_refresh"), Params: s.params()})
+	if err != nil {
+		return err
+	}
+	return shardFailure(gjson.Get(reply, "_shards"))
 }
