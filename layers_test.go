@@ -17,7 +17,7 @@ var layers = []string{
 	"internal/testing/simnet", "internal/testing/devcluster", "internal/testing/memengine",
 	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records", "internal/address",
 	"internal/admin", "guard/lock", "guard", "resolver", "registry", "internal/driver",
-	"internal/store", "internal/places", "internal/ownindex", "internal/claims", "internal/names", "internal/batch",
+	"internal/store", "internal/places", "internal/ownindex", "internal/claims", "internal/access", "internal/names", "internal/batch",
 	"internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/fault",
 }
 

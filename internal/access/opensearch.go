@@ -1,0 +1,78 @@
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+)
+
+// probe asks OpenSearch about the indices that name stands for. Its security plugin tells a user nothing
+// of their limits, but it refuses a whole bulk that holds an update of an index on which they have one,
+// even if they may not write there. Without the plugin the items fail one by one, which is a yes.
+//
+// Nothing is written: the ID is absent, there is no upsert, and require_alias keeps an index from being created.
+func probe(ctx context.Context, c es.Client, name string, indices []string) error {
+	if len(indices) == 0 {
+		return nil
+	}
+	id := "createonce-probe-" + rand.Text()
+	var body strings.Builder
+	for _, index := range indices {
+		fmt.Fprintf(&body, "{\"update\":{\"_index\":%s,\"_id\":%q}}\n{\"doc\":{}}\n", es.Quote(index), id)
+	}
+	_, err := c.Do(ctx, es.Request{
+		Method: http.MethodPost, Path: "/_bulk", Body: body.String(), Lines: true,
+		Params: url.Values{"require_alias": {"true"}, "timeout": {"1s"}, "filter_path": {"errors"}},
+	})
+	refusal, refused := errors.AsType[*es.Error](err)
+	if refused && strings.Contains(refusal.Reason, "FLS or DLS") {
+		return hidesContent(openSearchUser(ctx, c), name)
+	}
+	return err
+}
+
+func probePattern(ctx context.Context, c es.Client, pattern string) error {
+	// The plugin does not follow a stream's name to its backing indices, so each is named.
+	found, err := members(ctx, c, pattern)
+	if err != nil {
+		return err
+	}
+	indices := make([]string, len(found))
+	for i, m := range found {
+		indices[i] = m.index
+	}
+	err = probe(ctx, c, pattern, indices)
+	if err != nil {
+		return err
+	}
+	// With do_not_fail_on_forbidden, searches and listings leave out what is forbidden. This request never does.
+	params := url.Values{"expand_wildcards": {"all"}, "ignore_unavailable": {"true"}, "filter_path": {"none"}}
+	_, err = c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path(pattern), Params: params})
+	switch {
+	case es.HasType(err, securityException) && es.HasStatus(err, http.StatusForbidden):
+		return fmt.Errorf("%w: grant read and indices:admin/get on all of %q to %s", ErrPartial, pattern, openSearchUser(ctx, c))
+	case fault.Classify(err) == fault.NoIndex:
+		return nil
+	default:
+		return err
+	}
+}
+
+// openSearchUser names the user and their roles for a message, as far as the engine will say.
+func openSearchUser(ctx context.Context, c es.Client) string {
+	info, err := es.Get[struct {
+		User  string   `json:"user_name"`
+		Roles []string `json:"roles"`
+	}](ctx, c, "/_plugins/_security/authinfo", nil)
+	if err != nil {
+		return "this user's role"
+	}
+	return describe(info.User, info.Roles)
+}
