@@ -62,8 +62,6 @@ func TestRacingInitsShareOneRegistry(t *testing.T) {
 
 	_, err := registry.Init(t.Context(), s.client, s.prefix, registry.Spec{Horizon: time.Hour})
 	require.ErrorContains(t, err, "horizon of 15m")
-	_, err = registry.Init(t.Context(), s.client, s.prefix, registry.Spec{Shards: 3})
-	require.ErrorContains(t, err, "shard count")
 }
 
 func TestRegistryIsSafeFromTemplatesAndPatterns(t *testing.T) {

@@ -48,28 +48,32 @@ func adoptable(ctx context.Context, c es.Client, patterns []string, skipClosed b
 	return indices.Open(skipClosed)
 }
 
-func (r *Registry) adopt(ctx context.Context, patterns []string, spec Spec) error {
+// adopt adds the spec's patterns, and backfills all that the registry has.
+func (r *Registry) adopt(ctx context.Context, spec Spec) error {
 	c := es.New(r.client)
 	b := &backfill{
 		registry: r, client: c, spec: spec,
 		claims: claims.NewStore(c, r.alias, batch.DefaultLimits),
 		places: places.NewExactReader(c, batch.DefaultLimits),
 	}
-	started, err := r.updateMeta(ctx, func(m *meta) {
+	m, err := r.update(ctx, change{add: spec.Indices, edit: func(m *meta) {
 		if !m.backfilling() {
 			m.Resume = nil
 		}
-		m.Indices, m.Adopted = union(m.Indices, patterns), nil
-	})
-	if err != nil {
-		return err
+		m.Adopted = nil
+	}})
+	// A further round is for a pattern that a racing Init added, whose record of its backfill this one may have erased.
+	var done []string
+	for err == nil && len(without(m.Indices, union(done, m.Adopted))) > 0 {
+		if err := b.run(ctx, m); err != nil {
+			return err
+		}
+		done = union(done, m.Indices)
+		m, err = r.update(ctx, change{edit: func(m *meta) {
+			m.Adopted = union(m.Adopted, done)
+			m.Resume = nil
+		}})
 	}
-	if err := b.run(ctx, started); err != nil {
-		return err
-	}
-	_, err = r.updateMeta(ctx, func(m *meta) {
-		m.Indices, m.Adopted, m.Resume = union(m.Indices, started.Indices), union(m.Adopted, started.Indices), nil
-	})
 	return err
 }
 
@@ -156,12 +160,12 @@ func seqNoRange(from, to int64) string {
 
 func (b *backfill) save(ctx context.Context, index names.Index, next int64) error {
 	return fault.Retry(ctx, patience, func() error {
-		_, err := b.registry.updateMeta(ctx, func(m *meta) {
+		_, err := b.registry.update(ctx, change{edit: func(m *meta) {
 			if m.Resume == nil {
 				m.Resume = map[string]int64{}
 			}
 			m.Resume[index.UUID] = next
-		})
+		}})
 		return err
 	})
 }

@@ -21,6 +21,7 @@ var kind = ownindex.Kind{Noun: "registry", MetaKey: "createonce", Holds: "claims
 //
 // The engine has no conditional write for it. So every value that Init writes is true by itself,
 // and a lost update can cost a repeated backfill but never hide an unfinished one.
+// A pattern must not be lost, so each also has a mark, which the engine merges.
 type meta struct {
 	ownindex.Header
 	HorizonMillis int64    `json:"horizon_ms"`
@@ -45,7 +46,19 @@ func union(a, b []string) []string {
 // index is a registry as the engine describes it.
 type index struct {
 	ownindex.Index
-	meta meta
+	meta meta // with every pattern that is marked as covered
+	// listed are the patterns in the stored meta, which are all that the first release reads.
+	listed []string
+}
+
+// The values of a pattern's mark.
+const (
+	markCovered = "covered"
+	markRemoved = "removed"
+)
+
+func without(all, unwanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(pattern string) bool { return slices.Contains(unwanted, pattern) })
 }
 
 // readIndex returns a registry that is safe to use. If there is none, the error has class fault.NoIndex.
@@ -77,29 +90,15 @@ func parseIndex(found ownindex.Index, err error) (index, error) {
 	if err := json.Unmarshal(found.Meta, &parsed.meta); err != nil || parsed.meta.HorizonMillis <= 0 || len(parsed.meta.Indices) == 0 {
 		return index{}, fmt.Errorf("%w: %q has a damaged _meta", ErrNotReady, found.Name)
 	}
+	parsed.listed = parsed.meta.Indices
+	parsed.meta.Indices = union(parsed.listed, found.Marked(markCovered))
 	return parsed, nil
 }
 
-func (r *Registry) readMeta(ctx context.Context) (meta, error) {
+func (r *Registry) read(ctx context.Context) (index, error) {
 	found, err := readIndex(ctx, es.New(r.client), r.alias)
 	if fault.Classify(err) == fault.NoIndex {
-		return meta{}, fmt.Errorf("%w: %q was deleted or replaced", ErrNotReady, r.name)
+		return index{}, fmt.Errorf("%w: %q was deleted or replaced", ErrNotReady, r.name)
 	}
-	return found.meta, err
-}
-
-func (r *Registry) updateMeta(ctx context.Context, change func(*meta)) (meta, error) {
-	m, err := r.readMeta(ctx)
-	if err != nil {
-		return m, err
-	}
-	change(&m)
-	text, err := json.Marshal(m)
-	if err == nil {
-		err = kind.WriteMeta(ctx, es.New(r.client), r.alias, text)
-	}
-	if err != nil {
-		return m, fmt.Errorf("update registry %q: %w", r.name, err)
-	}
-	return m, nil
+	return found, err
 }

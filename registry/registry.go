@@ -56,13 +56,13 @@ func newRegistry(client *elastic.Client, name string, m meta) *Registry {
 	r := &Registry{name: name, alias: m.Alias, horizon: m.horizon(), client: client}
 	r.state.Lifetime = stateLifetime
 	r.state.Load = func(ctx context.Context, _ string) (State, error) {
-		m, err := r.readMeta(ctx)
-		return State{Indices: slices.Clip(m.Indices), Backfilling: m.backfilling()}, err
+		found, err := r.read(ctx)
+		return State{Indices: slices.Clip(found.meta.Indices), Backfilling: found.meta.backfilling()}, err
 	}
 	return r
 }
 
-// Name returns the name of the registry's index.
+// Name returns the name of the registry's index. After a split that is an alias of the index.
 func (r *Registry) Name() string { return r.name }
 
 // Alias returns the hidden alias through which claims are read and written. Each new registry gets

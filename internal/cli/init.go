@@ -11,7 +11,9 @@ import (
 
 type initCommand struct {
 	Indices    []string      `placeholder:"PATTERN" help:"Indices, aliases or data streams over which IDs are unique; * is a wildcard. Added to those that the registry has."`
-	Shards     int           `placeholder:"N" help:"Primary shards of a new registry (default 1)."`
+	Remove     []string      `env:"-" placeholder:"PATTERN" help:"Patterns that the registry is to cover no longer."`
+	Shards     int           `placeholder:"N" help:"Primary shards of the registry (default 1). One that has fewer is split, while its writers wait."`
+	Replicas   *int          `placeholder:"N" help:"Replicas of the registry (default: one where there is a second node)."`
 	Horizon    time.Duration `placeholder:"15m" help:"Age after which a claim with no document may be released. Fixed when the registry is created."`
 	SkipClosed bool          `help:"Pass over closed indices, whose IDs then stay unguarded."`
 }
@@ -23,6 +25,7 @@ type initReport struct {
 	Claimed    int64    `json:"claimed"`
 	Duplicates int64    `json:"duplicates"`
 	Misclaimed int64    `json:"misclaimed"`
+	Unmatched  []string `json:"unmatched"`
 }
 
 // conflictsShown keeps a cluster full of duplicates from flooding the terminal.
@@ -33,10 +36,14 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	report := initReport{Registry: env.registry}
+	report := initReport{Registry: env.registry, Unmatched: []string{}}
 	bar := env.newProgress(1, false)
 	reg, err := registry.Init(ctx, client, env.registry, registry.Spec{
-		Indices: c.Indices, Shards: c.Shards, Horizon: c.Horizon, SkipClosed: c.SkipClosed,
+		Indices: c.Indices, Remove: c.Remove, Shards: c.Shards, Replicas: c.Replicas, Horizon: c.Horizon, SkipClosed: c.SkipClosed,
+		OnUnmatched: func(pattern string) {
+			report.Unmatched = append(report.Unmatched, pattern)
+			env.notef("warning: pattern %q matches no index yet; if it is misspelt, init --remove takes it out", pattern)
+		},
 		OnProgress: func(p registry.Progress) {
 			report.Scanned, report.Claimed = p.Scanned, p.Claimed
 			bar.show(p.Scanned, p.Total, func() string { return fmt.Sprintf("%d of %d documents", p.Scanned, p.Total) })

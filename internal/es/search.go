@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -89,9 +90,7 @@ func (r *searcher) search(ctx context.Context, s Search, options string, extra u
 	params.Set("allow_partial_search_results", "false")
 	params.Set("ignore_throttled", "false") // or Elasticsearch passes over frozen indices
 	params.Set("filter_path", pageFields)
-	for key, values := range extra {
-		params[key] = values
-	}
+	maps.Copy(params, extra)
 	params.Set("preference", extra.Get("preference")+r.preference)
 
 	found, err := readResults(ctx, r.client, Request{Method: http.MethodPost, Path: s.path("_search"), Params: params, Body: body + "}"})
@@ -203,11 +202,11 @@ func withShardReason(err error) error {
 }
 
 func describeShardFailure(failure gjson.Result) string {
-	text := fmt.Sprintf("shard %s of %q", failure.Get("shard").Raw, failure.Get("index").Str)
+	parts := []string{fmt.Sprintf("shard %s of %q", failure.Get("shard").Raw, failure.Get("index").Str)}
 	for cause := failure.Get("reason"); cause.IsObject(); cause = cause.Get("caused_by") {
-		text += ": " + strings.TrimSuffix(cause.Get("type").Str+": "+cause.Get("reason").Str, ": ")
+		parts = append(parts, strings.TrimSuffix(cause.Get("type").Str+": "+cause.Get("reason").Str, ": "))
 	}
-	return text
+	return strings.Join(parts, ": ")
 }
 
 func parseHits(list gjson.Result) (hits []Hit) {

@@ -68,6 +68,20 @@ func List(ctx context.Context, c es.Client, patterns Patterns) (Indices, error) 
 	return indices, nil
 }
 
+// Unmatched returns the patterns that cover no index.
+func Unmatched(ctx context.Context, c es.Client, patterns Patterns) (unmatched []string, _ error) {
+	for _, pattern := range patterns {
+		indices, err := List(ctx, c, Patterns{pattern})
+		if err != nil {
+			return nil, err
+		}
+		if len(indices) == 0 {
+			unmatched = append(unmatched, pattern)
+		}
+	}
+	return unmatched, nil
+}
+
 func list(ctx context.Context, c es.Client, pattern string, covered map[string]Index) error {
 	found, err := resolveExpression(ctx, c, pattern)
 	if err != nil {

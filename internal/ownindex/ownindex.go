@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -61,27 +62,40 @@ var safeSettings = [][2]string{
 	{"index.final_pipeline", "_none"},
 }
 
-func (k Kind) mapping(meta json.RawMessage) string {
-	return fmt.Sprintf(`{"enabled":false,"_source":{"enabled":true},"_routing":{"required":false},"_meta":{%q:%s}}`, k.MetaKey, meta)
+func (k Kind) mapping(meta json.RawMessage, marks Marks) string {
+	return fmt.Sprintf(`{"enabled":false,"_source":{"enabled":true},"_routing":{"required":false},"_meta":{%q:%s},"properties":%s}`,
+		k.MetaKey, meta, marks.fields())
 }
 
+// zoneCount is in OpenSearch's refusal of a number of copies that it cannot spread evenly over its zones.
+var zoneCount = regexp.MustCompile(`multiple of total awareness attributes \[(\d+)\]`)
+
 // Create makes the index, unless a racing caller has, and returns whichever there is then.
+// It has a second copy where there is a second node, or one for each zone where the cluster demands that.
 func (k Kind) Create(ctx context.Context, c es.Client, name string, shards int, alias string, meta json.RawMessage) (Index, error) {
-	settings := []string{`"index.hidden":true`, `"index.auto_expand_replicas":"0-1"`, `"index.number_of_shards":` + strconv.Itoa(shards)}
-	for _, setting := range safeSettings {
-		settings = append(settings, es.Quote(setting[0])+":"+es.Quote(setting[1]))
+	create := func(copies int) error {
+		settings := []string{fmt.Sprintf(`"index.hidden":true,"index.auto_expand_replicas":"0-%d","index.number_of_shards":%d`, copies-1, shards)}
+		for _, setting := range safeSettings {
+			settings = append(settings, es.Quote(setting[0])+":"+es.Quote(setting[1]))
+		}
+		body := fmt.Sprintf(`{"settings":{%s},"aliases":{%s:{"is_hidden":true}},"mappings":%s}`, strings.Join(settings, ","), es.Quote(alias), k.mapping(meta, nil))
+		_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(name), Body: body})
+		return err
 	}
-	body := fmt.Sprintf(`{"settings":{%s},"aliases":{%s:{"is_hidden":true}},"mappings":%s}`, strings.Join(settings, ","), es.Quote(alias), k.mapping(meta))
-	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(name), Body: body})
+	err := create(2)
+	if match := zoneCount.FindStringSubmatch(fmt.Sprint(err)); match != nil {
+		zones, _ := strconv.Atoi(match[1])
+		err = create(zones)
+	}
 	if err != nil && !es.HasType(err, "resource_already_exists_exception") {
 		return Index{}, fmt.Errorf("create %s %q: %w", k.Noun, name, err)
 	}
 	return k.Read(ctx, c, name)
 }
 
-// WriteMeta replaces the metadata.
-func (k Kind) WriteMeta(ctx context.Context, c es.Client, alias string, meta json.RawMessage) error {
-	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(alias, "_mapping"), Body: k.mapping(meta)})
+// WriteMeta replaces the metadata, and in the same step sets these marks. Other marks stay.
+func (k Kind) WriteMeta(ctx context.Context, c es.Client, alias string, meta json.RawMessage, marks Marks) error {
+	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(alias, "_mapping"), Body: k.mapping(meta, marks)})
 	return err
 }
 
@@ -98,6 +112,7 @@ type described struct {
 	Settings map[string]json.RawMessage `json:"settings"`
 	Mappings struct {
 		Meta   map[string]json.RawMessage `json:"_meta"`
+		Fields map[string]markField       `json:"properties"`
 		Source struct {
 			Enabled  *bool    `json:"enabled"`
 			Includes []string `json:"includes"`
@@ -108,6 +123,25 @@ type described struct {
 
 // Setting returns one of the index's settings.
 func (i Index) Setting(key string) string { return strings.Trim(string(i.Settings[key]), `"`) }
+
+// Shards returns the number of primary shards.
+func (i Index) Shards() int {
+	shards, _ := strconv.Atoi(i.Setting("index.number_of_shards"))
+	return shards
+}
+
+// Blocked reports whether the index refuses writes, as it does during a split.
+func (i Index) Blocked() bool { return i.Setting("index.blocks.write") == "true" }
+
+// SetReplicas fixes the number of replicas.
+func (i Index) SetReplicas(ctx context.Context, c es.Client, replicas int) error {
+	body := fmt.Sprintf(`{"index.auto_expand_replicas":"false","index.number_of_replicas":%d}`, replicas)
+	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(i.Alias, "_settings"), Body: body})
+	if err != nil {
+		return fmt.Errorf("set the replicas of %q: %w", i.Name, err)
+	}
+	return nil
+}
 
 // Read describes and verifies the index. If there is none, the error has class fault.NoIndex.
 func (k Kind) Read(ctx context.Context, c es.Client, name string) (Index, error) {

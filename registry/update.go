@@ -1,0 +1,87 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/ownindex"
+)
+
+var errLastPattern = errors.New("a registry keeps at least one pattern; add another first, or delete the registry")
+
+// change is one update of a registry's meta. It may be applied more than once.
+type change struct {
+	add, remove []string    // patterns
+	edit        func(*meta) // the rest, if any
+}
+
+func (c change) marks() ownindex.Marks {
+	marks := ownindex.Marks{}
+	for _, pattern := range c.add {
+		marks[pattern] = markCovered
+	}
+	for _, pattern := range c.remove {
+		marks[pattern] = markRemoved
+	}
+	return marks
+}
+
+// update applies a change, and returns the meta that it wrote. Its write can erase one that raced it,
+// so it reads the marks afterwards and writes again until the meta agrees with them.
+func (r *Registry) update(ctx context.Context, c change) (meta, error) {
+	const pause = 200 * time.Millisecond
+	before, err := r.read(ctx)
+	if err != nil {
+		return meta{}, err
+	}
+	for deadline := time.Now().Add(patience); ; {
+		written, err := r.write(ctx, before.meta, c)
+		if err != nil {
+			return meta{}, fmt.Errorf("update registry %q: %w", r.name, err)
+		}
+		after, err := r.read(ctx)
+		if err != nil {
+			return meta{}, err
+		}
+		removedMeanwhile := without(after.Marked(markRemoved), before.Marked(markRemoved))
+		c.remove = without(union(c.remove, removedMeanwhile), c.add)
+		agrees := slices.Equal(after.listed, without(after.meta.Indices, c.remove))
+		// A split may have copied the mapping before this write.
+		splitting := after.Blocked() || after.Name != before.Name
+		switch {
+		case agrees && !splitting:
+			return written, nil
+		case time.Now().After(deadline) && splitting:
+			return meta{}, fault.Uncertain(fmt.Errorf("registry %q is write-blocked; if a split was interrupted, init with the same shard count finishes it", r.name))
+		case time.Now().After(deadline):
+			return meta{}, fault.Uncertain(fmt.Errorf("the patterns of registry %q keep changing", r.name))
+		}
+		if err := fault.Sleep(ctx, pause); err != nil {
+			return meta{}, err
+		}
+		before = after
+	}
+}
+
+func (r *Registry) write(ctx context.Context, m meta, c change) (meta, error) {
+	if c.edit != nil {
+		c.edit(&m)
+	}
+	m.Indices = without(union(m.Indices, c.add), c.remove)
+	if len(m.Indices) == 0 {
+		return m, errLastPattern
+	}
+	// A pattern that comes back needs a new backfill.
+	m.Adopted = without(m.Adopted, without(m.Adopted, m.Indices))
+	text, err := json.Marshal(m)
+	if err != nil {
+		return m, err
+	}
+	return m, kind.WriteMeta(ctx, es.New(r.client), r.alias, text, c.marks())
+}
