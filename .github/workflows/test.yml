@@ -25,17 +25,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        image:
-          - docker.elastic.co/elasticsearch/elasticsearch:7.17.28
-          - docker.elastic.co/elasticsearch/elasticsearch:8.17.4
-          - docker.elastic.co/elasticsearch/elasticsearch:9.0.1
-          - opensearchproject/opensearch:2.19.1
-          - opensearchproject/opensearch:3.5.0
+        # The job above runs OpenSearch 2.19 and Elasticsearch 8.19.
+        version: [3.5.0, 7.17.28, 9.0.1]
     env:
-      CREATEONCE_TEST_IMAGE: ${{ matrix.image }}
+      CREATEONCE_TEST_VERSION: ${{ matrix.version }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      - run: go test -timeout 25m ./...
+      - run: go test -timeout 25m ./integration

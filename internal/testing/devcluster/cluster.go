@@ -5,32 +5,25 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 )
 
-// Cluster is a set of local OpenSearch processes that a test may kill.
+// Cluster is a set of local processes that a test may kill.
 type Cluster struct {
 	Nodes []*Node
 	dir   string
 }
 
-// Node is one process of a Cluster. Its methods are for one goroutine at a time.
-type Node struct {
-	URL string
-
-	installation installation
-	dir          string
-	heap         string
-	process      *os.Process
-	exited       chan struct{}
+// StartCluster starts size nodes without Docker or security, and waits until they have formed a cluster.
+func StartCluster(ctx context.Context, size int) (*Cluster, error) {
+	s := specFromEnvironment()
+	s.secure = false
+	return startCluster(ctx, s, size)
 }
 
-// StartCluster starts size nodes from conda-forge, and waits until they have formed a cluster.
-func StartCluster(ctx context.Context, size int) (_ *Cluster, err error) {
-	in, err := install(ctx)
+func startCluster(ctx context.Context, s spec, size int) (_ *Cluster, err error) {
+	in, err := install(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +42,7 @@ func StartCluster(ctx context.Context, size int) (_ *Cluster, err error) {
 	}
 	web, transport := ports[:size], ports[size:]
 	for i := range size {
-		node := &Node{URL: "http://127.0.0.1:" + web[i], installation: in, dir: filepath.Join(c.dir, transport[i]), heap: heap(size)}
+		node := &Node{URL: s.url(web[i]), installation: in, dir: filepath.Join(c.dir, transport[i]), heap: heap(size)}
 		if err := node.configure(web[i], transport[i], transport); err != nil {
 			return nil, err
 		}
@@ -106,81 +99,3 @@ func freePorts(ctx context.Context, count int) (ports []string, err error) {
 	}
 	return ports, nil
 }
-
-// gcLog is a JVM option that writes into the shared installation.
-var gcLog = regexp.MustCompile(`(?m)^.*Xlog:gc.*$`)
-
-func (n *Node) configure(httpPort, transportPort string, members []string) error {
-	config := filepath.Join(n.dir, "config")
-	if err := os.CopyFS(config, os.DirFS(filepath.Join(n.installation.home(), "config"))); err != nil {
-		return err
-	}
-	options, err := os.ReadFile(filepath.Join(config, "jvm.options"))
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(config, "jvm.options"), gcLog.ReplaceAll(options, nil), 0o644); err != nil {
-		return err
-	}
-	settings := []string{
-		"cluster.name: createonce-" + members[0],
-		"node.name: node-" + transportPort,
-		"network.host: 127.0.0.1",
-		"http.port: " + httpPort,
-		"transport.port: " + transportPort,
-		"path.data: " + filepath.Join(n.dir, "data"),
-		"path.logs: " + filepath.Join(n.dir, "logs"),
-		"cluster.routing.allocation.disk.threshold_enabled: false",
-	}
-	if len(members) == 1 {
-		settings = append(settings, "discovery.type: single-node")
-	} else {
-		settings = append(settings,
-			"discovery.seed_hosts: [127.0.0.1:"+strings.Join(members, ", 127.0.0.1:")+"]",
-			"cluster.initial_cluster_manager_nodes: [node-"+strings.Join(members, ", node-")+"]",
-			// A frozen node is replaced within seconds, not half a minute.
-			"cluster.fault_detection.follower_check.timeout: 2s",
-			"cluster.fault_detection.leader_check.timeout: 2s",
-		)
-	}
-	return os.WriteFile(filepath.Join(config, "opensearch.yml"), []byte(strings.Join(settings, "\n")+"\n"), 0o644)
-}
-
-// Start launches the node's process, with whatever data it had. It does not wait for it to answer.
-func (n *Node) Start() error {
-	output, err := os.Create(filepath.Join(n.dir, "output"))
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	cmd := exec.CommandContext(context.Background(), filepath.Join(n.installation.home(), "bin", "opensearch"))
-	cmd.Dir, cmd.Stdout, cmd.Stderr = n.dir, output, output
-	cmd.Env = append(os.Environ(),
-		"OPENSEARCH_JAVA_HOME="+n.installation.java(),
-		"OPENSEARCH_PATH_CONF="+filepath.Join(n.dir, "config"),
-		"OPENSEARCH_TMPDIR="+n.dir,
-		"OPENSEARCH_JAVA_OPTS="+n.heap,
-	)
-	confine(cmd)
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	n.process, n.exited = cmd.Process, exited
-	go func() {
-		_ = cmd.Wait()
-		close(exited)
-	}()
-	return nil
-}
-
-// Kill ends the node's process at once.
-func (n *Node) Kill() {
-	if n.process != nil {
-		_ = n.process.Kill()
-		<-n.exited
-	}
-}
-
-// Signal sends a signal to the node's process.
-func (n *Node) Signal(signal os.Signal) error { return n.process.Signal(signal) }

@@ -3,14 +3,14 @@ package devcluster
 import (
 	"context"
 	"fmt"
-	"strings"
+	"net/http"
 	"time"
 
 	"github.com/ory/dockertest/v3"
 	"github.com/ory/dockertest/v3/docker"
 )
 
-func startContainer(ctx context.Context, image string) (*Engine, error) {
+func startContainer(ctx context.Context, s spec, image string) (*Engine, error) {
 	pool, err := dockertest.NewPool("")
 	if err == nil {
 		ping, cancel := context.WithTimeout(ctx, 5*time.Second)
@@ -21,18 +21,12 @@ func startContainer(ctx context.Context, image string) (*Engine, error) {
 		return nil, fmt.Errorf("%w from Docker: %w", ErrUnavailable, err)
 	}
 
-	env := []string{"discovery.type=single-node", "OPENSEARCH_JAVA_OPTS=" + heap(1), "ES_JAVA_OPTS=" + heap(1)}
-	if strings.Contains(image, "elasticsearch") {
-		env = append(env, "xpack.security.enabled=false")
-	} else {
-		env = append(env, "DISABLE_SECURITY_PLUGIN=true", "DISABLE_INSTALL_DEMO_CONFIG=true")
-	}
 	repository, tag := docker.ParseRepositoryTag(image)
 	const port = "9200/tcp"
 	container, err := pool.RunWithOptions(&dockertest.RunOptions{
 		Repository:   repository,
 		Tag:          tag,
-		Env:          env,
+		Env:          containerEnvironment(s),
 		PortBindings: map[docker.Port][]docker.PortBinding{port: {{HostIP: "127.0.0.1"}}},
 	}, func(host *docker.HostConfig) {
 		host.AutoRemove, host.PublishAllPorts = true, false
@@ -41,13 +35,32 @@ func startContainer(ctx context.Context, image string) (*Engine, error) {
 		return nil, fmt.Errorf("run image %s: %w", image, err)
 	}
 	engine := &Engine{
-		URL:    "http://127.0.0.1:" + container.GetPort(port),
+		URL:    s.url(container.GetPort(port)),
 		Origin: "the Docker image " + image,
 		stop:   func() { _ = pool.Purge(container) },
 	}
-	if err := awaitHealth(ctx, engine.URL, "wait_for_status=yellow", nil); err != nil {
+	err = awaitHealth(ctx, engine.URL, "wait_for_status=yellow", nil)
+	if err == nil && s.secure && !s.elasticsearch {
+		// The image gives every user a further role, which would hide a missing privilege.
+		_, err = call(ctx, http.MethodDelete, engine.URL+openSearchSecurityAPI+"/rolesmapping/own_index", "")
+	}
+	if err != nil {
 		engine.Stop()
 		return nil, err
 	}
 	return engine, nil
+}
+
+func containerEnvironment(s spec) []string {
+	env := []string{"discovery.type=single-node", "OPENSEARCH_JAVA_OPTS=" + heap(1), "ES_JAVA_OPTS=" + heap(1)}
+	switch {
+	case s.elasticsearch && s.secure:
+		return append(env, "xpack.security.enabled=true", "ELASTIC_PASSWORD="+superuserPassword)
+	case s.elasticsearch:
+		return append(env, "xpack.security.enabled=false")
+	case s.secure:
+		return append(env, "plugins.security.ssl.http.enabled=false", "OPENSEARCH_INITIAL_ADMIN_PASSWORD="+superuserPassword)
+	default:
+		return append(env, "DISABLE_SECURITY_PLUGIN=true", "DISABLE_INSTALL_DEMO_CONFIG=true")
+	}
 }

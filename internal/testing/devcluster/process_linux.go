@@ -13,10 +13,15 @@ const nobody = 65534
 
 // confine makes the server die with this process, even if that is killed.
 func confine(cmd *exec.Cmd) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
+}
+
+// signalServer signals the launcher's whole group, because Elasticsearch 8 runs its server as a child of it.
+func signalServer(launcher *os.Process, signal os.Signal) error {
+	return syscall.Kill(-launcher.Pid, signal.(syscall.Signal))
 }
 
 func handOver(dir string) error {
