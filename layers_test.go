@@ -15,8 +15,8 @@ const module = "github.com/createonce/createonce/"
 var layers = []string{
 	"examples", "integration", "guard/guardtest",
 	"internal/testing/simnet", "internal/testing/devcluster", "internal/testing/memengine",
-	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records", "internal/address",
-	"internal/admin", "guard/lock", "guard", "resolver", "registry", "internal/driver",
+	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records",
+	"upkeep", "internal/admin", "internal/address", "internal/spill", "guard/lock", "guard", "resolver", "registry", "internal/driver",
 	"internal/store", "internal/places", "internal/ownindex", "internal/claims", "internal/access", "internal/names", "internal/batch",
 	"internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/fault",
 }

@@ -32,6 +32,7 @@ type commands struct {
 	JSON       bool             `help:"Print results as JSON."`
 	Version    kong.VersionFlag `env:"-" help:"Print the version."`
 
+	Scan    scanCommand    `cmd:"" help:"Count the duplicates in some indices. It needs no registry, and stores nothing."`
 	Init    initCommand    `cmd:"" help:"Create the registry, and claim the IDs of existing documents."`
 	Import  importCommand  `cmd:"" help:"Store records from files, each ID at most once."`
 	Locate  locateCommand  `cmd:"" help:"Print the index that holds each ID."`

@@ -110,11 +110,16 @@ func clearScroll(ctx context.Context, c Client, scrollID string) {
 	_, _ = c.WithTimeout(time.Second).Do(context.WithoutCancel(ctx), req)
 }
 
-// EachPage refreshes the indices and scans them. It reads the next page while each works on the last.
+// EachPage refreshes the indices, and then is ReadAhead.
 func EachPage(ctx context.Context, c Client, s Search, each func([]Hit) error) error {
 	if err := Refresh(ctx, c, s); err != nil {
 		return err
 	}
+	return ReadAhead(ctx, c, s, each)
+}
+
+// ReadAhead scans, and reads the next page while each works on the last.
+func ReadAhead(ctx context.Context, c Client, s Search, each func([]Hit) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	pages := make(chan []Hit)

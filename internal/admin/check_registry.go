@@ -1,0 +1,166 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/registry"
+)
+
+// Size is how much a registry holds.
+type Size struct {
+	Claims      int64 `json:"claims"`
+	Bytes       int64 `json:"bytes"` // of its primary shards; zero if the role may not ask
+	Shards      int   `json:"shards"`
+	Backfilling bool  `json:"backfilling"`
+}
+
+// A shard serves 30 GB, which is 400 million usual claims. The warning comes at four fifths of either.
+const (
+	fullShardBytes  = 24e9
+	fullShardClaims = 320e6
+	sampledClaims   = 5000
+)
+
+// registry returns the patterns and a sample of the claims. Without patterns, nothing more can be checked.
+func (c *checker) registry(ctx context.Context, s SetUp) (names.Patterns, es.Sampled) {
+	r, err := registry.Open(ctx, s.Client, s.Registry)
+	if c.failed("registry", Unsafe, err) {
+		return nil, es.Sampled{}
+	}
+	state, err := r.State(ctx)
+	if c.failed("registry", Unsafe, err) {
+		return nil, es.Sampled{}
+	}
+	c.note("registry", OK, fmt.Sprintf("%q covers %s, with a horizon of %v; its writes are durable and run no pipeline",
+		r.Name(), strings.Join(state.Indices, ", "), r.Horizon()))
+	if state.Backfilling {
+		c.note("registry", Warning, "its backfill is unfinished, so creates are correct but slower; run init to finish it")
+	} else {
+		c.note("registry", OK, "its backfill is finished")
+	}
+	c.role(ctx, r, state.Indices, s.TrustRole)
+	if !c.registryIsUp(ctx, r) {
+		return state.Indices, es.Sampled{}
+	}
+	// Few roles may refresh, and without it only the last moments' claims are left out.
+	_ = es.Refresh(ctx, c.client, es.Search{Indices: []string{r.Alias()}})
+	sample, err := es.Sample(ctx, c.client, r.Alias(), sampledClaims)
+	if !c.unchecked("registry", "its claims", err) {
+		c.size(ctx, r, Size{Claims: sample.Documents, Shards: sample.Shards, Backfilling: state.Backfilling})
+	}
+	return state.Indices, sample
+}
+
+func (c *checker) registryIsUp(ctx context.Context, r *registry.Registry) bool {
+	settings, err := names.ReadSettings(ctx, c.client, r.Alias())
+	switch {
+	case c.failed("registry", Unsafe, err):
+	case settings.Closed:
+		c.note("registry", Unsafe, "it is closed, so no ID can be claimed or found; open it")
+		return false
+	case settings.Blocked:
+		c.note("registry", Unsafe, "it is write-blocked, so no ID can be claimed; if a split was interrupted, run init --shards again, and otherwise lift the block")
+	}
+	health, err := c.get(ctx, "_cluster", "health", r.Name())
+	switch {
+	case c.unchecked("registry", "its shards and replicas", err):
+	case health.Get("status").Str == "red":
+		c.note("registry", Unsafe, "a primary shard is unassigned, so some IDs can be neither claimed nor found")
+		return false
+	case health.Get("active_shards").Int() < 2*health.Get("active_primary_shards").Int():
+		c.note("registry", Warning, "it has no replica; if its disk is lost, stop the writers and run init to rebuild it")
+	}
+	return true
+}
+
+func (c *checker) size(ctx context.Context, r *registry.Registry, size Size) {
+	detail := fmt.Sprintf("it holds %d claims in %d shards", size.Claims, size.Shards)
+	stats, err := c.get(ctx, r.Alias(), "_stats", "store")
+	if !c.unchecked("registry", "its size on disk", err) {
+		size.Bytes = stats.Get("_all.primaries.store.size_in_bytes").Int()
+		detail += fmt.Sprintf(", which take %.1f MB", float64(size.Bytes)/1e6)
+	}
+	c.report.Registry = &size
+	if enough := size.shardsNeeded(); enough > size.Shards {
+		c.note("registry", Warning, fmt.Sprintf("%s, and is outgrowing them; run prune, or init --shards %d", detail, enough))
+		return
+	}
+	c.note("registry", OK, detail)
+}
+
+// shardsNeeded doubles the shards, as a split does, until none is near full.
+func (s Size) shardsNeeded() int {
+	shards := int64(s.Shards)
+	for s.Bytes > shards*fullShardBytes || s.Claims > shards*fullShardClaims {
+		shards *= 2
+	}
+	return int(shards)
+}
+
+// claims reports those that name an index which is not covered. The registry indexes no field,
+// so short of reading every claim, as audit does, only a sample can show them.
+func (c *checker) claims(ctx context.Context, sample es.Sampled, patterns names.Patterns, covered names.Indices) {
+	if len(sample.Hits) == 0 {
+		return
+	}
+	outside := map[string]int{}
+	for _, hit := range sample.Hits {
+		index := gjson.Get(hit.Source, "index").Str
+		if !covered.Find(index).Exists() {
+			outside[index]++
+		}
+	}
+	var uncovered, deleted claimCount
+	for _, index := range slices.Sorted(maps.Keys(outside)) {
+		// An old name may live on as an alias, which leads to the settings of its index.
+		settings, err := names.ReadSettings(ctx, c.client, index)
+		switch {
+		case c.unchecked("claims", fmt.Sprintf("those for %q, which is not covered", index), err):
+		case !settings.Exists():
+			deleted.add(index, outside[index])
+		case !slices.ContainsFunc(covered, func(other names.Index) bool { return other.UUID == settings.UUID }):
+			uncovered.add(index, outside[index])
+		}
+	}
+	among := fmt.Sprintf("of %d", len(sample.Hits))
+	if int64(len(sample.Hits)) < sample.Documents {
+		among = fmt.Sprintf("of a random %d", len(sample.Hits))
+	}
+	if uncovered.claims > 0 {
+		c.note("claims", Warning, fmt.Sprintf("%d %s point outside %s, at %s; if the documents were moved, run repair --only misclaimed, and if they still belong there, cover that with init --indices",
+			uncovered.claims, among, strings.Join(patterns, ", "), uncovered.where()))
+	}
+	if deleted.claims > 0 {
+		c.note("claims", Warning, fmt.Sprintf("%d %s point at deleted indices: %s; prune releases them, and repair --only misclaimed moves those whose documents live on",
+			deleted.claims, among, deleted.where()))
+	}
+	if len(outside) == 0 {
+		c.note("claims", OK, "all "+among+" point at covered indices")
+	}
+}
+
+type claimCount struct {
+	claims  int
+	indices []string
+}
+
+func (c *claimCount) add(index string, claims int) {
+	c.claims += claims
+	c.indices = append(c.indices, index)
+}
+
+func (c *claimCount) where() string {
+	const named = 3
+	if len(c.indices) <= named {
+		return strings.Join(c.indices, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(c.indices[:named], ", "), len(c.indices)-named)
+}

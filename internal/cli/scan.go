@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/createonce/createonce/internal/admin"
+	"github.com/createonce/createonce/internal/es"
+)
+
+type scanCommand struct {
+	Indices    []string  `required:"" placeholder:"PATTERN" help:"Indices, aliases or data streams to read; * is a wildcard."`
+	Key        []string  `placeholder:"FIELD" help:"Compare documents by these fields together, instead of by ID."`
+	Findings   string    `placeholder:"FILE" help:"Write one JSON line for each ID or key that has several documents."`
+	SkipClosed bool      `help:"Pass over closed indices."`
+	Role       roleFlags `embed:""`
+}
+
+type roleFlags struct {
+	TrustRole bool `help:"Go on although the role is granted only part of a pattern, because you know that it sees every index that exists."`
+}
+
+type scanLine struct {
+	ID     string     `json:"id,omitempty"`
+	Key    string     `json:"key,omitempty"`
+	Count  int64      `json:"count"`
+	Copies []scanCopy `json:"copies"`
+}
+
+type scanCopy struct {
+	ID      string `json:"id"`
+	Index   string `json:"index"`
+	Routing string `json:"routing,omitempty"`
+}
+
+func (c *scanCommand) Run(ctx context.Context, env *environment) error {
+	client, err := env.client()
+	if err != nil {
+		return err
+	}
+	file, err := createFindings(c.Findings)
+	if err != nil {
+		return err
+	}
+	bar := env.newProgress(1, false)
+	scanned, err := admin.Scan{
+		Patterns: c.Indices, Key: c.Key, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
+		OnProgress: func(done, total int64, sorting bool) {
+			verb := "read"
+			if sorting {
+				verb = "compared"
+			}
+			bar.show(done, total, func() string { return fmt.Sprintf("%s %d of %d documents", verb, done, total) })
+		},
+		OnWarning: func(text string) {
+			bar.clear()
+			env.notef("warning: %s", text)
+		},
+		OnDuplicate: func(copies admin.Copies) error { return writeFinding(file, c.line(copies)) },
+	}.Run(ctx, es.New(client))
+	bar.clear()
+	if err := file.closeAfter(err); err != nil {
+		return err
+	}
+	if err := c.print(env.console, scanned); err != nil {
+		return err
+	}
+	if scanned.Duplicates > 0 {
+		return exit{code: exitFindings}
+	}
+	return nil
+}
+
+func (c *scanCommand) line(copies admin.Copies) scanLine {
+	line := scanLine{ID: copies.Key, Count: copies.Count}
+	if len(c.Key) > 0 {
+		line = scanLine{Key: copies.Key, Count: copies.Count}
+	}
+	for _, ref := range copies.First {
+		line.Copies = append(line.Copies, scanCopy(ref))
+	}
+	return line
+}
+
+func (c *scanCommand) print(out console, scanned admin.Scanned) error {
+	noun := "IDs"
+	if len(c.Key) > 0 {
+		noun = "keys"
+	}
+	lines := []string{fmt.Sprintf("read %d documents in %d indices: %d %s have several documents, which makes %d too many",
+		scanned.Documents, scanned.Indices, scanned.Duplicates, noun, scanned.Surplus)}
+	if scanned.Duplicates == 0 {
+		lines[0] = fmt.Sprintf("read %d documents in %d indices: no duplicate %s", scanned.Documents, scanned.Indices, noun)
+	}
+	for _, pair := range scanned.Pairs {
+		where := pair.Indices[0] + " and " + pair.Indices[1]
+		if pair.Indices[0] == pair.Indices[1] {
+			where = "within " + pair.Indices[0]
+		}
+		examples := make([]string, len(pair.Examples))
+		for i, example := range pair.Examples {
+			examples[i] = fmt.Sprintf("%.80q", example)
+		}
+		lines = append(lines, fmt.Sprintf("%10d  %s, such as %s", pair.Duplicates, where, strings.Join(examples, ", ")))
+	}
+	for _, line := range append(lines, "", c.advice(scanned)) {
+		if err := out.detail(line); err != nil {
+			return err
+		}
+	}
+	next := "createonce init --indices " + shellWord(strings.Join(c.Indices, ","))
+	return result(out, struct {
+		admin.Scanned
+		Next string `json:"next"`
+	}{scanned, next}, "  "+next)
+}
+
+func (c *scanCommand) advice(scanned admin.Scanned) string {
+	switch {
+	case len(c.Key) > 0:
+		return fmt.Sprintf("To store each new key once, give import or serve --id-field %s, which makes it the ID. First set up a registry:",
+			shellWord(strings.Join(c.Key, ",")))
+	case scanned.Duplicates > 0:
+		return "To stop new duplicates, and to let repair remove these, set up a registry:"
+	default:
+		return "Generated IDs never repeat, so for those try --key. To keep IDs unique, set up a registry:"
+	}
+}
+
+// shellWord quotes text for a command that the user may paste.
+func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
