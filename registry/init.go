@@ -9,6 +9,7 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
+	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
@@ -35,6 +36,9 @@ type Spec struct {
 
 	// SkipClosed passes over closed indices, whose IDs then stay unguarded. Without it they are an error.
 	SkipClosed bool
+	// TrustRole goes on although the role is granted only part of a pattern. Set it if you know that the
+	// role sees every index that exists: the IDs of one that it does not see would stay unguarded.
+	TrustRole bool
 	// OnProgress, if set, is called as the backfill advances.
 	OnProgress func(Progress)
 	// OnConflict, if set, is called for each document whose ID is claimed for another place.
@@ -76,6 +80,9 @@ func Init(ctx context.Context, client *elastic.Client, name string, spec Spec) (
 			return nil, err
 		}
 	}
+	if err := access.New(c).SeesAll(ctx, found.Name); err != nil {
+		return nil, err
+	}
 	if err := reshape(ctx, c, name, found, spec); err != nil {
 		return nil, err
 	}
@@ -95,6 +102,9 @@ func Init(ctx context.Context, client *elastic.Client, name string, spec Spec) (
 
 // prepareBackfill fails, before anything has changed, if the covered indices cannot be read.
 func prepareBackfill(ctx context.Context, c es.Client, patterns []string, spec Spec) error {
+	if err := access.New(c).RequireWhole(ctx, patterns, spec.TrustRole); err != nil {
+		return err
+	}
 	indices, err := adoptable(ctx, c, patterns, spec.SkipClosed)
 	if err != nil {
 		return err

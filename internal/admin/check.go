@@ -2,15 +2,16 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/olivere/elastic/v7"
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
@@ -36,31 +37,50 @@ type Note struct {
 
 // SetUp is what Check looks at.
 type SetUp struct {
-	Client   *elastic.Client
-	Registry string
-	Targets  []string
-	Pipeline string
+	Client    *elastic.Client
+	Registry  string
+	Targets   []string
+	Pipeline  string
+	TrustRole bool
+}
+
+// Checked is what Check found.
+type Checked struct {
+	Safe      bool   `json:"safe"`      // the check finished, and no note is Unsafe
+	Unchecked int    `json:"unchecked"` // how many of the warnings say what could not be checked
+	Notes     []Note `json:"checks"`
+	Registry  *Size  `json:"registry"` // nil if it could not be read
 }
 
 type checker struct {
 	client    es.Client
-	notes     []Note
+	report    Checked
 	pipelines map[string]string // to an index that runs it
 	transient error
 }
 
 // Check says whether a set-up is safe. It changes nothing. Its error means that the engine was away,
 // so that some notes say nothing about the set-up.
-func Check(ctx context.Context, s SetUp) ([]Note, error) {
+func Check(ctx context.Context, s SetUp) (Checked, error) {
 	c := &checker{client: es.New(s.Client), pipelines: map[string]string{}}
+	c.run(ctx, s)
+	c.report.Safe = c.transient == nil && !slices.ContainsFunc(c.report.Notes, func(n Note) bool { return n.Verdict == Unsafe })
+	return c.report, c.transient
+}
+
+func (c *checker) run(ctx context.Context, s SetUp) {
 	if !c.engine(ctx) {
-		return c.notes, c.transient
+		return
 	}
-	patterns := c.registry(ctx, s)
+	patterns, sample := c.registry(ctx, s)
 	if patterns == nil {
-		return c.notes, c.transient
+		return
 	}
-	c.indices(ctx, patterns)
+	covered, err := names.List(ctx, c.client, patterns)
+	if !c.failed("indices", err) {
+		c.indices(ctx, patterns, covered)
+		c.claims(ctx, sample, patterns, covered)
+	}
 	for _, name := range s.Targets {
 		c.target(ctx, name, patterns)
 	}
@@ -70,21 +90,34 @@ func Check(ctx context.Context, s SetUp) ([]Note, error) {
 	for _, name := range slices.Sorted(maps.Keys(c.pipelines)) {
 		c.pipeline(ctx, name, c.pipelines[name], nil)
 	}
-	return c.notes, c.transient
 }
 
 func (c *checker) note(subject string, verdict Verdict, detail string) {
-	c.notes = append(c.notes, Note{subject, verdict, detail})
+	c.report.Notes = append(c.report.Notes, Note{subject, verdict, detail})
 }
 
-func (c *checker) failed(subject string, verdict Verdict, err error) bool {
+// failed notes an error that writers would meet too.
+func (c *checker) failed(subject string, err error) bool {
 	if err != nil {
-		c.note(subject, verdict, err.Error())
+		c.note(subject, Unsafe, c.explain(err))
 	}
+	return err != nil
+}
+
+// unchecked notes an error that only keeps the check from looking at something.
+func (c *checker) unchecked(subject, what string, err error) bool {
+	if err != nil {
+		c.report.Unchecked++
+		c.note(subject, Warning, "could not check "+what+": "+c.explain(err))
+	}
+	return err != nil
+}
+
+func (c *checker) explain(err error) string {
 	if fault.Classify(err).Transient() {
 		c.transient = err
 	}
-	return err != nil
+	return access.Explain(err, "").Error()
 }
 
 func (c *checker) get(ctx context.Context, segments ...string) (gjson.Result, error) {
@@ -94,11 +127,11 @@ func (c *checker) get(ctx context.Context, segments ...string) (gjson.Result, er
 
 func (c *checker) engine(ctx context.Context) (connected bool) {
 	root, err := c.get(ctx, "")
-	if es.HasStatus(err, http.StatusForbidden) {
-		c.note("engine", Warning, "connected, but these credentials may not read the engine's version")
-		return true
+	// A role, a gateway or a distribution can withhold this one route.
+	if es.HasStatus(err, http.StatusForbidden) || es.HasStatus(err, http.StatusNotFound) || es.HasStatus(err, http.StatusMethodNotAllowed) {
+		return c.unchecked("engine", "its version", err)
 	}
-	if c.failed("connection", Unsafe, err) {
+	if c.failed("connection", err) {
 		return false
 	}
 	c.note("connection", OK, fmt.Sprintf("connected to cluster %q", root.Get("cluster_name").Str))
@@ -106,7 +139,7 @@ func (c *checker) engine(ctx context.Context) (connected bool) {
 	var major, minor int
 	switch _, err := fmt.Sscanf(number, "%d.%d", &major, &minor); {
 	case err != nil:
-		c.note("engine", Unsafe, "the server does not answer like Elasticsearch or OpenSearch")
+		c.unchecked("engine", "its version", errors.New("the server does not answer like Elasticsearch or OpenSearch"))
 	case root.Get("version.distribution").Str == "opensearch":
 		c.note("engine", OK, "OpenSearch "+number)
 	case major < 7 || major == 7 && minor < 10:
@@ -117,38 +150,26 @@ func (c *checker) engine(ctx context.Context) (connected bool) {
 	return true
 }
 
-func (c *checker) registry(ctx context.Context, s SetUp) names.Patterns {
-	r, err := registry.Open(ctx, s.Client, s.Registry)
-	if c.failed("registry", Unsafe, err) {
-		return nil
+func (c *checker) role(ctx context.Context, r *registry.Registry, patterns []string, trusted bool) {
+	role := access.New(c.client)
+	err := role.SeesAll(ctx, r.Alias())
+	if err == nil {
+		err = role.RequireWhole(ctx, patterns, trusted)
 	}
-	state, err := r.State(ctx)
-	if c.failed("registry", Unsafe, err) {
-		return nil
-	}
-	c.note("registry", OK, fmt.Sprintf("%q covers %s, with a horizon of %v; its writes are durable and run no pipeline",
-		r.Name(), strings.Join(state.Indices, ", "), r.Horizon()))
-	if state.Backfilling {
-		c.note("registry", Warning, "its backfill is unfinished, so creates are correct but slower; run init to finish it")
-	}
-	if settings, err := names.ReadSettings(ctx, c.client, r.Alias()); !c.failed("registry", Unsafe, err) && (settings.Blocked || settings.Closed) {
-		c.note("registry", Unsafe, "it is write-blocked or closed, so no ID can be claimed")
-	}
-	health, err := c.get(ctx, "_cluster", "health", r.Name())
 	switch {
-	case c.failed("registry", Warning, err):
-	case health.Get("status").Str == "red":
-		c.note("registry", Unsafe, "a primary shard is unassigned, so some IDs can be neither claimed nor found")
-	case health.Get("active_shards").Int() < 2*health.Get("active_primary_shards").Int():
-		c.note("registry", Warning, "it has no replica; if its disk is lost, stop the writers and run init to rebuild it")
+	case errors.Is(err, access.ErrLimited):
+		c.failed("role", err)
+	case c.unchecked("role", "whether it sees everything", err):
+	default:
+		c.note("role", OK, "it sees every document and field of the registry and the covered indices")
 	}
-	return state.Indices
 }
 
-func (c *checker) indices(ctx context.Context, patterns names.Patterns) {
-	covered, err := names.List(ctx, c.client, patterns)
-	if c.failed("indices", Unsafe, err) {
-		return
+func (c *checker) indices(ctx context.Context, patterns names.Patterns, covered names.Indices) {
+	unmatched, err := names.Unmatched(ctx, c.client, patterns)
+	c.failed("indices", err)
+	for _, pattern := range unmatched {
+		c.note("indices", Warning, fmt.Sprintf("pattern %q matches no index yet; if it is misspelt, init --remove takes it out", pattern))
 	}
 	c.note("indices", OK, fmt.Sprintf("%d are covered", len(covered)))
 	for _, index := range covered {
@@ -172,14 +193,19 @@ func (c *checker) runs(index string, settings names.Settings) {
 
 func (c *checker) target(ctx context.Context, name string, patterns names.Patterns) {
 	target, err := names.Resolve(ctx, c.client, name)
-	if c.failed("target", Unsafe, err) {
+	if c.failed("target", err) {
 		return
 	}
 	settings, err := names.WriteSettings(ctx, c.client, name)
-	if c.failed("target", Unsafe, err) {
+	if c.failed("target", err) {
 		return
 	}
 	c.runs(target.Index, settings)
+	if target.Missing {
+		// To WriteSettings, templates that the role may not simulate name no pipeline.
+		_, err := c.client.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", target.Index)})
+		c.unchecked("target", fmt.Sprintf("which pipelines the templates give %q", target.Index), err)
+	}
 	detail := fmt.Sprintf("%q writes to index %q", name, target.Index)
 	if target.Stream != "" {
 		detail += fmt.Sprintf(" of data stream %q", target.Stream)

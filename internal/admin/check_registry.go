@@ -32,11 +32,11 @@ const (
 // registry returns the patterns and a sample of the claims. Without patterns, nothing more can be checked.
 func (c *checker) registry(ctx context.Context, s SetUp) (names.Patterns, es.Sampled) {
 	r, err := registry.Open(ctx, s.Client, s.Registry)
-	if c.failed("registry", Unsafe, err) {
+	if c.failed("registry", err) {
 		return nil, es.Sampled{}
 	}
 	state, err := r.State(ctx)
-	if c.failed("registry", Unsafe, err) {
+	if c.failed("registry", err) {
 		return nil, es.Sampled{}
 	}
 	c.note("registry", OK, fmt.Sprintf("%q covers %s, with a horizon of %v; its writes are durable and run no pipeline",
@@ -62,7 +62,7 @@ func (c *checker) registry(ctx context.Context, s SetUp) (names.Patterns, es.Sam
 func (c *checker) registryIsUp(ctx context.Context, r *registry.Registry) bool {
 	settings, err := names.ReadSettings(ctx, c.client, r.Alias())
 	switch {
-	case c.failed("registry", Unsafe, err):
+	case c.failed("registry", err):
 	case settings.Closed:
 		c.note("registry", Unsafe, "it is closed, so no ID can be claimed or found; open it")
 		return false

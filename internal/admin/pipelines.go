@@ -33,7 +33,7 @@ func (c *checker) pipeline(ctx context.Context, name, user string, callers []str
 		c.note("pipeline", Unsafe, about+" does not exist")
 		return
 	}
-	if c.failed("pipeline", Warning, err) {
+	if c.unchecked("pipeline", strings.TrimSuffix(about, ","), err) {
 		return
 	}
 	var scan pipelineScan

@@ -3,14 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/createonce/createonce/internal/admin"
 )
 
 type checkCommand struct {
-	Index    []string `placeholder:"NAME" help:"Also show how a write to this index, alias or data stream resolves."`
-	Pipeline string   `placeholder:"NAME" help:"Also check this ingest pipeline."`
+	Index    []string  `placeholder:"NAME" help:"Also show how a write to this index, alias or data stream resolves."`
+	Pipeline string    `placeholder:"NAME" help:"Also check this ingest pipeline."`
+	Role     roleFlags `embed:""`
 }
 
 func (c *checkCommand) Run(ctx context.Context, env *environment) error {
@@ -18,9 +18,10 @@ func (c *checkCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	notes, away := admin.Check(ctx, admin.SetUp{Client: client, Registry: env.registry, Targets: c.Index, Pipeline: c.Pipeline})
-	safe := away == nil && !slices.ContainsFunc(notes, func(n admin.Note) bool { return n.Verdict == admin.Unsafe })
-	for _, note := range notes {
+	checked, away := admin.Check(ctx, admin.SetUp{
+		Client: client, Registry: env.registry, Targets: c.Index, Pipeline: c.Pipeline, TrustRole: c.Role.TrustRole,
+	})
+	for _, note := range checked.Notes {
 		if err := env.detail(fmt.Sprintf("%-8s %s: %s", note.Verdict, note.Subject, note.Detail)); err != nil {
 			return err
 		}
@@ -29,14 +30,12 @@ func (c *checkCommand) Run(ctx context.Context, env *environment) error {
 	switch {
 	case away != nil:
 		verdict, outcome = "The engine did not answer, so the check is unfinished.", exit{code: exitUnfinished}
-	case !safe:
+	case !checked.Safe:
 		verdict, outcome = "This set-up is NOT safe.", exit{code: exitSetUp}
+	case checked.Unchecked > 0:
+		verdict = "Nothing unsafe was found, but the warnings say what could not be checked."
 	}
-	report := struct {
-		Safe   bool         `json:"safe"`
-		Checks []admin.Note `json:"checks"`
-	}{safe, notes}
-	if err := result(env.console, report, verdict); err != nil {
+	if err := result(env.console, checked, verdict); err != nil {
 		return err
 	}
 	return outcome

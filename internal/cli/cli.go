@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime/debug"
 
 	"github.com/alecthomas/kong"
 
@@ -42,6 +41,8 @@ type commands struct {
 	Prune   pruneCommand   `cmd:"" help:"Release the claims of deleted indices."`
 	Release releaseCommand `cmd:"" help:"Release the claims of IDs that have no document."`
 	Serve   serveCommand   `cmd:"" help:"Guard the writes of any client, as a reverse proxy."`
+
+	Completion completionCommand `cmd:"" help:"Print the code that makes a shell complete these commands."`
 }
 
 // exit ends a command with a code. Its reason, if any, is printed.
@@ -65,6 +66,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		kong.Name("createonce"), kong.Description(description), kong.DefaultEnvars("CREATEONCE"),
 		kong.Writers(stdout, stderr), kong.Exit(func(int) { answered = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Vars{"version": version()})
+	if completed(parser) {
+		return exitDone
+	}
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
@@ -97,11 +101,4 @@ func exitCode(err error) int {
 	default:
 		return exitSetUp
 	}
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return "createonce " + info.Main.Version
-	}
-	return "createonce"
 }

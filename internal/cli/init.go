@@ -16,6 +16,7 @@ type initCommand struct {
 	Replicas   *int          `placeholder:"N" help:"Replicas of the registry (default: one where there is a second node)."`
 	Horizon    time.Duration `placeholder:"15m" help:"Age after which a claim with no document may be released. Fixed when the registry is created."`
 	SkipClosed bool          `help:"Pass over closed indices, whose IDs then stay unguarded."`
+	Role       roleFlags     `embed:""`
 }
 
 type initReport struct {
@@ -39,7 +40,7 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 	report := initReport{Registry: env.registry, Unmatched: []string{}}
 	bar := env.newProgress(1, false)
 	reg, err := registry.Init(ctx, client, env.registry, registry.Spec{
-		Indices: c.Indices, Remove: c.Remove, Shards: c.Shards, Replicas: c.Replicas, Horizon: c.Horizon, SkipClosed: c.SkipClosed,
+		Indices: c.Indices, Remove: c.Remove, Shards: c.Shards, Replicas: c.Replicas, Horizon: c.Horizon, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
 		OnUnmatched: func(pattern string) {
 			report.Unmatched = append(report.Unmatched, pattern)
 			env.notef("warning: pattern %q matches no index yet; if it is misspelt, init --remove takes it out", pattern)

@@ -250,6 +250,28 @@ func Measure(ctx context.Context, c Client, index string) (Extent, error) {
 	return Extent{Documents: found.total, MaxSeqNo: found.aggregations.Get("last.value").Int()}, found.reached(s)
 }
 
+// Sampled are some of an index's refreshed documents.
+type Sampled struct {
+	Hits      []Hit
+	Documents int64 // in the whole index
+	Shards    int
+}
+
+// Sample returns up to size documents of an index, chosen at random, with their sources.
+func Sample(ctx context.Context, c Client, index string, size int) (Sampled, error) {
+	r, s := newSearcher(c), Search{Indices: []string{index}, Query: `{"function_score":{"random_score":{}}}`}
+	r.window = size
+	for {
+		found, err := r.search(ctx, s, fmt.Sprintf(`"size":%d`, r.window), nil)
+		if err == nil {
+			return Sampled{Hits: found.hits, Documents: found.total, Shards: found.shards}, found.reached(s)
+		}
+		if !r.narrowed(err) {
+			return Sampled{}, err
+		}
+	}
+}
+
 // Refresh makes everything written so far visible to searches.
 func Refresh(ctx context.Context, c Client, s Search) error {
 	reply, err := c.Do(ctx, Request{Method: http.MethodPost, Path: s.path("_refresh"), Params: s.params()})

@@ -1,0 +1,55 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/createonce/createonce/registry"
+)
+
+func TestCheckReportsTheRegistryAndWhereItsClaimsPoint(t *testing.T) {
+	s := newSite(t)
+	s.load("~-1", 10, `{}`)
+	s.do("PUT /~-old/_doc/expired", `{}`)
+	s.do("PUT /~retired/_doc/left", `{}`)
+	s.init(registry.Spec{Indices: []string{s.name("~-*"), s.name("~retired"), s.name("~typo")}, Shards: 2})
+	s.do("PUT /~-1/_alias/~former")
+	s.do("PUT /~/_doc/id-0", `{"index":"~former"}`)
+
+	run := s.command("check", "--json").exits(0)
+	require.JSONEq(t, `[12,2,false]`, run.json().Get("registry.[claims,shards,backfilling]").Raw)
+	require.Positive(t, run.json().Get("registry.bytes").Int())
+	require.Contains(t, run.stdout.String(), "matches no index")
+	require.Empty(t, run.json().Get(`checks.#(subject=="claims")#|#(verdict!="ok")#`).Array())
+
+	s.init(registry.Spec{Remove: []string{s.name("~retired")}})
+	s.do("DELETE /~-old")
+	text := s.command("check").exits(0).stdout.String()
+	require.Contains(t, text, s.name("1 of 12 point outside ~-*, ~typo, at ~retired;"))
+	require.Contains(t, text, s.name("1 of 12 point at deleted indices: ~-old;"))
+}
+
+// The gateway stands in for a large registry, and for a role that may not ask some things.
+func TestCheckWarnsOfSizeAndSaysWhatItCouldNotCheck(t *testing.T) {
+	s := newSite(t)
+	s.init(registry.Spec{})
+	gateway := s.gateway(func(x *exchange) {
+		switch path := x.request.URL.Path; {
+		case strings.HasSuffix(path, "/_stats/store"):
+			_, _ = fmt.Fprint(x, `{"_all":{"primaries":{"store":{"size_in_bytes":25000000000}}}}`)
+		case path == "/", strings.Contains(path, "_simulate_index"):
+			x.WriteHeader(http.StatusForbidden)
+		default:
+			x.pass()
+		}
+	})
+	text := s.command("check", "--index", "~-new", "--url", gateway).exits(0).stdout.String()
+	for _, want := range []string{"init --shards 2", "could not check its version", "could not check which pipelines"} {
+		require.Contains(t, text, want)
+	}
+	require.NotContains(t, text, "is safe")
+}
