@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/createonce/createonce/internal/address"
@@ -20,7 +23,7 @@ type serveCommand struct {
 	TLSCertFile   string `name:"tls-cert-file" and:"tls" placeholder:"FILE" help:"PEM certificate with which to serve TLS."`
 	TLSKeyFile    string `name:"tls-key-file" and:"tls" placeholder:"FILE" help:"PEM key of that certificate."`
 
-	Duplicates string        `enum:"conflict,ok" default:"conflict" help:"Answer a duplicate create with the engine's 409 (conflict), or with success (ok)."`
+	Duplicates string        `enum:"conflict,ok,verify" default:"conflict" help:"Answer a duplicate create with the engine's 409 (conflict), with success (ok), or with 409 if its content is the same and 400 if not (verify)."`
 	IDHash     []string      `name:"id-hash" placeholder:"FIELD" help:"Give a document that has no ID a hash of these fields, as import does."`
 	RetryFor   time.Duration `default:"10s" help:"How long a pending or throttled item is retried before it is answered with 429."`
 	Guard      guardFlags    `embed:"" group:"Guard"`
@@ -45,6 +48,7 @@ func (c *serveCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
+	limitMemory(c.MaxInFlightBytes)
 	var secure *tls.Config
 	if c.TLSCertFile != "" {
 		pair, err := tls.LoadX509KeyPair(c.TLSCertFile, c.TLSKeyFile)
@@ -95,6 +99,15 @@ func (c *serveCommand) Run(ctx context.Context, env *environment) error {
 	return nil
 }
 
+// limitMemory makes the collector work harder before garbage takes the process past its stated bound,
+// unless the operator has set a limit.
+func limitMemory(inFlightBytes int64) {
+	const base = 24 << 20
+	if os.Getenv("GOMEMLIMIT") == "" && inFlightBytes < math.MaxInt64/5 {
+		debug.SetMemoryLimit(base + inFlightBytes*5/2)
+	}
+}
+
 func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Proxy, error) {
 	up, err := env.connection.load()
 	switch {
@@ -111,7 +124,7 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 	config.Logger = logger
 	return proxy.New(proxy.Config{
 		Upstream: up.urls[0], Transport: up.transport, Client: up.client, Registry: env.registry, Guard: config,
-		DuplicatesOK: c.Duplicates == "ok", IDHash: address.IDRule{HashFields: c.IDHash},
+		Duplicates: proxy.Duplicates(c.Duplicates), IDHash: address.IDRule{HashFields: c.IDHash},
 		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,
 	})
 }

@@ -1,14 +1,15 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -21,66 +22,117 @@ const (
 	actionWeight  = 1 << 10
 )
 
-const bodyTimeout = time.Minute
+// clientTimeout is how long a client has to send a body that the proxy reads, and to take a reply.
+const clientTimeout = time.Minute
 
-func (x *exchange) takeRoom(bytes int64) error {
+// holdRoom sets the request's share of the limit on work in flight. Lowering it cannot fail.
+func (x *exchange) holdRoom(bytes int64) error {
+	more := bytes - x.room
 	switch {
-	case x.room+bytes > x.config.MaxInFlightBytes:
+	case more <= 0:
+		x.inFlight.Release(-more)
+	case bytes > x.config.MaxInFlightBytes:
 		return refuse(http.StatusRequestEntityTooLarge, "the request has more actions than the proxy works on at once; send smaller bulks")
-	case !x.inFlight.TryAcquire(bytes):
+	case !x.inFlight.TryAcquire(more):
 		return busy("the proxy is at its limit of work in flight")
 	}
-	x.room += bytes
-	x.metrics.inFlight.Add(float64(bytes))
+	x.room = bytes
+	x.metrics.inFlight.Add(float64(more))
 	return nil
 }
 
-func (x *exchange) releaseRoom() {
-	x.inFlight.Release(x.room)
-	x.metrics.inFlight.Sub(float64(x.room))
+// holdWork takes room for working on a body.
+func (x *exchange) holdWork(body []byte, actions int) error {
+	return x.holdRoom(requestWeight + int64(len(body)) + int64(actions)*actionWeight)
 }
 
-// readBody returns the decompressed body, having taken room for all of it.
+// keepRoom gives back all but some bytes.
+func (x *exchange) keepRoom(bytes int) { _ = x.holdRoom(min(x.room, int64(bytes))) }
+
+func isJSON(r *http.Request) bool {
+	media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	return strings.HasSuffix(media, "json")
+}
+
+// readBody returns the decompressed body, having taken room for it and for the request.
+// Until all of it has arrived, the client holds only what it has sent.
 func (x *exchange) readBody() ([]byte, error) {
-	media, _, _ := mime.ParseMediaType(x.r.Header.Get("Content-Type"))
-	if x.r.ContentLength != 0 && !strings.HasSuffix(media, "json") {
-		return nil, refuse(http.StatusNotAcceptable, fmt.Sprintf("Content-Type [%s] is not supported; send JSON", media))
+	if x.r.ContentLength != 0 && !isJSON(x.r) {
+		return nil, refuse(http.StatusNotAcceptable, fmt.Sprintf("Content-Type [%s] is not supported; send JSON", x.r.Header.Get("Content-Type")))
 	}
-	limit := x.config.MaxBodyBytes
-	tooLarge := refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", limit))
-	if x.r.ContentLength > limit {
-		return nil, tooLarge
+	if x.r.ContentLength > x.config.MaxBodyBytes {
+		return nil, x.tooLarge()
 	}
-	// Only writes get a deadline: a body that passes through may stream for long.
+	// Only these bodies get a deadline: one that passes through may stream for long.
 	control := http.NewResponseController(x.w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	source, err := decompressed(x.r)
+	_ = control.SetReadDeadline(time.Now().Add(clientTimeout))
+	x.hasDeadline = true
+	body, err := x.collect(x.r.Body)
 	if err != nil {
 		return nil, err
 	}
-	var body []byte
-	for more := max(x.r.ContentLength, 4<<10) + 1; ; more = int64(len(body)) {
-		more = min(more, limit+1-int64(len(body)))
-		if err := x.takeRoom(more - 1); err != nil { // the last byte only shows that the body goes on
+	_ = control.SetReadDeadline(time.Time{})
+
+	source, err := decompressor(x.r.Header.Get("Content-Encoding"), body)
+	if err != nil {
+		return nil, err
+	}
+	if source != nil {
+		body, err = x.collect(source)
+		if err != nil {
 			return nil, err
 		}
-		body = slices.Grow(body, int(more))
-		n, err := readUpTo(source, body[len(body):len(body)+int(more)])
-		switch body = body[:len(body)+n]; {
-		case int64(len(body)) > limit:
-			return nil, tooLarge
-		case errors.Is(err, io.EOF):
-			_ = control.SetReadDeadline(time.Time{})
-			return body, nil
-		case err != nil:
-			return nil, unreadable(err)
+	}
+	return body, x.holdWork(body, 0)
+}
+
+type chunk [32 << 10]byte
+
+var spareChunks = sync.Pool{New: func() any { return new(chunk) }}
+
+// collect reads to the end, and takes room for each chunk once it has arrived.
+func (x *exchange) collect(source io.Reader) ([]byte, error) {
+	var parts [][]byte
+	defer func() {
+		for _, part := range parts {
+			spareChunks.Put((*chunk)(part[:cap(part)]))
+		}
+	}()
+	for size := int64(0); ; {
+		part := spareChunks.Get().(*chunk)
+		n, readErr := readUpTo(source, part[:])
+		parts = append(parts, part[:n])
+		size += int64(n)
+		if size > x.config.MaxBodyBytes {
+			return nil, x.tooLarge()
+		}
+		if err := x.holdRoom(max(x.room, size)); err != nil {
+			return nil, err
+		}
+		if errors.Is(readErr, io.EOF) {
+			return bytes.Join(parts, nil), nil
+		}
+		if readErr != nil {
+			return nil, unreadable(readErr)
 		}
 	}
+}
+
+// discardBody lets a client finish sending. Many would otherwise see a broken connection instead of the reply.
+func (x *exchange) discardBody() {
+	if !x.hasDeadline {
+		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(clientTimeout))
+	}
+	_, _ = io.CopyN(io.Discard, x.r.Body, x.config.MaxBodyBytes)
+}
+
+func (x *exchange) tooLarge() *failure {
+	return refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", x.config.MaxBodyBytes))
 }
 
 func unreadable(err error) *failure {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return busy(fmt.Sprint("the body did not arrive within ", bodyTimeout))
+		return busy(fmt.Sprint("the body did not arrive within ", clientTimeout))
 	}
 	return refuse(http.StatusBadRequest, "the body cannot be read or decompressed: "+err.Error())
 }
@@ -95,14 +147,15 @@ func readUpTo(source io.Reader, buffer []byte) (n int, err error) {
 	return n, err
 }
 
-func decompressed(r *http.Request) (source io.Reader, err error) {
-	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
+// decompressor returns nil for a body that is not compressed.
+func decompressor(encoding string, body []byte) (source io.Reader, err error) {
+	switch strings.ToLower(encoding) {
 	case "", "identity":
-		return r.Body, nil
+		return nil, nil
 	case "gzip", "x-gzip":
-		source, err = gzip.NewReader(r.Body)
+		source, err = gzip.NewReader(bytes.NewReader(body))
 	case "deflate":
-		source, err = zlib.NewReader(r.Body)
+		source, err = zlib.NewReader(bytes.NewReader(body))
 	default:
 		return nil, refuse(http.StatusUnsupportedMediaType, fmt.Sprintf("Content-Encoding [%s] is not supported", encoding))
 	}

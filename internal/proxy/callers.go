@@ -6,16 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/batch"
-	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/registry"
@@ -26,15 +25,14 @@ import (
 type caller struct {
 	key      [sha256.Size]byte
 	client   es.Client
+	registry *registry.Registry
 	guard    *guard.Guard
 	resolver *resolver.Resolver
-	claims   *claims.Store
-	targets  memo.Memo[target]
+	targets  *targets
 	settings memo.Memo[names.Settings]
+	hasTypes memo.Memo[bool]
 	headers  *headerSpy
 }
-
-type target struct{ covered, isAlias bool }
 
 // callers keeps the most recent ones. An idle guard holds no goroutine, so an evicted one is just dropped.
 type callers struct {
@@ -67,7 +65,11 @@ func (c *callers) get(ctx context.Context, authorization string) (*caller, error
 }
 
 // forget makes the caller's next request open the registry again.
-func (c *callers) forget(stale *caller) { c.recent.Remove(stale.key) }
+func (c *callers) forget(stale *caller) {
+	if stale != nil {
+		c.recent.Remove(stale.key)
+	}
+}
 
 func (c *callers) open(ctx context.Context, authorization string) (*caller, error) {
 	spy := &headerSpy{next: c.config.Transport}
@@ -77,31 +79,32 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	}
 	reg, err := registry.Open(ctx, client, c.config.Registry)
 	if es.HasStatus(err, http.StatusUnauthorized) {
-		return nil, challenged{err, spy.last().Values("WWW-Authenticate")}
+		return nil, challenged{err, spy.challenge()}
 	}
 	if err != nil {
-		return nil, err
+		return nil, registryFault{err}
 	}
-	opened := &caller{client: es.New(client), resolver: resolver.New(reg), headers: spy}
-	opened.claims = claims.NewStore(opened.client, reg.Alias(), batch.DefaultLimits)
-	opened.targets.Lifetime = time.Second
-	opened.targets.Load = func(ctx context.Context, name string) (target, error) {
-		state, err := reg.State(ctx)
-		if err != nil {
-			return target{}, err
-		}
-		found, err := names.Resolve(ctx, opened.client, name)
-		if fault.Classify(err) == fault.Rejected {
-			return target{}, nil // no create can succeed there, and the engine will say why
-		}
-		return target{found.CoveredBy(state.Indices), found.IsAlias}, err
-	}
+	opened := &caller{client: es.New(client), registry: reg, resolver: resolver.New(reg), headers: spy}
+	opened.targets = newTargets(opened.resolve)
 	opened.settings.Lifetime = time.Second
 	opened.settings.Load = func(ctx context.Context, name string) (names.Settings, error) {
 		return names.WriteSettings(ctx, opened.client, name)
 	}
+	opened.hasTypes.Lifetime = time.Minute
+	opened.hasTypes.Load = func(ctx context.Context, _ string) (bool, error) {
+		doc, err := opened.probeRegistry(ctx)
+		return doc.Get("_type").Exists(), err
+	}
 	opened.guard, err = guard.New(reg, c.config.Guard)
 	return opened, err
+}
+
+// probeRegistry returns the engine's answer to a read of the registry, which needs no further privilege.
+func (c *caller) probeRegistry(ctx context.Context) (gjson.Result, error) {
+	reply, err := c.client.Do(ctx, es.Request{
+		Method: http.MethodPost, Path: es.Path(c.registry.Alias(), "_mget"), Params: url.Values{"_source": {"false"}}, Body: `{"ids":["probe"]}`,
+	})
+	return gjson.Get(reply, "docs.0"), err
 }
 
 func (c *callers) close(ctx context.Context) error {
@@ -112,11 +115,7 @@ func (c *callers) close(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (c *caller) target(ctx context.Context, name string) (target, error) {
-	return c.targets.Get(ctx, name)
-}
-
-// challenged is a 401 with the header that some clients wait for before they send credentials.
+// challenged is a 401 with its WWW-Authenticate header.
 type challenged struct {
 	error
 	header []string
@@ -126,21 +125,36 @@ func (c challenged) Unwrap() error { return c.error }
 
 // headerSpy remembers the engine's last reply headers, as official clients check some of them.
 type headerSpy struct {
-	next   http.RoundTripper
-	header atomic.Pointer[http.Header]
+	next         http.RoundTripper
+	header       atomic.Pointer[http.Header]
+	unauthorized atomic.Pointer[http.Header]
 }
 
 func (s *headerSpy) RoundTrip(req *http.Request) (*http.Response, error) {
 	res, err := s.next.RoundTrip(req)
-	if err == nil && (res.StatusCode < http.StatusMultipleChoices || s.header.Load() == nil) {
-		s.header.Store(&res.Header)
+	if err != nil {
+		return nil, err
 	}
-	return res, err
+	header := res.Header
+	if res.StatusCode < http.StatusMultipleChoices || s.header.Load() == nil {
+		s.header.Store(&header)
+	}
+	if res.StatusCode == http.StatusUnauthorized {
+		s.unauthorized.Store(&header)
+	}
+	return res, nil
 }
 
 func (s *headerSpy) last() http.Header {
 	if header := s.header.Load(); header != nil {
 		return *header
+	}
+	return nil
+}
+
+func (s *headerSpy) challenge() []string {
+	if header := s.unauthorized.Load(); header != nil {
+		return header.Values("WWW-Authenticate")
 	}
 	return nil
 }

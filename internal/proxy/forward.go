@@ -1,91 +1,135 @@
 package proxy
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/batch"
+	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/resolver"
 )
 
-// locate returns the place that is claimed for id, or nil, and whether the document is there.
-func (c *caller) locate(ctx context.Context, id string) (place *resolver.Location, present bool, err error) {
-	found, err := c.resolver.Locate(ctx, id)
-	switch {
-	case err == nil:
-		return &found, true, nil
-	case errors.Is(err, resolver.ErrIndexGone):
-		return nil, false, nil
-	case !errors.Is(err, resolver.ErrNotFound):
-		return nil, false, err
+// forward sends updates, deletes and conditional index actions to their places.
+func (w *work) forward(ctx context.Context, actions []*action) {
+	params := maps.Clone(w.options.upstream)
+	for _, name := range []string{"routing", "require_alias", "require_data_stream"} {
+		params.Del(name) // it was about the name that the client used
 	}
-	claim, err := c.claims.Read(ctx, id)
-	if claim == nil || err != nil {
-		return nil, false, err
-	}
-	return &resolver.Location{ID: id, Index: claim.Index, Routing: claim.Routing}, false, nil
-}
-
-// forwarder sends one request's actions upstream, with that request's parameters.
-type forwarder struct {
-	client  es.Client
-	params  url.Values
-	batcher batch.Batcher[forwarded, delivery]
-}
-
-type forwarded struct {
-	id   string
-	text []byte
-}
-
-// delivery is the engine's answer to one action, or why there is none.
-type delivery struct {
-	answer
-	err error
-}
-
-func newForwarder(client es.Client, params url.Values) *forwarder {
-	f := &forwarder{client: client, params: params}
-	f.batcher.Limits, f.batcher.Send = batch.DefaultLimits, f.sendPlaced
-	f.batcher.Size = func(a *forwarded) int { return len(a.text) }
-	return f
-}
-
-// send forwards an action to place, or with none to where the client aimed it.
-func (f *forwarder) send(ctx context.Context, a *action, place *resolver.Location, body []byte) (answer, error) {
-	if place == nil {
-		place = &resolver.Location{Index: a.index, Routing: a.routing}
-	}
-	text := es.AppendString(fmt.Appendf(nil, `{%q:{"_id":`, a.verb), a.id)
-	text = es.AppendField(es.AppendField(text, "_index", place.Index), "routing", place.Routing)
-	if a.verb == verbIndex {
-		text = es.AppendField(text, "pipeline", a.pipeline)
-	}
-	if text = append(append(text, a.carried...), "}}\n"...); a.verb != verbDelete {
-		text = append(append(text, body...), '\n')
-	}
-	got, err := f.batcher.Do(ctx, forwarded{a.id, text}, nil)
-	return got.answer, cmp.Or(err, got.err)
-}
-
-// sendPlaced matches answers by ID, as a pipeline can reorder them. No ID is here twice: its actions take turns.
-func (f *forwarder) sendPlaced(ctx context.Context, actions []forwarded) ([]delivery, error) {
-	params := url.Values{}
-	for name, values := range f.params {
-		if name != "routing" && name != "require_alias" { // those were about the name that the client used
-			params[name] = values
+	w.persist(ctx, actions, func(actions []*action) []error {
+		deliveries := w.deliver(ctx, "/_bulk", params, actions, placedText)
+		matchByID(actions, deliveries)
+		errs := make([]error, len(actions))
+		for i, a := range actions {
+			errs[i] = w.takeDelivery(a, deliveries[i])
 		}
+		return errs
+	})
+}
+
+// placedText spells an action for its place, so that it cannot make a document.
+func placedText(dst []byte, a *action) []byte {
+	dst = append(append(append(dst, `{"`...), a.verb...), `":{"_id":`...)
+	dst = es.AppendString(dst, a.id)
+	dst = es.AppendField(dst, "_index", a.place.index)
+	dst = es.AppendField(dst, "routing", a.place.routing)
+	if a.verb == verbIndex {
+		dst = es.AppendField(dst, "pipeline", a.pipeline)
 	}
-	deliveries := f.deliver(ctx, "/_bulk", params, actions)
+	dst = append(append(dst, a.carried...), "}}\n"...)
+	switch a.verb {
+	case verbDelete:
+		return dst
+	case verbUpdate:
+		return append(append(dst, withoutUpsert(a.body)...), '\n')
+	default:
+		return append(append(dst, a.body...), '\n')
+	}
+}
+
+// takeDelivery answers a forwarded action, leaves it for the next round, or returns its error.
+func (w *work) takeDelivery(a *action, got delivery) error {
+	if got.raw == "" {
+		return undelivered(got.err, a.verb == verbDelete && !a.conditional)
+	}
+	switch class := fault.Classify(got.err); {
+	case a.upsert != nil && got.status == http.StatusNotFound:
+		w.repeatUpsert(a, "")
+		return nil
+	case class == fault.Throttled, class == fault.Rejected && got.status >= http.StatusInternalServerError:
+		return got.err
+	case class == fault.Unknown:
+		return undelivered(got.err, a.verb == verbDelete && !a.conditional)
+	case class == fault.Blocked && a.place.index == a.target.Index, es.HasType(got.err, "index_closed_exception"):
+		return got.err // no fault of this document, unlike a correction to a read-only past
+	}
+	a.answer = answer{status: got.status, outcome: forwarded, raw: got.raw}
+	if got.status < http.StatusMultipleChoices && a.place.found && a.leaves(a.place.index, a.place.routing) {
+		a.answer.diverted, a.answer.index = true, a.place.index
+	}
+	return nil
+}
+
+// undelivered says what it means for an action that the engine did not answer it.
+func undelivered(err error, repeatable bool) error {
+	switch {
+	case fault.Classify(err) == fault.Unknown && !repeatable:
+		return unknownOutcome(err)
+	case es.HasStatus(err, http.StatusBadRequest), es.HasStatus(err, http.StatusRequestEntityTooLarge):
+		return fault.Reject(err) // deliver has sent it alone
+	default:
+		return err
+	}
+}
+
+// passOn forwards the actions that do not concern the guard, in order, as the client wrote them.
+func (w *work) passOn(ctx context.Context) {
+	text := func(dst []byte, a *action) []byte { return append(dst, a.text...) }
+	if hasTypes, _ := w.engineHasTypes(); w.asksForVersion7() && !hasTypes {
+		text = untypedText
+	}
+	w.persist(ctx, w.untouched, func(actions []*action) []error {
+		errs := make([]error, len(actions))
+		for i, got := range w.deliver(ctx, w.route.bulkPath(), w.options.upstream, actions, text) {
+			switch {
+			case got.raw == "":
+				errs[i] = undelivered(got.err, false)
+			case got.status == http.StatusTooManyRequests:
+				actions[i].answer = answer{status: got.status, outcome: retryable, raw: got.raw}
+			default:
+				actions[i].answer = answer{status: got.status, outcome: forwarded, raw: got.raw}
+			}
+		}
+		return errs
+	})
+}
+
+// untypedText leaves out the _type that Elasticsearch 8 ignores for this client, and refuses from the proxy.
+func untypedText(dst []byte, a *action) []byte {
+	if !a.hasType {
+		return append(dst, a.text...)
+	}
+	line, rest, _ := bytes.Cut(a.text, newline)
+	fields := address.Without(gjson.GetBytes(line, string(a.verb)), "_type")
+	return fmt.Appendf(dst, "{%q:%s}\n%s", a.verb, fields, rest)
+}
+
+// delivery is the engine's item for one action, or why there is none.
+type delivery struct {
+	status int
+	raw    string
+	err    error
+}
+
+// matchByID undoes what a pipeline does to the order of answers. No ID is here twice: its actions take turns.
+func matchByID(actions []*action, deliveries []delivery) {
 	byID := make(map[string]delivery, len(deliveries))
 	for _, got := range deliveries {
 		byID[gjson.Get(got.raw, "_id").Str] = got
@@ -93,56 +137,44 @@ func (f *forwarder) sendPlaced(ctx context.Context, actions []forwarded) ([]deli
 	for i, a := range actions {
 		if got, ok := byID[a.id]; ok {
 			deliveries[i] = got
-		} else if deliveries[i].err == nil {
-			deliveries[i] = delivery{err: refuse(http.StatusServiceUnavailable, es.ErrRenamed.Error())}
+		} else if deliveries[i].raw != "" {
+			deliveries[i] = delivery{err: es.ErrRenamed}
 		}
 	}
-	return deliveries, nil
-}
-
-// sendAsTheyAre forwards actions in order, as the client wrote them.
-func (f *forwarder) sendAsTheyAre(ctx context.Context, path string, actions []*action) []delivery {
-	all := make([]forwarded, len(actions))
-	for i, a := range actions {
-		all[i].text = a.text
-	}
-	return f.deliver(ctx, path, f.params, all)
 }
 
 // deliver halves a bulk that the engine refuses whole, which stores nothing. Otherwise one malformed
 // action would give its neighbours a 400, and their shippers would drop them.
-func (f *forwarder) deliver(ctx context.Context, path string, params url.Values, actions []forwarded) []delivery {
-	answers, err := f.bulk(ctx, path, params, actions)
+func (w *work) deliver(ctx context.Context, path string, params url.Values, actions []*action, text func([]byte, *action) []byte) []delivery {
+	var body strings.Builder
+	var line []byte
+	for _, a := range actions {
+		line = text(line[:0], a)
+		body.Write(line)
+	}
+	reply, err := w.caller.client.Do(ctx, es.Request{Method: http.MethodPost, Path: path, Params: params, Body: body.String(), Lines: true})
 	refusedWhole := es.HasStatus(err, http.StatusBadRequest) || es.HasStatus(err, http.StatusRequestEntityTooLarge)
 	if half := len(actions) / 2; half > 0 && refusedWhole {
-		return append(f.deliver(ctx, path, params, actions[:half]), f.deliver(ctx, path, params, actions[half:])...)
+		return append(w.deliver(ctx, path, params, actions[:half], text), w.deliver(ctx, path, params, actions[half:], text)...)
 	}
-	deliveries := make([]delivery, len(actions))
-	for i := range deliveries {
-		if deliveries[i].err = err; err == nil {
-			deliveries[i].answer = answers[i]
+	deliveries := make([]delivery, 0, len(actions))
+	for _, wrapper := range gjson.Get(reply, "items").ForEach {
+		for _, item := range wrapper.ForEach {
+			got := delivery{status: int(item.Get("status").Int()), raw: item.Raw}
+			if e := item.Get("error"); e.Exists() {
+				got.err = &es.Error{Status: got.status, Type: e.Get("type").Str, Reason: e.Get("reason").Str, Raw: e.Raw}
+			}
+			deliveries = append(deliveries, got)
+		}
+	}
+	if err == nil && len(deliveries) != len(actions) {
+		err = fault.Uncertain(errors.New("short reply"))
+	}
+	if err != nil {
+		deliveries = make([]delivery, len(actions))
+		for i := range deliveries {
+			deliveries[i].err = err
 		}
 	}
 	return deliveries
-}
-
-func (f *forwarder) bulk(ctx context.Context, path string, params url.Values, actions []forwarded) ([]answer, error) {
-	var body strings.Builder
-	for _, a := range actions {
-		body.Write(a.text)
-	}
-	reply, err := f.client.Do(ctx, es.Request{Method: http.MethodPost, Path: path, Params: params, Body: body.String(), Lines: true})
-	if err != nil {
-		return nil, err
-	}
-	answers := make([]answer, 0, len(actions))
-	for _, wrapper := range gjson.Get(reply, "items").Array() {
-		for _, item := range wrapper.ForEach {
-			answers = append(answers, answer{status: int(item.Get("status").Int()), raw: item.Raw})
-		}
-	}
-	if len(answers) != len(actions) {
-		return nil, fault.Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", len(actions), len(answers)))
-	}
-	return answers, nil
 }

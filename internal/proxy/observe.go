@@ -1,44 +1,43 @@
 package proxy
 
 import (
-	"context"
 	"fmt"
-	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/time/rate"
-
-	"github.com/createonce/createonce/internal/es"
 )
 
 // metrics has no label that a client chooses, so it is bounded and tells nothing about callers.
 type metrics struct {
-	registry *prometheus.Registry
-	requests *prometheus.CounterVec
-	duration *prometheus.HistogramVec
-	actions  *prometheus.CounterVec
-	inFlight prometheus.Gauge
-	faults   rate.Sometimes // paces the log
+	registry      *prometheus.Registry
+	requests      *prometheus.CounterVec
+	duration      *prometheus.HistogramVec
+	actions       *prometheus.CounterVec
+	diverted      prometheus.Counter
+	missingFields *prometheus.CounterVec
+	inFlight      prometheus.Gauge
 }
 
 func newMetrics(c *callers) *metrics {
 	r := prometheus.NewRegistry()
 	r.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(r)
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
 	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "createonce_callers", Help: "Distinct credentials that have a guard."},
 		func() float64 { return float64(c.recent.Len()) })
 	return &metrics{
-		registry: r,
-		requests: auto.NewCounterVec(prometheus.CounterOpts{Name: "createonce_requests_total", Help: "Requests, by route and status."}, []string{"route", "status"}),
-		duration: auto.NewHistogramVec(prometheus.HistogramOpts{Name: "createonce_request_duration_seconds", Help: "Time to answer a request."}, []string{"route"}),
-		actions:  auto.NewCounterVec(prometheus.CounterOpts{Name: "createonce_actions_total", Help: "Actions of requests that reach a guarded index, by outcome."}, []string{"outcome"}),
-		inFlight: auto.NewGauge(prometheus.GaugeOpts{Name: "createonce_in_flight_bytes", Help: "Work in flight, as counted against its limit."}),
-		faults:   rate.Sometimes{Interval: 10 * time.Second},
+		registry:      r,
+		requests:      counters("createonce_requests_total", "Requests, by route and status.", "route", "status"),
+		actions:       counters("createonce_actions_total", "Actions of requests that reach a guarded index, by outcome.", "outcome"),
+		diverted:      counters("createonce_diverted_total", "Writes that landed under another index or routing than they named.").WithLabelValues(),
+		missingFields: counters("createonce_id_hash_missing_total", "Documents whose derived ID was made without this field.", "field"),
+		duration:      auto.NewHistogramVec(prometheus.HistogramOpts{Name: "createonce_request_duration_seconds", Help: "Time to answer a request."}, []string{"route"}),
+		inFlight:      auto.NewGauge(prometheus.GaugeOpts{Name: "createonce_in_flight_bytes", Help: "Work in flight, as counted against its limit."}),
 	}
 }
 
@@ -47,49 +46,44 @@ func (m *metrics) observeRequest(route kind, status int, took time.Duration) {
 	m.duration.WithLabelValues(string(route)).Observe(took.Seconds())
 }
 
-func (m *metrics) observeActions(actions []action) {
-	counts := map[string]float64{}
-	for i := range actions {
-		counts[actions[i].answer.outcome()]++
+func (w *work) noteMissingField(field string) {
+	if w.missingFields == nil {
+		w.missingFields = map[string]int{}
+	}
+	w.missingFields[field]++
+}
+
+// report counts the answers, and tells the client and the operator of those that they would not expect.
+func (w *work) report() {
+	var (
+		counts   [outcomes]int
+		diverted int
+	)
+	for i := range w.actions {
+		a := &w.actions[i]
+		counts[a.answer.outcome]++
+		if a.answer.diverted {
+			diverted++
+			w.alarms.divertedWrite(a)
+		}
+		if a.answer.outcome == differs {
+			w.alarms.otherContent(a)
+		}
 	}
 	for outcome, count := range counts {
-		m.actions.WithLabelValues(outcome).Add(count)
-	}
-}
-
-func (a answer) outcome() string {
-	switch {
-	case a.retryable():
-		return "retryable"
-	case a.stored != nil:
-		return a.stored.Outcome.String()
-	case a.raw != "":
-		return "forwarded"
-	case a.status == http.StatusConflict:
-		return "located"
-	default:
-		return "rejected"
-	}
-}
-
-// Observer serves /metrics, /healthz and /readyz. The proxy is not ready once draining has ended.
-func (p *Proxy) Observer(draining context.Context) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(p.metrics.registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
-		defer cancel()
-		// The proxy has no credentials, so an engine that asks for some is as ready as it can tell.
-		_, err := p.callers.open(ctx, "")
-		switch {
-		case draining.Err() != nil:
-			http.Error(w, "shutting down", http.StatusServiceUnavailable)
-		case err == nil, es.HasStatus(err, http.StatusUnauthorized), es.HasStatus(err, http.StatusForbidden):
-			_, _ = fmt.Fprintln(w, "ok")
-		default:
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		if count > 0 {
+			w.metrics.actions.WithLabelValues(outcomeNames[outcome]).Add(float64(count))
 		}
-	})
-	return mux
+	}
+	if diverted > 0 {
+		w.metrics.diverted.Add(float64(diverted))
+		w.warn(fmt.Sprintf("%d of %d writes followed their ID to another index or routing than they named; serve --no-divert refuses such writes", diverted, len(w.actions)))
+	}
+	for field, count := range w.missingFields {
+		w.metrics.missingFields.WithLabelValues(field).Add(float64(count))
+		w.alarms.missingHashField(field)
+	}
+	if len(w.missingFields) > 0 {
+		w.warn("some documents lack a field of --id-hash, so different documents may get one ID")
+	}
 }

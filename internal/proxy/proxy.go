@@ -1,10 +1,13 @@
 // Package proxy is a reverse proxy that puts the engine's own write API behind the guard.
 // It holds no durable state, and lends no privilege: every request upstream carries its caller's credentials.
+//
+// A request is routed (routes.go), read and parsed (body.go, options.go, parse.go), and its actions are
+// sorted by what they need (plan.go). They are then worked on in rounds (rounds.go), and answered
+// (failure.go, reply.go).
 package proxy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -17,6 +20,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Config is a proxy's whole set-up. It has no defaults.
@@ -28,14 +32,24 @@ type Config struct {
 	Registry string
 	Guard    guard.Config
 
-	DuplicatesOK bool
-	IDHash       address.IDRule
+	Duplicates Duplicates
+	IDHash     address.IDRule
 
 	MaxBodyBytes     int64 // after decompression
 	MaxInFlightBytes int64 // of all callers together
 	MaxCallers       int
 	Logger           *slog.Logger
 }
+
+// Duplicates says how a create of an existing ID is answered.
+type Duplicates string
+
+// The answers to a duplicate.
+const (
+	DuplicatesConflict Duplicates = "conflict" // the engine's 409
+	DuplicatesOK       Duplicates = "ok"       // success
+	DuplicatesVerify   Duplicates = "verify"   // 409, or 400 if the stored document has other content
+)
 
 // Proxy is an http.Handler.
 type Proxy struct {
@@ -44,6 +58,7 @@ type Proxy struct {
 	callers  *callers
 	inFlight *semaphore.Weighted
 	metrics  *metrics
+	alarms   *alarms
 }
 
 // New returns a proxy. It sends no request.
@@ -55,8 +70,18 @@ func New(config Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{config: config, callers: callers, inFlight: semaphore.NewWeighted(config.MaxInFlightBytes), metrics: newMetrics(callers)}
-	p.upstream = &httputil.ReverseProxy{
+	return &Proxy{
+		config:   config,
+		upstream: newReverseProxy(config),
+		callers:  callers,
+		inFlight: semaphore.NewWeighted(config.MaxInFlightBytes),
+		metrics:  newMetrics(callers),
+		alarms:   newAlarms(config.Logger),
+	}, nil
+}
+
+func newReverseProxy(config Config) *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.RawQuery = r.In.URL.RawQuery
 			r.SetURL(config.Upstream)
@@ -68,90 +93,85 @@ func New(config Config) (*Proxy, error) {
 			if r.Context().Err() == nil {
 				config.Logger.Warn("the engine did not answer", "cause", err)
 			}
-			refuse(http.StatusBadGateway, "the engine did not answer").writeTo(w)
+			w.Header().Set("Content-Type", plainJSON)
+			w.WriteHeader(http.StatusBadGateway)
+			_, _ = w.Write(refuse(http.StatusBadGateway, "the engine did not answer").body())
 		},
 	}
-	return p, nil
 }
 
 // Close waits for the work that cancelled requests have left.
 func (p *Proxy) Close(ctx context.Context) error { return p.callers.close(ctx) }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	route := routeOf(r)
-	began, recorder := time.Now(), &statusRecorder{ResponseWriter: w, status: http.StatusOK}
-	defer func() { p.metrics.observeRequest(route.kind, recorder.status, time.Since(began)) }()
-	switch route.kind {
-	case passing:
-		p.upstream.ServeHTTP(recorder, r)
-	case refused:
-		refuse(http.StatusBadRequest, route.why).writeTo(recorder)
-	default:
-		x := &exchange{Proxy: p, w: recorder, r: r, route: route}
-		defer x.releaseRoom()
-		if err := x.serve(); err != nil {
-			x.fail(err)
-		}
+	began := time.Now()
+	x := &exchange{Proxy: p, r: r, route: routeOf(r)}
+	x.w = &replyWriter{ResponseWriter: w, status: http.StatusOK}
+	defer func() {
+		x.keepRoom(0)
+		p.metrics.observeRequest(x.route.kind, x.w.status, time.Since(began))
+	}()
+	res, err := x.serve()
+	if err != nil {
+		res = x.fail(err)
 	}
+	x.send(res)
 }
 
-// exchange is one request that may concern the guard.
+// exchange is one request.
 type exchange struct {
 	*Proxy
-	w      http.ResponseWriter
-	r      *http.Request
-	route  route
-	caller *caller
-	room   int64 // its share of the limit on work in flight
+	w           *replyWriter
+	r           *http.Request
+	route       route
+	caller      *caller
+	room        int64 // its share of the limit on work in flight
+	hasDeadline bool  // for reading its body
 }
 
-func (x *exchange) serve() (err error) {
-	if err := x.takeRoom(requestWeight); err != nil {
-		return err
-	}
-	if x.caller, err = x.callers.get(x.r.Context(), x.r.Header.Get("Authorization")); err != nil {
-		return err
-	}
-	if x.route.kind == bulk {
-		return x.serveBulk()
-	}
-	target, err := x.caller.target(x.r.Context(), x.route.index)
+// serve does all but send the reply, so that a client that is slow to take it holds nothing else.
+func (x *exchange) serve() (response, error) {
 	switch {
-	case err != nil:
-		return err
-	case !target.covered, x.route.id == "" && x.route.kind == write && !x.config.IDHash.IsSet():
-		return x.pass()
-	case x.route.kind == typed:
-		return refuse(http.StatusBadRequest, "a path with a mapping type would bypass the guard; use _doc, _create or _update")
-	case x.route.kind == read:
+	case x.route.kind == refused:
+		return response{}, refuse(http.StatusBadRequest, x.route.why)
+	case x.route.kind == passing, x.route.kind == write && !x.route.hasID && !x.config.IDHash.IsSet():
+		return x.pass(), nil
+	case x.route.kind == multiGet:
+		return x.serveMultiGet()
+	}
+	if err := x.retry(x.r.Context(), x.openCaller); err != nil {
+		return response{}, err
+	}
+	if x.route.untyped != "" {
+		hasTypes, err := x.speaksTypes()
+		switch {
+		case err != nil:
+			return response{}, err
+		case hasTypes && x.route.id == "_mget":
+			return x.serveMultiGet()
+		case hasTypes:
+			return x.passTo(x.route.untyped, x.r.URL.RawQuery), nil
+		}
+	}
+	switch x.route.kind {
+	case bulk:
+		return x.serveBulk()
+	case read:
 		return x.serveRead()
 	default:
 		return x.serveSingle()
 	}
 }
 
-func (x *exchange) pass() error {
-	x.upstream.ServeHTTP(x.w, x.r)
-	return nil
+func (x *exchange) openCaller() (err error) {
+	x.caller, err = x.callers.get(x.r.Context(), x.r.Header.Get("Authorization"))
+	return err
 }
 
-func (x *exchange) fail(err error) {
-	answer := x.answerFor(err)
-	if challenge, ok := errors.AsType[challenged](err); ok {
-		x.w.Header()["Www-Authenticate"] = challenge.header
+// retry rides out an outage for a write. A read has nothing to lose, and hears of it at once.
+func (x *exchange) retry(ctx context.Context, step func() error) error {
+	if x.route.kind == read || x.route.kind == multiGet {
+		return step()
 	}
-	x.setHeaders()
-	answer.writeTo(x.w)
+	return fault.Retry(ctx, x.config.Guard.RetryFor, step)
 }
-
-type statusRecorder struct {
-	http.ResponseWriter
-	status int
-}
-
-func (s *statusRecorder) WriteHeader(status int) {
-	s.status = status
-	s.ResponseWriter.WriteHeader(status)
-}
-
-func (s *statusRecorder) Unwrap() http.ResponseWriter { return s.ResponseWriter }

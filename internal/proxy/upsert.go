@@ -2,71 +2,152 @@ package proxy
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/resolver"
 )
 
-var updateFields = []string{"doc", "script", "upsert", "doc_as_upsert", "scripted_upsert", "detect_noop", "_source", "if_seq_no", "if_primary_term"}
-
-// withoutUpsert returns a body that cannot make a document, and the document that an update would have made.
-func withoutUpsert(a *action) (body, upsert []byte, err error) {
-	if a.verb == verbDelete {
-		return nil, nil, nil
+// parseUpdate checks an update's body, and finds the document that it would make.
+func parseUpdate(a *action) (err error) {
+	a.body, err = documentLine(a.body)
+	if err != nil {
+		return err
 	}
-	if body, err = es.DocumentLine(a.body); err != nil || a.verb != verbUpdate {
-		return body, nil, err
-	}
-	update := gjson.ParseBytes(body)
-	for key := range update.ForEach {
-		if !slices.Contains(updateFields, key.Str) {
-			return nil, nil, unsupported("[" + key.Str + "] in an update")
+	var doc, upsert gjson.Result
+	hasScript, conditional := false, a.conditional
+	for key, value := range gjson.ParseBytes(a.body).ForEach {
+		switch key.Str {
+		case "doc":
+			doc = value
+		case "upsert":
+			upsert = value
+		case "script":
+			hasScript = true
+		case "doc_as_upsert":
+			a.docAsUpsert = value.Bool()
+		case "scripted_upsert":
+			if value.Bool() {
+				return unsupported("[scripted_upsert]")
+			}
+		case "_source":
+			a.setSource(value)
+		case "if_seq_no":
+			conditional = true
+		case "if_primary_term", "detect_noop":
+		default:
+			return newFailure(http.StatusBadRequest, "x_content_parse_exception", "[UpdateRequest] unknown field ["+key.Str+"]")
 		}
 	}
-	doc, made := update.Get("doc"), update.Get("upsert")
-	if update.Get("doc_as_upsert").Bool() {
-		made = doc
+	if a.docAsUpsert {
+		upsert = doc
 	}
-	source := update.Get("_source")
 	switch {
-	case update.Get("scripted_upsert").Bool():
-		return nil, nil, unsupported("[scripted_upsert]")
-	case doc.Exists() == update.Get("script").Exists(), doc.Exists() && !doc.IsObject():
-		return nil, nil, newFailure(http.StatusBadRequest, "action_request_validation_exception", "an update needs either a script or a doc")
-	case !made.Exists() || made.Type == gjson.Null:
-	case a.conditional || update.Get("if_seq_no").Exists():
-		return nil, nil, unsupported("[if_seq_no] with an upsert")
-	case a.wantsSource || source.Exists() && source.Type != gjson.False:
-		return nil, nil, unsupported("[_source] with an upsert")
-	default:
-		upsert = []byte(made.Raw)
+	case doc.Exists() && hasScript:
+		return failedValidation("can't provide both script and doc")
+	case !doc.IsObject() && !hasScript:
+		return failedValidation("script or doc is missing")
+	case a.docAsUpsert && !doc.Exists():
+		return failedValidation("doc must be specified if doc_as_upsert is enabled")
+	case upsert.Type == gjson.Null:
+		return nil
+	case conditional:
+		return failedValidation("compare and write operations can not be used with upsert")
 	}
-	return []byte(address.Without(update, "upsert", "doc_as_upsert")), upsert, nil
+	a.upsert = a.body[upsert.Index:][:len(upsert.Raw)]
+	return nil
 }
 
-// checkDocAsUpsert refuses doc_as_upsert where an ingest pipeline applies. The engine would run that on
-// the partial document, and does not once the upsert is removed.
-func (c *caller) checkDocAsUpsert(ctx context.Context, a *action, holder *resolver.Location) error {
-	if a.verb != verbUpdate || !gjson.GetBytes(a.body, "doc_as_upsert").Bool() {
-		return nil
+// withoutUpsert returns an update's body so that it cannot make a document.
+func withoutUpsert(body []byte) string {
+	return address.Without(gjson.ParseBytes(body), "upsert", "doc_as_upsert")
+}
+
+// repeatUpsert leaves an upsert for the next round, after its document appeared or vanished.
+// holder is where the guard found one.
+func (w *work) repeatUpsert(a *action, holder string) {
+	const attempts = 3
+	a.upserts++
+	switch {
+	case a.upserts < attempts:
+	case w.confined() && holder != "" && !a.target.standsFor(holder):
+		a.answer = failed(a, errOtherIndex(a))
+	default:
+		a.answer = failed(a, busy("the document keeps being created and deleted"))
 	}
+}
+
+// checkDocAsUpserts refuses doc_as_upsert where an ingest pipeline applies. The engine would run that on
+// the partial document, and does not once the upsert is removed.
+func (w *work) checkDocAsUpserts(ctx context.Context, actions []*action) {
+	var toCheck []*action
+	for _, a := range actions {
+		if a.docAsUpsert && !a.answered() {
+			toCheck = append(toCheck, a)
+		}
+	}
+	w.persist(ctx, toCheck, func(actions []*action) []error {
+		errs := make([]error, len(actions))
+		for i, a := range actions {
+			if i > 0 && fault.Classify(errs[i-1]).Transient() {
+				errs[i] = errs[i-1] // in an outage, one failure speaks for all
+				continue
+			}
+			errs[i] = w.caller.checkDocAsUpsert(ctx, a)
+		}
+		return errs
+	})
+}
+
+func (c *caller) checkDocAsUpsert(ctx context.Context, a *action) error {
 	index := a.index
-	if holder != nil {
-		index = holder.Index
+	if a.place.found {
+		index = a.place.index
 	}
 	settings, err := c.settings.Get(ctx, index)
 	if err != nil && fault.Classify(err) != fault.Rejected {
 		return err
 	}
 	if pipelines := settings.Pipelines(a.pipeline); len(pipelines) > 0 {
-		return unsupported(fmt.Sprintf("[doc_as_upsert] with the ingest pipeline [%s]", pipelines[0]))
+		return unsupported("[doc_as_upsert] with the ingest pipeline [" + pipelines[0] + "]")
 	}
 	return nil
+}
+
+// fetchUpserted reads back the documents that upserts made and asked for, so that the engine filters them.
+// They are stored whatever becomes of the read, so a failure only leaves them out of the reply.
+func (w *work) fetchUpserted(ctx context.Context, actions []*action) {
+	var asking []*action
+	body := []byte(`{"docs":[`)
+	for _, a := range actions {
+		if a.verb != verbUpdate || a.source == "" || a.answer.outcome != created || !a.answered() {
+			continue
+		}
+		if len(asking) > 0 {
+			body = append(body, ',')
+		}
+		asking = append(asking, a)
+		body = append(append(body, `{"_source":`...), a.source...)
+		body = es.AppendField(body, "_id", a.id)
+		body = es.AppendField(body, "_index", a.answer.index)
+		body = es.AppendField(body, "routing", a.answer.stored.Routing)
+		body = append(body, '}')
+	}
+	if len(asking) == 0 {
+		return
+	}
+	var reply string
+	_ = w.retry(ctx, func() (err error) {
+		reply, err = w.caller.client.Do(ctx, es.Request{Method: http.MethodPost, Path: "/_mget", Body: string(body) + "]}"})
+		return err
+	})
+	docs := gjson.Get(reply, "docs").Array()
+	for i, a := range asking {
+		if i < len(docs) && docs[i].Get("found").Bool() {
+			a.answer.get = address.Without(docs[i], "_index", "_type", "_id", "_version")
+		}
+	}
 }

@@ -1,0 +1,138 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+)
+
+// guardAll offers documents to the guard in one call, which keeps their order.
+func (w *work) guardAll(ctx context.Context, actions []*action) {
+	if len(actions) == 0 {
+		return
+	}
+	requests := make([]guard.Request, len(actions))
+	for i, a := range actions {
+		requests[i] = w.request(a)
+	}
+	results, _ := w.caller.guard.CreateOrLocateAll(ctx, requests) // each result has its own error
+	for i, a := range actions {
+		w.takeResult(a, &results[i])
+	}
+	w.fetchUpserted(ctx, actions)
+}
+
+func (a *action) document() []byte {
+	if a.verb == verbUpdate {
+		return a.upsert
+	}
+	return a.body
+}
+
+func (w *work) request(a *action) guard.Request {
+	duplicates := w.config.Duplicates
+	return guard.Request{
+		ID: a.id, Index: a.index, Routing: a.routing, Pipeline: a.pipeline, Body: a.document(), Refresh: w.options.refresh,
+		Replace: a.verb == verbIndex,
+		Fetch:   a.verb == verbCreate && (duplicates == DuplicatesVerify || duplicates == DuplicatesOK && w.route.kind != bulk),
+	}
+}
+
+func (w *work) takeResult(a *action, result *guard.Result) {
+	stored := answer{status: http.StatusOK, index: result.Index, stored: result}
+	switch result.Outcome {
+	case guard.Created:
+		stored.status, stored.outcome = http.StatusCreated, created
+		stored.diverted = result.Diverted && a.leaves(result.Index, result.Routing)
+		a.answer = stored
+	case guard.Replaced:
+		stored.outcome = replaced
+		stored.diverted = result.Diverted && a.leaves(result.Index, result.Routing)
+		a.answer = stored
+	case guard.Located:
+		w.takeDuplicate(a, result)
+	default:
+		w.takeFailure(a, result)
+	}
+}
+
+func (w *work) takeDuplicate(a *action, result *guard.Result) {
+	got := answer{status: http.StatusOK, outcome: located, index: result.Index}
+	switch {
+	case a.verb == verbUpdate:
+		w.repeatUpsert(a, result.Index)
+		return
+	case w.config.Duplicates == DuplicatesOK:
+		got.stored = result
+	case w.config.Duplicates == DuplicatesVerify && result.Differs:
+		// Not 409, which shippers take for a harmless duplicate.
+		got.status, got.outcome = http.StatusBadRequest, differs
+		got.failure = duplicate(got.status, "createonce_content_differs_exception", a.id, "a document with this ID exists, and has other content", result.Index)
+	default:
+		got.status = http.StatusConflict
+		got.failure = duplicate(got.status, "version_conflict_engine_exception", a.id, "version conflict, document already exists", result.Index)
+	}
+	a.answer = got
+}
+
+// duplicate avoids fmt, because a replay makes one for each document.
+func duplicate(status int, errorType, id, reason, holder string) *failure {
+	object := append(make([]byte, 0, 256), `{"type":"`...)
+	object = append(object, errorType...)
+	object = es.AppendString(append(object, `","reason":`...), "["+id+"]: "+reason)
+	object = es.AppendField(object, "index", holder)
+	return &failure{status, string(append(object, '}'))}
+}
+
+func (w *work) takeFailure(a *action, result *guard.Result) {
+	err := result.Err
+	if strings.Contains(err.Error(), "pipeline dropped") {
+		a.answer = answer{status: http.StatusOK, outcome: dropped, index: a.index, stored: result}
+		return
+	}
+	if errors.Is(err, guard.ErrRejected) {
+		if _, malformed := documentLine(a.document()); malformed != nil {
+			err = malformed
+		}
+	}
+	w.failAction(a, err)
+	a.answer.diverted = result.Diverted
+}
+
+// makeStreams creates the missing targets of actions that require a data stream. The guard would settle for an index.
+func (w *work) makeStreams(ctx context.Context, turn []*action) {
+	tried := map[*target]error{}
+	for _, a := range turn {
+		if !a.requireStream || !a.target.Missing || !a.guarded() && a.upsert == nil || w.config.Guard.RequireIndex {
+			continue
+		}
+		err, known := tried[a.target]
+		if !known {
+			err = w.retry(ctx, func() error { return w.caller.makeStream(ctx, a.target.Index) })
+			tried[a.target] = err
+		}
+		if err != nil {
+			w.failAction(a, err)
+		}
+	}
+}
+
+func (c *caller) makeStream(ctx context.Context, name string) error {
+	_, err := c.client.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path("_data_stream", name)})
+	switch {
+	case err == nil, es.HasType(err, "resource_already_exists_exception"):
+		return nil
+	case es.HasType(err, "illegal_argument_exception") && strings.Contains(err.Error(), "template"):
+		return noSuchIndex(name, "require_data_stream", "a data stream")
+	case fault.Classify(err).Transient():
+		return err
+	default:
+		return fmt.Errorf("create data stream %q: %w", name, err)
+	}
+}

@@ -1,0 +1,151 @@
+package proxy
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+)
+
+// mayConcernGuard reports whether an action has an ID, or would get one.
+func (x *exchange) mayConcernGuard(a *action) bool {
+	return a.hasID || x.config.IDHash.IsSet() && a.guarded()
+}
+
+// findTargets gives a target to each action that may concern the guard.
+//
+// Only "covered" is taken from memory: a name can become an alias of a covered index at any moment.
+// Nor does a remembered answer refuse an action that requires an alias or a stream.
+func (x *exchange) findTargets(actions []action) error {
+	wanted := map[string]*target{}
+	needsAlias := x.route.params.Has("require_alias")
+	needsStream := x.route.params.Has("require_data_stream")
+	for i := range actions {
+		a := &actions[i]
+		if x.mayConcernGuard(a) {
+			wanted[a.index] = nil
+			needsAlias = needsAlias || a.requireAlias
+			needsStream = needsStream || a.requireStream
+		}
+	}
+	trust := func(t *target) bool {
+		return t.covered && (t.IsAlias || !needsAlias) && (t.Stream != "" || !needsStream)
+	}
+	ctx := x.r.Context()
+	if err := x.retry(ctx, func() error { return x.caller.targets.fill(ctx, wanted, trust) }); err != nil {
+		return err
+	}
+	for i := range actions {
+		if x.mayConcernGuard(&actions[i]) {
+			actions[i].target = wanted[actions[i].index]
+		}
+	}
+	return nil
+}
+
+// plan sorts actions by what they need. One that cannot be honoured gets its answer here.
+func (x *exchange) plan(actions []action, o options) *work {
+	w := &work{exchange: x, options: o, actions: actions, first: make([]*action, 0, len(actions))}
+	latest := make(map[string]*action, len(actions))
+	for i := range actions {
+		a := &actions[i]
+		if a.target == nil || !a.target.covered && a.target.Err == nil {
+			w.untouched = append(w.untouched, a)
+			continue
+		}
+		if err := w.prepare(a); err != nil {
+			w.failAction(a, err)
+			continue
+		}
+		if earlier := latest[a.id]; earlier != nil {
+			earlier.next = a
+		} else {
+			w.first = append(w.first, a)
+		}
+		latest[a.id] = a
+	}
+	return w
+}
+
+func (w *work) prepare(a *action) (err error) {
+	if a.verb == verbIndex && a.createOnly {
+		a.verb = verbCreate
+	}
+	switch {
+	case a.target.Err != nil:
+		return a.target.Err
+	case a.unsupported != "":
+		return unsupported(a.unsupported)
+	case a.verb == verbCreate && a.conditional:
+		return failedValidation("create operations do not support compare and set. use index instead")
+	case a.requireAlias && !a.target.IsAlias && a.verb != verbDelete:
+		return noSuchIndex(a.index, "require_alias", "an alias")
+	case a.requireStream && a.target.Stream == "" && !a.target.Missing && a.verb != verbDelete:
+		return noSuchIndex(a.index, "require_data_stream", "a data stream")
+	case !a.hasID:
+		return w.deriveID(a)
+	}
+	if err := checkID(a); err != nil {
+		return err
+	}
+	switch {
+	case a.verb == verbUpdate:
+		return parseUpdate(a)
+	case a.verb == verbIndex && a.conditional:
+		a.body, err = documentLine(a.body)
+	}
+	return err
+}
+
+func noSuchIndex(name, flag, what string) *failure {
+	reason := fmt.Sprintf("no such index [%s] and [%s] request flag is [true] and [%[1]s] is not %[3]s", name, flag, what)
+	return newFailure(http.StatusNotFound, "index_not_found_exception", reason)
+}
+
+func checkID(a *action) error {
+	switch {
+	case a.id == "" && (a.verb == verbUpdate || a.verb == verbDelete):
+		return failedValidation("id is missing")
+	case a.id == "":
+		return invalid("if _id is specified it must not be empty")
+	case len(a.id) > es.MaxIDBytes:
+		return failedValidation(fmt.Sprintf("id [%s] is too long, must be no longer than %d bytes but was: %d", a.id, es.MaxIDBytes, len(a.id)))
+	default:
+		return es.CheckID(a.id)
+	}
+}
+
+// documentLine is es.DocumentLine with the engine's error type.
+func documentLine(body []byte) ([]byte, error) {
+	line, err := es.DocumentLine(body)
+	if err != nil {
+		return nil, newFailure(http.StatusBadRequest, "mapper_parsing_exception", "failed to parse: "+err.Error())
+	}
+	if len(line) == len(body) {
+		return body, nil // it is the same text, which need not be kept twice
+	}
+	return line, nil
+}
+
+func (w *work) deriveID(a *action) (err error) {
+	a.body, err = documentLine(a.body)
+	if err != nil {
+		return err
+	}
+	document := address.Fields{Object: gjson.ParseBytes(a.body)}
+	a.id, err = w.config.IDHash.ID(document)
+	if err != nil {
+		return fault.Reject(fmt.Errorf("--id-hash: %w", err))
+	}
+	a.hasID = true
+	for _, field := range w.config.IDHash.HashFields {
+		if !document.Get(field).Exists() {
+			w.noteMissingField(field)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,197 @@
+package proxy
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/es"
+)
+
+// outcome is the label under which an action is counted.
+type outcome int
+
+const (
+	created outcome = iota
+	located
+	replaced
+	forwarded
+	dropped
+	differs
+	rejected
+	retryable
+	unknown
+	outcomes // their number
+)
+
+var outcomeNames = [outcomes]string{"created", "located", "replaced", "forwarded", "dropped", "differs", "rejected", "retryable", "unknown"}
+
+// answer is what became of one action. Exactly one of stored, failure and raw says.
+type answer struct {
+	status   int
+	outcome  outcome
+	index    string
+	diverted bool // it changed a document under another index or routing than it named
+
+	stored  *guard.Result
+	get     string // the document that was stored, if _source asked for it
+	failure *failure
+	raw     string // the engine's own item
+}
+
+func failed(a *action, f *failure) answer {
+	got := answer{status: f.status, outcome: rejected, index: a.index, failure: f}
+	switch {
+	case f.mayResend(), f.status == http.StatusUnauthorized:
+		got.outcome = retryable
+	case f.status >= http.StatusInternalServerError:
+		got.outcome = unknown
+	}
+	return got
+}
+
+// unsettled reports whether the client is likely to send the action again.
+func (a answer) unsettled() bool { return a.outcome == retryable || a.outcome == unknown }
+
+// wholeFailure returns the failure of a bulk in which nothing was stored, and all may be sent again.
+// Some shippers read only the request's status. An action that is malformed will be so again.
+func wholeFailure(actions []action) (whole *failure) {
+	for i := range actions {
+		got := &actions[i].answer
+		switch {
+		case got.status == http.StatusBadRequest:
+		case got.outcome != retryable:
+			return nil
+		case got.failure != nil && (whole == nil || urgency[got.status] > urgency[whole.status]):
+			whole = got.failure
+		}
+	}
+	return whole
+}
+
+var urgency = map[int]int{http.StatusServiceUnavailable: 1, http.StatusUnauthorized: 2}
+
+// style is how a request's answers are spelled.
+type style struct {
+	types, traces, forcedRefresh bool
+}
+
+var errCredentialsChanged = refuse(http.StatusServiceUnavailable, "the engine stopped accepting these credentials during the request")
+
+func (s style) bulkReply(actions []action, took time.Duration) []byte {
+	const typicalItem = 160
+	size, hasErrors := typicalItem, false
+	for i := range actions {
+		a := &actions[i]
+		if a.answer.status == http.StatusUnauthorized {
+			a.answer = failed(a, errCredentialsChanged) // shippers drop an item that gets 401
+		}
+		if a.answer.raw != "" {
+			size += len(a.answer.raw) + len(`,{"create":"_type":"_doc",}`)
+		} else {
+			size += typicalItem + len(a.answer.index) + len(a.id) + len(a.answer.get)
+		}
+		if a.answer.failure != nil {
+			size += len(a.answer.failure.object)
+		}
+		hasErrors = hasErrors || a.answer.failure != nil || a.answer.status >= http.StatusBadRequest && gjson.Get(a.answer.raw, "error").Exists()
+	}
+	reply := append(make([]byte, 0, size), `{"took":`...)
+	reply = strconv.AppendInt(reply, took.Milliseconds(), 10)
+	reply = strconv.AppendBool(append(reply, `,"errors":`...), hasErrors)
+	reply = append(reply, `,"items":[`...)
+	for i := range actions {
+		if i > 0 {
+			reply = append(reply, ',')
+		}
+		reply = s.appendItem(reply, &actions[i])
+	}
+	return append(reply, "]}"...)
+}
+
+func (s style) appendItem(dst []byte, a *action) []byte {
+	dst = append(dst, `{"`...)
+	dst = append(dst, a.verb...)
+	dst = append(dst, `":`...)
+	if a.answer.raw != "" {
+		return append(s.appendRaw(dst, a.answer.raw), '}')
+	}
+	dst = s.appendFields(dst, a)
+	dst = es.AppendNumber(dst, "status", int64(a.answer.status))
+	return append(dst, "}}"...)
+}
+
+// singleReply gives an answer the shape of a single-document route.
+func (s style) singleReply(a *action) (response, error) {
+	item := gjson.Parse(a.answer.raw)
+	refusal := item.Get("error")
+	switch {
+	case a.answer.failure != nil:
+		return response{}, a.answer.failure
+	case refusal.Exists():
+		return response{}, &failure{a.answer.status, refusal.Raw}
+	case item.Exists():
+		return response{status: a.answer.status, body: s.appendRaw(nil, address.Without(item, "status"))}, nil
+	default:
+		return response{status: a.answer.status, body: append(s.appendFields(nil, a), '}')}, nil
+	}
+}
+
+func (s style) appendRaw(dst []byte, item string) []byte {
+	if s.types && !gjson.Get(item, "_type").Exists() {
+		dst = append(dst, `{"_type":"_doc",`...)
+		return append(dst, item[1:]...)
+	}
+	return append(dst, item...)
+}
+
+var resultNames = [outcomes]string{created: "created", replaced: "updated", located: "noop", dropped: "noop"}
+
+// appendFields appends the action's answer as an object that lacks its status and closing brace.
+func (s style) appendFields(dst []byte, a *action) []byte {
+	got := &a.answer
+	dst = es.AppendString(append(dst, `{"_index":`...), got.index)
+	if s.types {
+		dst = append(dst, `,"_type":"_doc"`...)
+	}
+	if a.hasID {
+		dst = es.AppendString(append(dst, `,"_id":`...), a.id)
+	} else {
+		dst = append(dst, `,"_id":null`...)
+	}
+	if f := got.failure; f != nil {
+		if s.traces {
+			f = f.withTrace()
+		}
+		return append(append(dst, `,"error":`...), f.object...)
+	}
+	dst = appendVersion(dst, got)
+	dst = es.AppendField(dst, "result", resultNames[got.outcome])
+	if s.forcedRefresh && (got.outcome == created || got.outcome == replaced) {
+		dst = append(dst, `,"forced_refresh":true`...)
+	}
+	if got.get != "" {
+		dst = append(append(dst, `,"get":`...), got.get...)
+	}
+	shards := got.stored.Shards
+	dst = append(dst, `,"_shards":{"total":`...)
+	dst = strconv.AppendInt(dst, int64(shards.Total), 10)
+	dst = es.AppendNumber(dst, "successful", int64(shards.Successful))
+	dst = es.AppendNumber(dst, "failed", int64(shards.Failed))
+	return append(dst, '}')
+}
+
+func appendVersion(dst []byte, got *answer) []byte {
+	version := got.stored.Version
+	if version.PrimaryTerm == 0 {
+		// Strict clients need a version. This is the engine's for a noop that read none.
+		return append(dst, `,"_version":`+anyVersion...)
+	}
+	dst = es.AppendNumber(dst, "_version", version.Number)
+	dst = es.AppendNumber(dst, "_seq_no", version.SeqNo)
+	return es.AppendNumber(dst, "_primary_term", version.PrimaryTerm)
+}

@@ -1,0 +1,169 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/createonce/createonce/internal/fault"
+)
+
+const plainJSON = "application/json; charset=UTF-8"
+
+// response is a reply of the proxy's own, or else a request that the engine is to answer.
+type response struct {
+	status   int
+	body     []byte
+	upstream *http.Request
+}
+
+func (x *exchange) pass() response { return response{upstream: x.r} }
+
+// passTo passes the request on under another address.
+func (x *exchange) passTo(escapedPath, query string) response {
+	r := x.r.Clone(x.r.Context())
+	r.URL.Path, _ = url.PathUnescape(escapedPath) // it was escaped here
+	r.URL.RawPath, r.URL.RawQuery = escapedPath, query
+	return response{upstream: r}
+}
+
+// passWithBody is passTo for a request whose body has been read and decompressed.
+func (x *exchange) passWithBody(escapedPath, query string, body []byte) response {
+	res := x.passTo(escapedPath, query)
+	res.upstream.Body = io.NopCloser(&forgetfulReader{body})
+	res.upstream.ContentLength = int64(len(body))
+	res.upstream.TransferEncoding = nil
+	res.upstream.Header.Del("Content-Encoding")
+	return res
+}
+
+// forgetfulReader lets go of its bytes once they are read, although the request lives until its reply is sent.
+type forgetfulReader struct{ rest []byte }
+
+func (r *forgetfulReader) Read(p []byte) (int, error) {
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	if len(r.rest) == 0 {
+		r.rest = nil
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// fail answers a request as a whole with an error.
+func (x *exchange) fail(err error) response {
+	f := x.failureOf(err)
+	if f.status == http.StatusUnauthorized {
+		x.w.Header()["Www-Authenticate"] = x.challenge(err)
+	}
+	x.keepRoom(0)
+	if f.mayResend() {
+		x.discardBody()
+	}
+	if x.tracesErrors() {
+		f = f.withTrace()
+	}
+	return response{status: f.status, body: f.body()}
+}
+
+// challenge returns the header that some clients wait for before they send credentials.
+func (x *exchange) challenge(err error) []string {
+	if refusal, ok := errors.AsType[challenged](err); ok {
+		return refusal.header
+	}
+	if x.caller == nil {
+		return nil
+	}
+	return x.caller.headers.challenge()
+}
+
+func (x *exchange) tracesErrors() bool {
+	return x.route.params.Has("error_trace") && x.route.params.Get("error_trace") != "false"
+}
+
+// speaksTypes reports whether the engine would read and write mapping types in this request.
+func (x *exchange) speaksTypes() (bool, error) {
+	if x.asksForVersion7() {
+		return true, nil
+	}
+	return x.engineHasTypes()
+}
+
+func (x *exchange) asksForVersion7() bool {
+	accept := x.r.Header.Get("Accept")
+	return strings.Contains(accept, "vnd.elasticsearch") && strings.Contains(accept, "compatible-with=7")
+}
+
+func (x *exchange) engineHasTypes() (hasTypes bool, err error) {
+	ctx := x.r.Context()
+	err = x.retry(ctx, func() (err error) {
+		hasTypes, err = x.caller.hasTypes.Get(ctx, "")
+		return err
+	})
+	if fault.Classify(err).Transient() {
+		return false, err
+	}
+	return hasTypes, nil // a caller that may not ask will hear of that from its actions
+}
+
+func (x *exchange) send(res response) {
+	if res.upstream != nil {
+		x.w.onReply = func() { x.keepRoom(0) }
+		x.upstream.ServeHTTP(x.w, res.upstream)
+		return
+	}
+	x.keepRoom(len(res.body))
+	x.setHeaders()
+	x.w.Header().Set("Content-Length", strconv.Itoa(len(res.body)))
+	x.w.WriteHeader(res.status)
+	_, _ = x.w.Write(res.body) // nobody is left to tell
+}
+
+// setHeaders gives a reply of the proxy's own the headers that the engine's has.
+func (x *exchange) setHeaders() {
+	header, accept := x.w.Header(), x.r.Header.Get("Accept")
+	header.Set("Content-Type", plainJSON)
+	if strings.HasPrefix(accept, "application/vnd.") && strings.Contains(accept, "+json") && !strings.Contains(accept, ",") {
+		header.Set("Content-Type", accept)
+	}
+	if id := x.r.Header.Get("X-Opaque-Id"); id != "" {
+		header.Set("X-Opaque-Id", id)
+	}
+	if x.caller == nil {
+		return
+	}
+	for _, name := range []string{"X-Elastic-Product", "X-OpenSearch-Version"} {
+		if value := x.caller.headers.last().Get(name); value != "" {
+			header.Set(name, value)
+		}
+	}
+}
+
+// warn adds a Warning header, which the official clients log. The text holds nothing that a client chose.
+func (x *exchange) warn(text string) { x.w.Header().Add("Warning", `299 createonce "`+text+`"`) }
+
+// replyWriter notes the status, and gives up on a client that stops reading.
+type replyWriter struct {
+	http.ResponseWriter
+	status  int
+	onReply func()
+}
+
+func (w *replyWriter) WriteHeader(status int) {
+	if status >= http.StatusOK && w.onReply != nil {
+		w.onReply()
+	}
+	w.status = status
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *replyWriter) Write(p []byte) (int, error) {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(clientTimeout))
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

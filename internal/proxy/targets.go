@@ -1,0 +1,166 @@
+package proxy
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/names"
+)
+
+// target is what a name stood for when it was looked up. It is shared, and never changed.
+type target struct {
+	names.Resolved
+	covered bool
+	expires time.Time
+}
+
+func (t *target) standsFor(index string) bool {
+	return index == t.Index || slices.Contains(t.Members, index)
+}
+
+const targetLifetime = time.Second
+
+// targets looks names up. Requests that ask while one look-up is under way share the next,
+// so an answer is never older than the question.
+type targets struct {
+	resolve func(ctx context.Context, names []string) (map[string]*target, error)
+
+	mu      sync.Mutex
+	known   map[string]*target
+	sweepAt time.Time
+	next    *lookup
+	running bool
+}
+
+type lookup struct {
+	names map[string]bool
+	done  chan struct{}
+	found map[string]*target
+	err   error
+}
+
+func newTargets(resolve func(context.Context, []string) (map[string]*target, error)) *targets {
+	return &targets{resolve: resolve, known: map[string]*target{}}
+}
+
+// fill finds the target of each key of wanted. It takes a remembered one only if trust accepts it.
+func (t *targets) fill(ctx context.Context, wanted map[string]*target, trust func(*target) bool) error {
+	l := t.join(wanted, trust)
+	if l == nil {
+		return nil
+	}
+	select {
+	case <-l.done:
+	case <-ctx.Done():
+		return fault.Unsent(ctx.Err())
+	}
+	for name, found := range wanted {
+		if found == nil {
+			wanted[name] = l.found[name]
+		}
+	}
+	return l.err
+}
+
+// join returns the look-up that will answer what memory cannot, or nil.
+func (t *targets) join(wanted map[string]*target, trust func(*target) bool) (joined *lookup) {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name := range wanted {
+		known := t.known[name]
+		if known != nil && now.Before(known.expires) && trust(known) {
+			wanted[name] = known
+			continue
+		}
+		if t.next == nil {
+			t.next = &lookup{names: map[string]bool{}, done: make(chan struct{})}
+		}
+		wanted[name] = nil
+		joined = t.next
+		joined.names[strings.Clone(name)] = true
+	}
+	if joined != nil && !t.running {
+		t.running = true
+		go t.run()
+	}
+	return joined
+}
+
+func (t *targets) run() {
+	for l := t.takeNext(); l != nil; l = t.takeNext() {
+		l.found, l.err = t.resolve(context.Background(), slices.Collect(maps.Keys(l.names)))
+		t.remember(l.found)
+		close(l.done)
+	}
+}
+
+func (t *targets) takeNext() *lookup {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	l := t.next
+	t.next, t.running = nil, l != nil
+	return l
+}
+
+func (t *targets) remember(found map[string]*target) {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if now.After(t.sweepAt) {
+		maps.DeleteFunc(t.known, func(_ string, old *target) bool { return now.After(old.expires) })
+		t.sweepAt = now.Add(targetLifetime)
+	}
+	for name, answer := range found {
+		if answer.Err == nil {
+			answer.expires = now.Add(targetLifetime)
+		}
+		t.known[name] = answer
+	}
+}
+
+// resolve asks the engine about names, and the registry which of them it covers.
+// A name that the caller may not look up has an error of its own.
+func (c *caller) resolve(ctx context.Context, asked []string) (map[string]*target, error) {
+	var (
+		resolved  []names.Resolved
+		resolving sync.WaitGroup
+	)
+	resolving.Go(func() { resolved = names.ResolveAll(ctx, c.client, asked) })
+	state, err := c.registry.ReadState(ctx)
+	resolving.Wait()
+	if err != nil {
+		return nil, registryFault{err}
+	}
+	found := make(map[string]*target, len(asked))
+	for i, name := range asked {
+		t := &target{Resolved: resolved[i]}
+		switch class := fault.Classify(t.Err); {
+		case class == fault.OK:
+			t.covered = t.CoveredBy(state.Indices)
+		case class.Transient():
+			return nil, t.Err
+		case class == fault.Rejected && mayNameAnIndex(name):
+			t.Err = newFailure(http.StatusBadRequest, "invalid_index_name_exception", "createonce: "+t.Err.Error())
+		case class == fault.Rejected:
+			t.Err = nil // no write can succeed there, and the engine will say why
+		}
+		found[name] = t
+	}
+	return found, nil
+}
+
+// mayNameAnIndex reports whether a name that cannot be looked up is one that some engine would write to:
+// long date math, a selector like ::data, or a name with a control character.
+func mayNameAnIndex(name string) bool {
+	return names.Check(name) != nil && (strings.HasPrefix(name, "<") || strings.Contains(name, "::") ||
+		strings.ContainsFunc(name, unicode.IsControl) || !utf8.ValidString(name))
+}
