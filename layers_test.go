@@ -18,7 +18,7 @@ var layers = []string{
 	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records",
 	"upkeep", "internal/admin", "internal/address", "internal/spill", "guard/lock", "guard", "resolver", "registry", "internal/driver",
 	"internal/store", "internal/places", "internal/ownindex", "internal/claims", "internal/access", "internal/names", "internal/batch",
-	"internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/fault",
+	"internal/outfile", "internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/fault",
 }
 
 func layerOf(t *testing.T, pkg string) int {

@@ -97,9 +97,11 @@ func TestScenarioPlaceholderID(t *testing.T) {
 		lines[i] = fmt.Sprintf(`{"id":"%%{foo}","n":%d}`, i)
 	}
 	input := s.file("in", append(lines, `{ "n": 0.0, "id": "%{foo}" }`)...)
-	run := s.importInto("~-1", input, "--on-duplicate", "verify").exits(3)
+	results := s.path("results")
+	run := s.importInto("~-1", input, "--on-duplicate", "verify", "--results", results).exits(3)
 	require.Equal(t, map[string]int{"read": 201, "created": 1, "located": 1, "rejected": 199}, run.counts())
-	require.Equal(t, 199, strings.Count(run.stderr.String(), "different content"))
+	require.Equal(t, 199, strings.Count(s.read(results), "different content"))
+	require.Regexp(t, "194 more like: rejected: .* different content", run.stderr.String())
 }
 
 func TestScenarioLongNumbers(t *testing.T) {
@@ -187,7 +189,7 @@ func TestImportRefusesEarly(t *testing.T) {
 		require.Contains(t, run.exits(2).stderr.String(), cause)
 	}
 	require.Equal(t, map[string]int{"read": 5, "unfinished": 5}, s.importInto("~-1", input, "--dry-run").exits(0).counts())
-	require.Empty(t, s.holders())
+	require.Empty(t, s.do("GET /_resolve/index/~-*").Get("indices").Array())
 }
 
 func TestImportReplacesAndRunsPipelines(t *testing.T) {

@@ -3,6 +3,7 @@ package address
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
@@ -56,18 +57,96 @@ func TestIndexTemplates(t *testing.T) {
 		{"d-{t:yyyy}", "", `"NaN"`, "error: cannot read a date"},
 		{"{t}", "", `"<d-{now}>"`, "error: cannot"},
 		{"d-{t:ww}", "", `1`, "error: not supported"},
+		{"d-{t:yyyy}", "", `20240607081500`, "error: yyyyMMddHHmmss"},
+		{"d-{t:yyyy}", "", `"202406070815"`, "error: --date-format"},
+		{"d-{t:yyyy}", "", `240607081500`, "error: --date-format"},
+		{"d-{t:yyyy}", "", `"07062024081500"`, "error: --date-format"},
+		{"d-{t:yyyy}", "", `886291200000`, "d-1998"},
+		{"d-{t:yyyy.MM}", "yyyyMMddHHmmss", `20240607081500`, "d-2024.06"},
+		{"d-{t:yyyy.MM}", "dd.mm.yyyy", `"07.06.2024"`, "error: no month, and --index needs one; mm is minutes"},
+		{"d-{t:yyyy}", "dd.mm.yyyy", `"07.06.2024"`, "d-2024"},
+		{"d-{t:yyyy.MM}", "yyyy-MM-dd HH:MM", `"2024-06-07 08:11"`, "error: month twice"},
+		{"d-{t:yyyy.mm.dd}", "", `"2024-06-07"`, "error: mm is minutes"},
+		{"d-{t:yyyy.MM}", "d MMM", `"7 Jun"`, "error: no year"},
+		{"d-{t:MM}", "d MMM", `"7 Jun"`, "d-06"},
+		{"d-{t:yyyy.MM}", "d/M/yyyy @ HH:mm 'Uhr'", `"7/6/2024 @ 08:15 Uhr"`, "d-2024.06"},
+		{"d-{t:yyyy.MM}", "yyyy年M月d日", `"2024年6月7日"`, "d-2024.06"},
+		{"d-{t:yyyy}", "yyyy 'Jan'", `"2024 Jan"`, "error: not supported"},
+		{"d-{t:yyyy}", "", `{"$date":"2024-06-07T08:15:00Z"}`, "d-2024"},
+		{"d-{t:yyyy}", "", `{"$date":{"$numberLong":"-86400000"}}`, "d-1969"},
+		{"d-{t.$date:yyyy}", "", `{"$date":{"$numberLong":"1000"}}`, "d-1970"},
+		{"d-{t:yyyy}", "", `{"$numberLong":"1717748100"}`, "error: epoch_second"},
 		{"d-{t", "", `1`, "error: needs a field name"},
 	} {
 		template, err := ParseTemplate(c.template, c.format)
-		var name string
+		var name []byte
 		if err == nil {
-			name, err = template.Name(fieldsOf(`{"t":` + c.value + `}`))
+			name, err = template.AppendName(nil, fieldsOf(`{"t":`+c.value+`}`))
 		}
 		if cause, isError := strings.CutPrefix(c.want, "error: "); isError {
 			require.ErrorContains(t, err, cause, "%+v", c)
 		} else {
-			require.NoError(t, err)
-			require.Equal(t, c.want, name)
+			require.NoError(t, err, "%+v", c)
+			require.Equal(t, c.want, string(name), "%+v", c)
 		}
+	}
+}
+
+func TestDatesWithOneMeaningNeedNoFormat(t *testing.T) {
+	var dates PlainDates
+	for _, text := range []string{
+		"2024-06-07T20:15:00Z", "2024-06-07t20:15z", "20240607T221500+02", "2024-06-07 20:15:00.000000 UTC", "2024-06-07 15:15:00 -0500",
+		"2024-06-07 20:15:00 +0000 UTC", "2024-06-07 20:15:00,000", "2024/6/7 8:15 PM", "2024.06.07 20:15", "7 June 2024 20:15",
+		"07-JUN-2024 20:15:00", "Jun 7, 2024 @ 20:15:00.000", "June 7, 2024, 8:15\u202fpm", "Fri, 07 Jun 2024 20:15:00 GMT",
+		"Fri Jun  7 20:15:00 UTC 2024", "Fri Jun 07 22:15:00 +0200 2024", "07/Jun/2024:13:15:00 -0700", "1717791300000",
+	} {
+		got, err := dates.Parse(text)
+		require.NoError(t, err, text)
+		require.Equal(t, "2024-06-07T20:15:00Z", got.UTC().Format(time.RFC3339), text)
+	}
+	for _, text := range []string{
+		"07/06/2024", "25.06.2024", "07-Jun-24", "Jun 7 20:15:00", "2024-06-07 20:15:00 CST", "2024-06-07 20:15:00 GMT+2",
+		"2024-06-07 20:15:00 Asia/Tokyo", "2024-06-07 or so", "2024-02-30",
+	} {
+		_, err := dates.Parse(text)
+		require.ErrorContains(t, err, "--date-format", text)
+	}
+}
+
+func TestAColumnOfEpochMillisMayHoldWhatLooksLikeADate(t *testing.T) {
+	var millis, compact PlainDates
+	for _, text := range []string{"886291200000", "900101000000"} {
+		_, err := millis.Parse(text)
+		require.NoError(t, err)
+	}
+	for _, text := range []string{"202406070815", "202406070816", "202499999999"} {
+		_, err := compact.Parse(text)
+		require.ErrorContains(t, err, "--date-format")
+	}
+}
+
+func TestMongoWrappersAreTheirValues(t *testing.T) {
+	for text, want := range map[string]string{`{"id":{"$oid":"5f"}}`: "5f", `{"id":{"$numberLong":"7"}}`: "7"} {
+		id, err := IDRule{Fields: []string{"id"}}.ID(fieldsOf(text))
+		require.NoError(t, err)
+		require.Equal(t, want, id)
+	}
+	_, err := IDRule{Fields: []string{"id"}}.ID(fieldsOf(`{"id":{"$oid":"5f","part":2}}`))
+	require.ErrorContains(t, err, "object")
+}
+
+func TestDrop(t *testing.T) {
+	const text = `{"a":1.0,"b":{"c":[{"d":1,"e":2},3]},"f.g":4}`
+	for path, want := range map[string]string{
+		"a":     `{"b":{"c":[{"d":1,"e":2},3]},"f.g":4}`,
+		"b.c.d": `{"a":1.0,"b":{"c":[{"e":2},3]},"f.g":4}`,
+		"f.g":   `{"a":1.0,"b":{"c":[{"d":1,"e":2},3]}}`,
+		"f":     `{"a":1.0,"b":{"c":[{"d":1,"e":2},3]}}`,
+		"a.b":   text,
+		"A":     text,
+	} {
+		got, found := fieldsOf(text).Drop(path)
+		require.Equal(t, want, got, path)
+		require.Equal(t, want != text, found, path)
 	}
 }

@@ -53,6 +53,7 @@ func (f Fields) Text(path string) (string, error) { return Scalar(path, f.Get(pa
 
 // Scalar is Text for a value that has been found. The name is for the error.
 func Scalar(name string, value gjson.Result) (string, error) {
+	value = unwrapMongo(value)
 	switch {
 	case !value.Exists():
 		return "", fmt.Errorf("%w %q", ErrNoField, name)
@@ -62,10 +63,17 @@ func Scalar(name string, value gjson.Result) (string, error) {
 		return "", fmt.Errorf("field %q is an object or an array, not a string or a number", name)
 	case value.Type != gjson.String:
 		return value.Raw, nil
-	case strings.Count(value.Str, string(utf8.RuneError)) > strings.Count(value.Raw, string(utf8.RuneError))+strings.Count(strings.ToLower(value.Raw), `\ufffd`):
+	case hasLoneSurrogate(value):
 		return "", fmt.Errorf("field %q holds half of a surrogate pair, so two values could be taken for one", name)
 	}
 	return value.Str, nil
+}
+
+// hasLoneSurrogate reports whether decoding a string gave more U+FFFD than were written.
+func hasLoneSurrogate(value gjson.Result) bool {
+	const replacement = string(utf8.RuneError)
+	decoded := strings.Count(value.Str, replacement)
+	return decoded > 0 && decoded > strings.Count(value.Raw, replacement)+strings.Count(strings.ToLower(value.Raw), `\ufffd`)
 }
 
 // Paths lists the document's fields, for a message.
@@ -99,4 +107,39 @@ func Without(object gjson.Result, names ...string) string {
 		}
 	}
 	return "{" + strings.Join(members, ",") + "}"
+}
+
+// Drop returns the document's text without the field at a path, and whether it had any.
+// The path passes through arrays, to each of their elements.
+func (f Fields) Drop(path string) (string, bool) {
+	if f.Object.Type != gjson.JSON {
+		return f.Object.Raw, false
+	}
+	var kept []string
+	found := false
+	for key, value := range f.Object.ForEach {
+		text, dropped := value.Raw, false
+		switch {
+		case f.Object.IsArray():
+			text, dropped = Fields{Object: value}.Drop(path)
+		case key.Str == path, f.AnyCase && strings.EqualFold(key.Str, path), strings.HasPrefix(key.Str, path+"."):
+			found = true
+			continue
+		case strings.HasPrefix(path, key.Str+"."):
+			text, dropped = Fields{Object: value}.Drop(path[len(key.Str)+1:])
+		}
+		if f.Object.IsObject() {
+			text = key.Raw + ":" + text
+		}
+		kept = append(kept, text)
+		found = found || dropped
+	}
+	switch {
+	case !found:
+		return f.Object.Raw, false
+	case f.Object.IsArray():
+		return "[" + strings.Join(kept, ",") + "]", true
+	default:
+		return "{" + strings.Join(kept, ",") + "}", true
+	}
 }

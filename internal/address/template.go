@@ -1,52 +1,75 @@
 package address
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Template makes an index name from text with {field} and {field:yyyy.MM.dd} in it.
+// It learns how its input spells dates, so it is not safe for concurrent use.
 type Template struct {
 	parts     []templatePart
 	parseDate dateParser
 }
 
+// templatePart is text, and the field after it, if any.
 type templatePart struct {
-	text    string
-	field   string
-	layouts []string // formatted one by one, as Go would read "01_2" as one token
+	text  string
+	field string
+	date  pattern
 }
 
 // ParseTemplate parses text. A date-math name, in angle brackets, is left to the engine.
-func ParseTemplate(text, dateFormat string) (t Template, err error) {
-	if t.parseDate, err = newDateParser(dateFormat); err != nil {
-		return t, err
+func ParseTemplate(text, dateFormat string) (Template, error) {
+	parseDate, format, err := newDateParser(dateFormat)
+	if err != nil {
+		return Template{}, err
 	}
+	parts, err := parseParts(text)
+	if err != nil {
+		return Template{}, fmt.Errorf("--index %q: %w", text, err)
+	}
+	var dates pattern
+	for _, part := range parts {
+		dates = append(dates, part.date...)
+	}
+	if dates.has(minute) && !dates.has(hour) {
+		return Template{}, fmt.Errorf("--index %q has minutes and no hour; %s", text, minutesHint)
+	}
+	if format != nil {
+		if err := format.checkSupplies(dates); err != nil {
+			return Template{}, fmt.Errorf("--date-format %q: %w", dateFormat, err)
+		}
+	}
+	return Template{parts: parts, parseDate: parseDate}, nil
+}
+
+func parseParts(text string) (parts []templatePart, err error) {
 	if strings.HasPrefix(text, "<") {
-		t.parts = []templatePart{{text: text}}
-		return t, nil
+		return []templatePart{{text: text}}, nil
 	}
-	for rest := text; rest != ""; {
-		var part templatePart
-		var opened bool
-		if part.text, rest, opened = strings.Cut(rest, "{"); opened {
-			inside, after, closed := strings.Cut(rest, "}")
-			field, pattern, isDate := strings.Cut(inside, ":")
-			if !closed || field == "" || strings.Contains(inside, "{") {
-				return t, fmt.Errorf("--index %q: each { needs a field name and a }", text)
-			}
-			if part.field, rest = field, after; isDate {
-				if part.layouts, err = dateParts(pattern); err != nil {
-					return t, fmt.Errorf("--index: %w", err)
-				}
-			}
+	for text != "" {
+		before, rest, opened := strings.Cut(text, "{")
+		inside, after, closed := strings.Cut(rest, "}")
+		field, date, isDate := strings.Cut(inside, ":")
+		part := templatePart{text: before, field: field}
+		switch {
+		case strings.Contains(before, "}"):
+			err = errors.New("a } has no {")
+		case opened && (!closed || field == "" || strings.Contains(inside, "{")):
+			err = errors.New("each { needs a field name and a }")
+		case isDate:
+			part.date, err = parsePattern(date)
 		}
-		if strings.Contains(part.text, "}") {
-			return t, fmt.Errorf("--index %q: a } has no {", text)
+		if err != nil {
+			return nil, err
 		}
-		t.parts = append(t.parts, part)
+		parts = append(parts, part)
+		text = after
 	}
-	return t, nil
+	return parts, nil
 }
 
 // IsSet reports whether the template has any text.
@@ -62,34 +85,35 @@ func (t Template) Fields() (fields []string) {
 	return fields
 }
 
-// Name fills the template in. Dates are in UTC.
-func (t Template) Name(document Fields) (string, error) {
-	if len(t.parts) == 1 && t.parts[0].field == "" {
-		return t.parts[0].text, nil
-	}
-	var name []byte
+// AppendName fills the template in. Dates are in UTC.
+func (t Template) AppendName(name []byte, document Fields) ([]byte, error) {
 	for _, part := range t.parts {
-		if name = append(name, part.text...); part.field == "" {
+		name = append(name, part.text...)
+		if part.field == "" {
 			continue
 		}
-		value, err := document.Text(part.field)
+		value := document.Get(part.field)
+		text, err := Scalar(part.field, value)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		if part.layouts == nil {
-			if strings.Contains(value, "<") { // it would become date math
-				return "", fmt.Errorf("field %q holds \"<\", which an index name cannot", part.field)
+		if part.date == nil {
+			if strings.Contains(text, "<") { // it would become date math
+				return nil, fmt.Errorf("field %q holds \"<\", which an index name cannot", part.field)
 			}
-			name = append(name, value...)
+			name = append(name, text...)
 			continue
 		}
-		date, err := t.parseDate(strings.TrimSpace(value))
+		var date time.Time
+		if isMongoMillis(part.field, value) {
+			date, err = parseEpoch(text, time.Millisecond)
+		} else {
+			date, err = t.parseDate(strings.TrimSpace(text))
+		}
 		if err != nil {
-			return "", fmt.Errorf("%w from %.40q in field %q: %w", ErrDate, value, part.field, err)
+			return nil, fmt.Errorf("%w from %.40q in field %q: %w", ErrDate, text, part.field, err)
 		}
-		for _, layout := range part.layouts {
-			name = append(name, strings.ToLower(date.UTC().Format(layout))...)
-		}
+		name = part.date.appendDate(name, date.UTC())
 	}
-	return string(name), nil
+	return name, nil
 }

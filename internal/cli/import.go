@@ -3,22 +3,22 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/address"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer"
 	"github.com/createonce/createonce/resolver"
 )
 
 type importCommand struct {
-	Files []string `arg:"" optional:"" name:"file" help:"JSON, NDJSON, CSV, TSV, search hits or bulk pairs; plain, gzip or zstd. With none, or -, standard input."`
+	Files []string `arg:"" optional:"" name:"file" help:"JSON, NDJSON, CSV, TSV, search hits or bulk pairs; plain, gzip or zstd; or a folder of them. With none, or -, standard input."`
 
 	Address addressFlags `embed:"" group:"Where records go"`
 	Input   inputFlags   `embed:"" group:"Input"`
 	Guard   guardFlags   `embed:"" group:"Guard"`
+
+	InferTypes bool   `group:"New indices" xor:"mapping" help:"Map the numbers, dates and booleans of a table, in an index that the import creates."`
+	Mapping    string `group:"New indices" xor:"mapping" placeholder:"FILE" help:"JSON file with the mapping for an index that the import creates."`
 
 	OnDuplicate     string        `group:"Run" enum:"skip,verify,replace" default:"skip" help:"What to do with a record whose ID exists: skip it, verify that the content is the same, or replace the stored one."`
 	Results         string        `group:"Run" placeholder:"FILE" help:"Write one JSON line for each record: id, index and outcome."`
@@ -26,9 +26,10 @@ type importCommand struct {
 	MaxRejects      int64         `group:"Run" default:"1000" help:"Stop after more rejected records than this; --max-rejects=-1 never stops."`
 	Checkpoint      string        `group:"Run" placeholder:"FILE" help:"Save progress here, and resume from it. It is removed when the import finishes."`
 	CheckpointEvery int64         `group:"Run" default:"10000" help:"Records between two checkpoints."`
-	DryRun          bool          `group:"Run" help:"Read and check the input, without contacting the engine."`
+	DryRun          bool          `group:"Run" help:"Read and check the input, without contacting the engine, and show the first records and the count for each index."`
 	Rate            float64       `group:"Run" placeholder:"N" help:"Send at most this many records a second."`
 	RetryFor        time.Duration `group:"Run" default:"2m" help:"How long to keep trying a record while the engine is away."`
+	SkipUnavailable bool          `group:"Run" help:"Set aside the records of an index that is closed, blocked or red, as unfinished, and finish the rest."`
 }
 
 type addressFlags struct {
@@ -38,18 +39,20 @@ type addressFlags struct {
 	IDHashRecord bool     `name:"id-hash-record" xor:"id" help:"Make the ID a hash of the whole record."`
 	RoutingField string   `placeholder:"FIELD" help:"Field that holds the routing."`
 	Pipeline     string   `placeholder:"NAME" help:"Ingest pipeline to run."`
-	DateFormat   string   `placeholder:"PATTERN" help:"Form of the dates in --index, if not ISO 8601 or epoch milliseconds: epoch_second, or a pattern like dd/MM/yyyy."`
+	DateFormat   string   `placeholder:"PATTERN" help:"Form of the dates in --index, if they could be read in several ways: epoch_second, or a pattern like dd/MM/yyyy."`
+	DropField    []string `placeholder:"FIELD" help:"Leave these fields out of the stored documents. IDs do not change."`
 }
 
 type inputFlags struct {
-	Format         string `enum:"auto,json,ndjson,hits,bulk,csv,tsv" default:"auto" help:"One of ${enum}."`
-	Encoding       string `placeholder:"NAME" help:"Encoding of a file that has no byte-order mark, such as windows-1251."`
-	RecordsAt      string `placeholder:"FIELD" help:"JSON: dotted path of the array that holds the records."`
-	Delimiter      string `placeholder:"CHAR" help:"CSV: the character between cells."`
-	Quoting        string `enum:"auto,csv,none" default:"auto" help:"CSV: csv if cells may be quoted, none if a quote is plain text, as in many TSV files."`
-	HeaderLine     int    `placeholder:"N" help:"CSV: the line that holds the header."`
-	ShortRows      bool   `help:"CSV: accept rows that leave out their last cells."`
-	MaxRecordBytes int    `default:"16777216" help:"Reject a larger record."`
+	Format         string   `enum:"auto,json,ndjson,hits,bulk,csv,tsv" default:"auto" help:"One of ${enum}."`
+	Encoding       string   `placeholder:"NAME" help:"Encoding of a file that has no byte-order mark, such as windows-1251."`
+	RecordsAt      string   `placeholder:"FIELD" help:"JSON: dotted path of the array that holds the records."`
+	Delimiter      string   `placeholder:"CHAR" help:"CSV: the character between cells."`
+	Quoting        string   `enum:"auto,csv,none" default:"auto" help:"CSV: csv if cells may be quoted, none if a quote is plain text, as in many TSV files."`
+	HeaderLine     int      `placeholder:"N" help:"CSV: the line that holds the header."`
+	Columns        []string `placeholder:"NAME" help:"CSV: the names of the columns, for a file with no header."`
+	ShortRows      bool     `help:"CSV: accept rows that leave out their last cells."`
+	MaxRecordBytes int      `default:"16777216" help:"Reject a larger record."`
 }
 
 // guardFlags are shared by the commands that write documents.
@@ -68,65 +71,42 @@ func (f guardFlags) config(retryFor time.Duration) guard.Config {
 	return config
 }
 
-func (f addressFlags) addressing() (records.Addressing, error) {
-	index, err := address.ParseTemplate(f.Index, f.DateFormat)
-	return records.Addressing{
-		ID:    address.IDRule{Fields: f.IDField, HashFields: f.IDHash, HashRecord: f.IDHashRecord},
-		Index: index, RoutingField: f.RoutingField, Pipeline: f.Pipeline,
-	}, err
-}
-
-func (f inputFlags) options() (records.Options, error) {
-	options := records.Options{
-		Format: records.Format(f.Format), Encoding: f.Encoding, MaxBytes: f.MaxRecordBytes,
-		RecordsAt: f.RecordsAt, Quoting: records.Quoting(f.Quoting), HeaderLine: f.HeaderLine, ShortRows: f.ShortRows,
+func (c *importCommand) config(env *environment) importer.Config {
+	config := importer.Config{
+		Files: c.Files, Stdin: env.stdin, Input: importer.Input(c.Input), Address: importer.Address(c.Address),
+		Connect: env.openRegistry, Guard: c.Guard.config(c.RetryFor),
+		OnDuplicate: c.OnDuplicate, InferTypes: c.InferTypes, Mapping: c.Mapping, SkipUnavailable: c.SkipUnavailable,
+		Results: c.Results, Rejects: c.Rejects, MaxRejects: c.MaxRejects,
+		Checkpoint: c.Checkpoint, CheckpointEvery: c.CheckpointEvery, DryRun: c.DryRun, Rate: c.Rate,
 	}
-	switch {
-	case f.MaxRecordBytes < 1:
-		return options, errors.New("--max-record-bytes must be positive")
-	case f.Delimiter == `\t`, f.Delimiter == "tab":
-		options.Delimiter = '\t'
-	case len(f.Delimiter) > 1, f.Delimiter == `"`, f.Delimiter == "\n":
-		return options, fmt.Errorf("--delimiter %q must be tab or one ASCII character other than a quote", f.Delimiter)
-	case f.Delimiter != "":
-		options.Delimiter = f.Delimiter[0]
+	if len(c.Files) == 0 {
+		config.Files = []string{importer.Stdin}
 	}
-	return options, nil
-}
-
-func (c *importCommand) check() error {
-	switch {
-	case c.Rate < 0:
-		return errors.New("--rate must be positive")
-	case c.CheckpointEvery < 1:
-		return errors.New("--checkpoint-every must be positive")
-	case c.Checkpoint != "" && c.DryRun:
-		return errors.New("--checkpoint cannot be used with --dry-run")
-	case c.Checkpoint != "" && slices.Contains(c.Files, stdinName):
-		return errors.New("--checkpoint needs files: standard input cannot be read again")
-	}
-	return nil
+	return config
 }
 
 func (c *importCommand) Run(ctx context.Context, env *environment) error {
-	if len(c.Files) == 0 {
-		c.Files = []string{stdinName}
-	}
-	if err := c.check(); err != nil {
-		return err
-	}
-	source, err := newImportSource(c, env)
+	display := &importDisplay{console: env.console}
+	config := c.config(env)
+	config.Notify, config.Progress = display.notify, display.progress
+	run, err := importer.Open(ctx, config)
 	if err != nil {
 		return err
 	}
-	target, err := newImportTarget(ctx, c, env)
-	if err != nil {
+	began := time.Now()
+	summary, err := run.Run(ctx)
+	display.clear()
+	_, unfinished := errors.AsType[importer.Unfinished](err)
+	switch {
+	case unfinished:
+		err = exit{exitUnfinished, err}
+	case err == nil && summary.Rejected > 0:
+		err = exit{code: exitFindings}
+	case exitCode(err) == exitSetUp && summary.Read == 0:
 		return err
 	}
-	ledger, err := openLedger(c, source, target.identity)
-	if err != nil {
-		return err
+	if printErr := display.summarise(summary, time.Since(began)); printErr != nil {
+		return printErr
 	}
-	run := &importRun{command: c, console: env.console, source: source, target: target, ledger: ledger}
-	return run.run(ctx)
+	return err
 }

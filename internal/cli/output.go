@@ -1,58 +1,16 @@
 package cli
 
-import (
-	"bufio"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-)
+import "github.com/createonce/createonce/internal/outfile"
 
-// output is a buffered file that can be taken up again where a checkpoint left it.
-type output struct {
-	*bufio.Writer
-	file *os.File
-	keep int64
-}
+// output is a file of findings.
+type output struct{ *outfile.File }
 
-// sameFile reports whether two paths name one regular file, or would once it exists.
-func sameFile(a, b string) bool {
-	if infoA, err := os.Stat(a); err == nil {
-		infoB, err := os.Stat(b)
-		return err == nil && infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
-	}
-	absoluteA, errA := filepath.Abs(a)
-	absoluteB, errB := filepath.Abs(b)
-	return a != "" && errA == nil && errB == nil && absoluteA == absoluteB
-}
+func sameFile(a, b string) bool { return outfile.Same(a, b) }
 
-// openOutput leaves what the file holds until cut is called.
+// openOutput appends to the file.
 func openOutput(path string, keep int64) (*output, error) {
-	if info, err := os.Stat(path); keep > 0 && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() < keep) {
-		return nil, fmt.Errorf("%s has lost lines that the checkpoint counts on; delete the checkpoint to start over", path)
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
-	return &output{bufio.NewWriter(file), file, keep}, err
+	file, err := outfile.Open(path, keep)
+	return &output{file}, err
 }
 
-// cut drops all but the bytes to keep.
-func (o *output) cut() error {
-	if info, err := o.file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return err
-	}
-	return os.Truncate(o.file.Name(), o.keep)
-}
-
-func (o *output) sync() (size int64, err error) {
-	if err := o.Flush(); err != nil {
-		return 0, err
-	}
-	info, err := o.file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return 0, err
-	}
-	return info.Size(), o.file.Sync()
-}
-
-func (o *output) close() error { return errors.Join(o.Flush(), o.file.Close()) }
+func (o *output) close() error { return o.Close() }

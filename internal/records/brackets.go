@@ -14,6 +14,13 @@ type brackets struct {
 	inString bool
 	escaped  bool
 	broken   bool
+
+	// A bracket that starts a line, no further in than the value did, may start the next record.
+	// That breaks the value if the scan is wary, or is already too deep.
+	indent    int
+	wary      bool
+	lineStart bool // only blanks have come since a line break
+	blanks    int
 }
 
 func (b *brackets) end(chunk []byte) int {
@@ -31,7 +38,9 @@ func (b *brackets) end(chunk []byte) int {
 		case c == '"':
 			b.inString = true
 		case c == '{' || c == '[':
-			if b.broken = !b.expectsValue(); b.broken {
+			startsRecord := b.lineStart && b.blanks <= max(b.indent, 0) && (b.wary || b.depth >= MaxDepth)
+			b.broken = startsRecord || !b.expectsValue()
+			if b.broken {
 				return i
 			}
 			if b.depth < MaxDepth {
@@ -45,10 +54,14 @@ func (b *brackets) end(chunk []byte) int {
 			if b.depth--; b.depth == 0 {
 				return i + 1
 			}
+		case c == '\n':
+			b.lineStart, b.blanks = true, 0
+			continue
 		case c <= ' ':
+			b.blanks++
 			continue
 		}
-		b.last = c
+		b.last, b.lineStart = c, false
 	}
 	return -1
 }

@@ -1,16 +1,13 @@
 package records
 
 import (
-	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"unicode/utf8"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
@@ -21,37 +18,14 @@ import (
 
 const byteOrderMark = "\ufeff"
 
-var otherArchives = map[string]string{"PK\x03\x04": "a zip archive or a workbook", "BZh9": "a bzip2 archive", "\xfd7zX": "an xz archive", "PAR1": "a Parquet file"}
-
-func decompress(raw io.Reader) (plain io.Reader, closePlain func(), err error) {
-	buffered := bufio.NewReader(raw)
-	peeked, err := buffered.Peek(4)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, nil, err
-	}
-	switch magic := string(peeked); {
-	case strings.HasPrefix(magic, "\x1f\x8b"):
-		if plain, err = gzip.NewReader(buffered); err != nil {
-			return nil, nil, fmt.Errorf("the gzip archive is truncated or damaged: %w", err)
-		}
-		return plain, func() {}, nil
-	case magic == "\x28\xb5\x2f\xfd", magic == "\x50\x2a\x4d\x18": // the second starts pzstd's files
-		const largestWindow = 128 << 20
-		decoder, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(largestWindow))
-		if err != nil {
-			return nil, nil, err
-		}
-		return decoder, decoder.Close, nil
-	case otherArchives[magic] != "":
-		return nil, nil, fmt.Errorf("this is %s; unpack or export it first, or compress it with gzip or zstd", otherArchives[magic])
-	}
-	return buffered, func() {}, nil
-}
-
 // decode returns the input in an encoding in which ASCII is ASCII, with lines that end in \n.
 func decode(plain io.Reader, options Options) (*input, error) {
-	in := &input{source: plain, line: 1, maxBytes: options.MaxBytes, text: &textDecoder{announce: options.Announce}}
+	in := &input{source: plain, line: 1, maxBytes: options.MaxBytes, isPipe: options.IsPipe, text: &textDecoder{announce: options.Announce}}
 	in.at(3)
+	in.soonAt(headBytes)
+	if err := checkNotBinary(in.head()); err != nil {
+		return nil, err
+	}
 	wide, err := chooseEncoding(in.unread(), options)
 	if err != nil {
 		return nil, err
@@ -63,21 +37,22 @@ func decode(plain io.Reader, options Options) (*input, error) {
 		in.transform(wide.NewDecoder())
 		in.text.transcoded = true
 	}
-	if in.at(len(byteOrderMark) - 1); bytes.HasPrefix(in.unread(), []byte(byteOrderMark)) {
+	if bytes.HasPrefix(in.unread(), []byte(byteOrderMark)) {
 		in.start += len(byteOrderMark)
 		in.text.state = certainlyUTF8
 	}
-	start := in.unread()
-	if first := bytes.IndexByte(start, '\r'); first >= 0 && first < len(start)-1 && bytes.IndexByte(start, '\n') < 0 {
+	// A quoted cell further on may hold a \n, even in a file whose lines end in \r.
+	start := in.head()[:min(len(in.head()), 4096)]
+	if bytes.Contains(bytes.TrimSuffix(start, []byte("\r")), []byte("\r")) && !bytes.Contains(start, []byte("\n")) {
 		in.transform(returnsToNewlines{})
 	}
-	wholeLines := in.unread()[:bytes.LastIndexByte(in.unread(), '\n')+1]
-	if good, bad := countUTF8(wholeLines); good > 0 && good >= bad {
+	good, bad := countUTF8(in.wholeLines())
+	if good > 0 && good >= bad {
 		in.text.state = certainlyUTF8
 	} else if bad > 0 && in.text.state == onlyASCIISoFar {
 		in.text.state = mostlyNotUTF8
 	}
-	return in, nil
+	return in, checkNotMarkup(in.head())
 }
 
 // transform puts t between the window and all that is unread.
@@ -89,6 +64,7 @@ func (in *input) transform(t transform.Transformer) {
 	in.source = transform.NewReader(io.MultiReader(bytes.NewReader(in.unread()), rest), t)
 	in.buffer, in.start, in.err = nil, 0, nil
 	in.fill()
+	in.soonAt(headBytes)
 }
 
 type failingReader struct{ err error }
@@ -156,33 +132,50 @@ var (
 )
 
 // decode returns raw as UTF-8, or unchanged with an error.
-func (d *textDecoder) decode(raw []byte, line int) (string, error) {
-	text := string(raw)
-	if d.transcoded && strings.ContainsRune(text, utf8.RuneError) {
+func (d *textDecoder) decode(raw []byte, line int) ([]byte, error) {
+	if asciiPrefix(raw) == len(raw) {
+		return raw, nil
+	}
+	if d.transcoded && bytes.Contains(raw, replacement) {
 		d.transcoded = false
 		d.announce(fmt.Sprintf("line %d holds U+FFFD, which can stand for bytes that are invalid in the file's encoding", line))
 	}
 	valid := utf8.Valid(raw)
 	switch {
-	case d.state == certainlyUTF8 && valid, valid && utf8.RuneCount(raw) == len(raw):
-		return text, nil
-	case d.state == certainlyUTF8:
-		return text, errNotUTF8
-	case valid && d.state != onlyASCIISoFar:
-		return text, errIsUTF8
-	case valid:
+	case valid && (d.state == certainlyUTF8 || d.state == onlyASCIISoFar):
 		d.state = certainlyUTF8
-		return text, nil
+		return raw, nil
+	case valid:
+		return raw, errIsUTF8
+	case d.state == certainlyUTF8:
+		return raw, errNotUTF8
 	}
-	decoded, err := charmap.Windows1252.NewDecoder().String(text)
-	if good, bad := countUTF8(raw); err != nil || good >= bad || strings.ContainsRune(decoded, utf8.RuneError) {
-		return text, errNoGuess
+	decoded, err := charmap.Windows1252.NewDecoder().Bytes(raw)
+	good, bad := countUTF8(raw)
+	if err != nil || good >= bad || bytes.Contains(decoded, replacement) {
+		return raw, errNoGuess
 	}
 	if d.state != assumedWindows1252 {
 		d.state = assumedWindows1252
-		d.announce(fmt.Sprintf("line %d is not UTF-8; assuming Windows-1252; --encoding overrides that", line))
+		sample := decoded[max(0, asciiPrefix(decoded)-15):]
+		d.announce(fmt.Sprintf("line %d is not UTF-8; assuming Windows-1252, in which it has %.40q; if that is garbled, name the right --encoding", line, sample))
 	}
 	return decoded, nil
+}
+
+var replacement = []byte(string(utf8.RuneError))
+
+// asciiPrefix returns how many bytes come before the first that is not ASCII.
+func asciiPrefix(text []byte) int {
+	const highBits = 0x8080808080808080
+	rest := text
+	for len(rest) >= 16 && (binary.LittleEndian.Uint64(rest)|binary.LittleEndian.Uint64(rest[8:]))&highBits == 0 {
+		rest = rest[16:]
+	}
+	for len(rest) > 0 && rest[0] < utf8.RuneSelf {
+		rest = rest[1:]
+	}
+	return len(text) - len(rest)
 }
 
 // countUTF8 counts the valid sequences of several bytes, and the bytes that are in none.

@@ -88,11 +88,11 @@ func TestWhatTheStandardLibraryWritesAsCSVIsReadBack(t *testing.T) {
 				require.NoError(t, w.Write(append([]string{"k"}, row...)))
 			}
 			w.Flush()
-			got := readText(text.String(), Options{Columns: []string{"id"}})
+			got := readText(text.String(), Options{Named: []string{"id"}})
 			if got.err != nil { // only tabs can read well both with quoting and without
 				require.Equal(t, '\t', w.Comma)
 				require.ErrorContains(t, got.err, "--quoting")
-				got = readText(text.String(), Options{Columns: []string{"id"}, Quoting: CSVQuoting})
+				got = readText(text.String(), Options{Named: []string{"id"}, Quoting: CSVQuoting})
 			}
 			require.Len(t, got.records, len(rows), text.String())
 			for i, want := range rows {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 )
 
 const (
@@ -25,13 +26,21 @@ type input struct {
 	line     int // at start
 	indent   int // the blanks before start on its line, or -1 if there is more than blanks
 	maxBytes int
+	isPipe   bool
 	text     *textDecoder
+
+	// Records and their texts are allocated many at a time.
+	spare []Record
+	texts strings.Builder
 }
 
 func (in *input) unread() []byte { return in.buffer[in.start:] }
 
 // fill reads more, and reports whether there was any.
 func (in *input) fill() bool {
+	if in.err != nil {
+		return false
+	}
 	if cap(in.buffer)-len(in.buffer) < chunkBytes/4 {
 		in.buffer, in.start = append(in.buffer[:0], in.unread()...), 0
 		in.buffer = slices.Grow(in.buffer, chunkBytes)
@@ -56,9 +65,35 @@ func (in *input) at(offset int) (byte, bool) {
 	return in.buffer[in.start+offset], true
 }
 
-func (in *input) head() []byte {
-	in.at(headBytes)
-	return in.unread()[:min(len(in.unread()), headBytes)]
+// head is as much of the start of the input as has been read.
+func (in *input) head() []byte { return in.unread()[:min(len(in.unread()), headBytes)] }
+
+// wholeLines is the head without a line that is cut off, unless that is the only one of a large input.
+func (in *input) wholeLines() []byte {
+	head := in.head()
+	end := bytes.LastIndexByte(head, '\n') + 1
+	if errors.Is(in.err, io.EOF) && len(head) < headBytes || end == 0 && len(head) == headBytes {
+		return head
+	}
+	return head[:end]
+}
+
+// growHead waits for another line, and reports whether the head has changed.
+func (in *input) growHead() bool {
+	had := len(in.unread())
+	if had >= headBytes || in.err != nil {
+		return false
+	}
+	for in.fill() && len(in.unread()) < headBytes && endOfLine(in.unread()[had:]) < 0 {
+		had = len(in.unread())
+	}
+	return true
+}
+
+// preview returns an input that holds the head's whole lines, and announces nothing.
+func (in *input) preview() *input {
+	text := &textDecoder{state: in.text.state, announce: func(string) {}}
+	return &input{buffer: in.wholeLines(), err: io.EOF, line: in.line, maxBytes: headBytes, text: text}
 }
 
 // failure returns the error that cut the input short, if one did.
@@ -84,14 +119,16 @@ func (in *input) end() error {
 func (in *input) skip(n int) {
 	skipped := in.unread()[:n]
 	in.start += n
-	if last := bytes.LastIndexByte(skipped, '\n'); last >= 0 {
-		in.line += bytes.Count(skipped, []byte("\n"))
-		in.indent, skipped = 0, skipped[last+1:]
+	if breaks := bytes.Count(skipped, []byte("\n")); breaks > 0 {
+		in.line += breaks
+		in.indent = 0
+		skipped = skipped[bytes.LastIndexByte(skipped, '\n')+1:]
 	}
-	if in.indent >= 0 && len(bytes.TrimLeft(skipped, " \t")) == 0 {
-		in.indent += len(skipped)
-	} else {
-		in.indent = -1
+	for i := 0; i < len(skipped) && in.indent >= 0; i++ {
+		in.indent++
+		if skipped[i] != ' ' && skipped[i] != '\t' {
+			in.indent = -1
+		}
 	}
 }
 
@@ -111,10 +148,30 @@ func (in *input) skipAny(set string) (byte, bool) {
 
 // take returns the next n bytes as a record's text.
 func (in *input) take(n int) *Record {
-	record := &Record{Line: in.line}
-	record.Text, record.Err = in.text.decode(bytes.TrimRight(in.unread()[:n], "\r\n"), in.line)
+	const perAllocation = 64
+	if len(in.spare) == 0 {
+		in.spare = make([]Record, perAllocation)
+	}
+	record := &in.spare[0]
+	in.spare = in.spare[1:]
+	text, err := in.text.decode(bytes.TrimRight(in.unread()[:n], "\r\n"), in.line)
+	record.Line, record.Text, record.Err = in.line, in.keep(text), err
 	in.skip(n)
 	return record
+}
+
+// keep copies text into a block that it shares with its neighbours.
+func (in *input) keep(text []byte) string {
+	const blockBytes = 64 << 10
+	if len(text) > blockBytes/8 {
+		return string(text)
+	}
+	if in.texts.Cap()-in.texts.Len() < len(text) {
+		in.texts.Reset()
+		in.texts.Grow(blockBytes)
+	}
+	in.texts.Write(text)
+	return in.texts.String()[in.texts.Len()-len(text):]
 }
 
 // ender finds the end of a record in successive chunks. It returns -1 if the chunk does not hold it.

@@ -1,7 +1,6 @@
 package records
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -16,6 +15,9 @@ type layout struct {
 	width      int
 	named      bool    // the header has the columns that the user named
 	fit        float64 // the share of later rows that are as wide as the header
+	rowsBelow  int
+	settled    bool // a pipe need not be asked for more rows
+	skipBytes  int  // of the line that names the delimiter
 }
 
 var separatorLine = regexp.MustCompile(`^(?i)"?sep=([\t -~])"?[,;\t ]*\r?\n`)
@@ -23,19 +25,23 @@ var separatorLine = regexp.MustCompile(`^(?i)"?sep=([\t -~])"?[,;\t ]*\r?\n`)
 // findLayout chooses the delimiter and the header line.
 func findLayout(in *input, options Options) (layout, error) {
 	delimiters := []byte(",;\t|")
-	if match := separatorLine.FindSubmatch(in.head()); match != nil {
+	start := in.preview()
+	if match := separatorLine.FindSubmatch(start.unread()); match != nil {
 		delimiters = []byte{match[1][0]}
-		in.skip(len(match[0]))
+		start.skip(len(match[0]))
 	}
 	switch {
 	case options.Delimiter != 0:
 		delimiters = []byte{options.Delimiter}
 	case options.Format == TSV:
 		delimiters = []byte{'\t'}
+	case len(options.Columns) == 1:
+		delimiters = []byte{'\n'} // each line is one cell
 	}
 	layouts := make([]layout, len(delimiters))
 	for i, delimiter := range delimiters {
-		layouts[i] = tryDelimiter(in, delimiter, options)
+		layouts[i] = tryDelimiter(sample(start.preview(), delimiter, options.Quoting), options)
+		layouts[i].delimiter, layouts[i].skipBytes = delimiter, start.start
 	}
 	slices.SortStableFunc(layouts, func(a, b layout) int { return slices.Compare(b.rank(), a.rank()) })
 	best := layouts[0]
@@ -63,16 +69,11 @@ type sampleRow struct {
 	cells []string
 }
 
+const sampleRows = 200
+
 func sample(in *input, delimiter byte, quoting Quoting) (rows []sampleRow) {
-	const enough = 200
-	head := in.head()
-	if len(head) == headBytes {
-		if last := bytes.LastIndexByte(head, '\n'); last > 0 {
-			head = head[:last]
-		}
-	}
-	copied := &input{source: bytes.NewReader(head), line: in.line, maxBytes: headBytes, text: &textDecoder{announce: func(string) {}}}
-	for reader := (rowReader{in: copied, delimiter: delimiter, quoting: quoting}); len(rows) < enough; {
+	reader := rowReader{in: in, delimiter: delimiter, quoting: quoting}
+	for len(rows) < sampleRows {
 		record, cells, err := reader.next()
 		if err != nil {
 			break
@@ -84,11 +85,15 @@ func sample(in *input, delimiter byte, quoting Quoting) (rows []sampleRow) {
 	return rows
 }
 
-func tryDelimiter(in *input, delimiter byte, options Options) layout {
-	rows := sample(in, delimiter, options.Quoting)
+// tryDelimiter finds the header among the rows that a delimiter gives.
+func tryDelimiter(rows []sampleRow, options Options) layout {
+	if options.Columns != nil && options.HeaderLine == 0 {
+		fit := countAsWide(rows, len(options.Columns)) / float64(max(len(rows), 1))
+		return layout{width: usualWidth(rows), named: fit > 0, fit: fit, settled: len(rows) > 0}
+	}
 	usual := usualWidth(rows)
 	hasColumns := func(row sampleRow) bool {
-		return len(options.Columns) > 0 && !slices.ContainsFunc(options.Columns, func(name string) bool {
+		return len(options.Named) > 0 && !slices.ContainsFunc(options.Named, func(name string) bool {
 			return !slices.ContainsFunc(row.cells, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) })
 		})
 	}
@@ -111,17 +116,25 @@ func tryDelimiter(in *input, delimiter byte, options Options) layout {
 		if at < 0 {
 			continue
 		}
-		header := rows[at]
-		found := layout{delimiter: delimiter, headerLine: header.line, width: len(header.cells), named: hasColumns(header)}
-		for _, row := range rows[at:] {
-			if len(row.cells) == found.width {
-				found.fit++
-			}
-		}
-		found.fit /= float64(len(rows))
+		header, below := rows[at], rows[at+1:]
+		found := layout{headerLine: header.line, width: len(header.cells), named: hasColumns(header), rowsBelow: len(below)}
+		found.fit = countAsWide(rows[at:], found.width) / float64(len(rows))
+		// A column of one cell could still turn out to be the lines of a title.
+		likely := len(options.Named) == 0 && found.width > 1 && len(below) > 0 && len(below[0].cells) == found.width
+		certain := likely || found.named || options.HeaderLine > 0
+		found.settled = certain && len(below) > 0 || len(rows) == sampleRows
 		return found
 	}
-	return layout{delimiter: delimiter}
+	return layout{}
+}
+
+func countAsWide(rows []sampleRow, width int) (count float64) {
+	for _, row := range rows {
+		if len(row.cells) == width {
+			count++
+		}
+	}
+	return count
 }
 
 // usualWidth is that of most rows, without last cells that are empty in all of those.

@@ -4,11 +4,9 @@ package records
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 )
 
 // The limits on one record.
@@ -41,13 +39,17 @@ type Options struct {
 	Quoting    Quoting  // CSV
 	HeaderLine int      // CSV
 	ShortRows  bool     // CSV: a row may leave out its last cells
-	Columns    []string // CSV: names that help to tell the header from a title
+	Columns    []string // CSV: the header of a file that has none
+	Named      []string // CSV: the fields that the user named, which help to tell the header from a title
+	// IsPipe says that the input can pause. No record then waits long for what comes after it.
+	IsPipe bool
 	// Announce hears of each assumption made about the input.
 	Announce func(string)
 }
 
 // Record is one document of an input, or one stretch of it that should have been.
 type Record struct {
+	File   string // for the caller to set
 	Line   int
 	Source string // a JSON object
 	Err    error  // why there is no Source, or why it cannot be used
@@ -80,8 +82,9 @@ func (r *Record) Close() {
 
 // Reader reads one input.
 type Reader struct {
+	in    *input
 	next  func() (*Record, error)
-	close func()
+	table *tableReader // nil for JSON
 }
 
 // NewReader recognises the input's compression, encoding and format.
@@ -92,71 +95,68 @@ func NewReader(raw io.Reader, options Options) (*Reader, error) {
 	if options.Announce == nil {
 		options.Announce = func(string) {}
 	}
-	plain, closePlain, err := decompress(raw)
+	plain, err := decompress(raw)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{close: closePlain}
-	if r.next, err = recognise(plain, options); err != nil {
-		closePlain()
-		return nil, err
-	}
-	return r, nil
-}
-
-// Next returns the next record, or io.EOF. Any other error means that the rest cannot be read.
-func (r *Reader) Next() (*Record, error) { return r.next() }
-
-// Close frees the decompressor. It does not close the input.
-func (r *Reader) Close() { r.close() }
-
-func recognise(plain io.Reader, options Options) (func() (*Record, error), error) {
 	in, err := decode(plain, options)
 	if err != nil {
 		return nil, err
 	}
-	isJSON := options.Format != CSV && options.Format != TSV
-	if options.Format == Auto {
-		if isJSON, err = looksLikeJSON(in); err != nil {
-			return nil, err
-		}
-	}
-	if isJSON {
-		return newShapeReader(newValueReader(in, options), options.Format).next, nil
-	}
-	table, err := newTableReader(in, options)
+	found, err := recognise(in, options)
 	if err != nil {
 		return nil, err
 	}
-	return table.next, nil
+	if found == nil {
+		return &Reader{in: in, next: newShapeReader(newValueReader(in, options), options.Format).next}, nil
+	}
+	table, err := newTableReader(in, *found, options)
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{in: in, next: table.next, table: table}, nil
 }
 
-func looksLikeJSON(in *input) (bool, error) {
-	// Standard input may arrive slowly, so no more is awaited than is needed.
-	start := bytes.TrimLeft(in.unread(), jsonSpace)
-	for len(start) == 0 && len(in.unread()) < headBytes && in.fill() {
-		start = bytes.TrimLeft(in.unread(), jsonSpace)
+// Next returns the next record, or io.EOF. Any other error means that the rest cannot be read.
+// A record's strings share memory with those of other records, so clone what is kept for long.
+func (r *Reader) Next() (*Record, error) { return r.next() }
+
+// Sample returns the documents of a table's next rows, as far as they have arrived. Next still gives them.
+func (r *Reader) Sample() []string {
+	if r.table == nil {
+		return nil
 	}
-	if len(start) == 0 || start[0] == '{' {
-		return true, nil
+	return r.table.sample()
+}
+
+// HasRest reports whether text has been read that is in no record yet.
+func (r *Reader) HasRest() bool { return len(bytes.Trim(r.in.unread(), jsonSpace+",")) > 0 }
+
+// recognise returns a table's layout, or nil for JSON. It waits for no more of a pipe than it needs.
+func recognise(in *input, options Options) (*layout, error) {
+	isTable := options.Format == CSV || options.Format == TSV || options.Format == Auto && options.Columns != nil
+	if !isTable && options.Format != Auto {
+		return nil, nil
 	}
-	head := bytes.TrimLeft(in.head(), jsonSpace)
-	if afterBracket, ok := bytes.CutPrefix(head, []byte("[")); ok {
-		// A CSV header may start with a bracket too, as in [id],[name].
-		afterBracket = bytes.TrimLeft(afterBracket, jsonSpace)
-		if len(afterBracket) == 0 || bytes.ContainsAny(afterBracket[:1], `{[]"-0123456789`) || bytes.HasPrefix(afterBracket, []byte("null")) {
-			return true, nil
+	for told := false; ; {
+		if len(bytes.Trim(in.head(), jsonSpace+"[")) == 0 && in.growHead() {
+			continue
+		}
+		if !isTable {
+			isJSON, err := looksLikeJSON(in)
+			if isJSON || err != nil {
+				return nil, err
+			}
+		}
+		found, err := findLayout(in, options)
+		if found.rowsBelow > 0 && !found.settled && in.isPipe && in.err == nil && !told {
+			told = true
+			options.Announce("waiting for more rows, to find a header that fits them and the flags; --header-line settles it")
+		}
+		if found.settled || !in.growHead() {
+			return &found, err
 		}
 	}
-	firstLine, _, _ := bytes.Cut(head, []byte("\n"))
-	if bytes.IndexByte(firstLine, 0) >= 0 || bytes.Count(head, []byte{0}) > len(head)/20 {
-		return false, errors.New("this is a binary file, not JSON or CSV; if it is text, name its --encoding")
-	}
-	jsonInTSV := bytes.IndexByte(firstLine, '\t') >= 0 && bytes.Contains(head, []byte("}\t"))
-	return laterJSON.Match(head) && !jsonInTSV, nil
 }
-
-// laterJSON finds JSON below a first line that is not. In a CSV cell its quotes would be doubled.
-var laterJSON = regexp.MustCompile(`(?m)^[\[\s]*\{\s*"[^"\n,;]+"\s*:`)
 
 func lineError(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -34,7 +33,6 @@ func read(source io.Reader, options Options) (r reading) {
 	for err == nil {
 		var record *Record
 		if record, err = reader.Next(); err != nil {
-			reader.Close()
 			break
 		}
 		if record.Overflow != nil {
@@ -111,14 +109,14 @@ func TestShapes(t *testing.T) {
 		"Windows-1252 like UTF-8":    {text: "id\nFu\xdf\x93\ncaf\xe9\nM\xfcller\n", want: `!2{"id":"café"}{"id":"Müller"}`},
 		"CSV keeps strings":          {text: "zip,code,none\n00501,0E8,\n", want: `{"zip":"00501","code":"0E8"}`},
 		"CSV quotes":                 {text: "a,b\r\n\"x,\"\"y\"\"\r\nz\",5\" nail\r\n", want: `{"a":"x,\"y\"\u000az","b":"5\" nail"}`},
-		"CSV in camel case":          {text: "ID,magType\n1,ml\n", options: Options{Columns: []string{"id"}}, want: `{"ID":"1","magType":"ml"}`},
+		"CSV in camel case":          {text: "ID,magType\n1,ml\n", options: Options{Named: []string{"id"}}, want: `{"ID":"1","magType":"ml"}`},
 		"CSV of one column":          {text: "id\na\nb\n", want: a + b},
 		"CSV with bracket names":     {text: "[id],[n]\n1,2\n", want: `{"[id]":"1","[n]":"2"}`},
 		"CSV with decimal commas":    {text: "id;n\n1;2,5\n2;3,5\n", want: `{"id":"1","n":"2,5"}{"id":"2","n":"3,5"}`},
 		"CSV stray quote":            {text: "id,n\n\"x,1\na,\nb,\n", want: "!2" + a + b},
 		"CSV spaced but for quotes":  {text: "id, t, n\na,\" x\", 1\n", want: `{"id":"a","t":" x","n":"1"}`},
 		"CSV ragged":                 {text: "id,n\na,\nx\ny,1,2\nb,,,\n", want: a + "!3!4" + b},
-		"CSV short rows":             {text: "id,n\na\nb\n", options: Options{ShortRows: true, Columns: []string{"id"}}, want: a + b},
+		"CSV short rows":             {text: "id,n\na\nb\n", options: Options{ShortRows: true, Named: []string{"id"}}, want: a + b},
 		"CSV too large":              {text: "id,n\nx," + strings.Repeat("x", 1e6) + "\nb,\n", options: Options{MaxBytes: 100}, want: "!2" + b},
 		"TSV with bare quotes":       {text: "id\tt\n1\t\"Heat\" (1995)\n", want: `{"id":"1","t":"\"Heat\" (1995)"}`},
 		"mixed encodings":            {text: "id\né\n\xe9\nü\n", want: `{"id":"é"}!3{"id":"ü"}`},
@@ -127,8 +125,8 @@ func TestShapes(t *testing.T) {
 			got := readText(c.text, c.options)
 			require.NoError(t, got.err)
 			require.Equal(t, c.want, strings.Join(got.records, ""))
-			looksAtWhatHasArrived := []string{"search reply", "point in time", "mixed encodings", "Windows-1252 like UTF-8"}
-			if len(c.text) < 1000 && !slices.Contains(looksAtWhatHasArrived, name) {
+			if len(c.text) < 1000 {
+				c.options.IsPipe = true
 				require.Equal(t, got.records, read(iotest.OneByteReader(strings.NewReader(c.text)), c.options).records)
 			}
 		})
@@ -210,7 +208,7 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 	} {
 		for name, v := range c.variants {
 			t.Run(format+"/"+name, func(t *testing.T) {
-				got := readText(v.save(c.clean), Options{Columns: []string{"id"}})
+				got := readText(v.save(c.clean), Options{Named: []string{"id"}})
 				require.NoError(t, got.err)
 				require.True(t, strings.Join(got.records, "") == strings.Join(want, ""), "%.60q", got.records) //nolint:testifylint // Equal would print 5 MB.
 				require.Contains(t, got.announced, v.announces)
@@ -238,7 +236,6 @@ func TestUnreadableInputNamesItsCause(t *testing.T) {
 		"a,b;c\n1,2;3\n":                               "--delimiter",
 		"{\n\"t\":\"cut\n\"kids\":[\n{\"id\":1}\n]\n}": "not indented",
 		"id\tt\n1\t\"x\n2\t12\"\n":                     "--quoting",
-		"id,id\n1,2\n":                                 "two columns",
 	} {
 		got := readText(text, Options{})
 		require.ErrorContains(t, got.err, cause, "%.30q", text)

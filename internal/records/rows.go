@@ -25,6 +25,12 @@ const (
 )
 
 func (s *rowScanner) end(chunk []byte) int {
+	if s.state == atStart || s.state == unquoted {
+		n := endOfLine(chunk)
+		if n > 0 && bytes.IndexByte(chunk[:n], '"') < 0 {
+			return n
+		}
+	}
 	for i, c := range chunk {
 		if s.step(c); c == '\n' && s.state != quoted {
 			return i + 1
@@ -76,8 +82,8 @@ func splitRow(row string, delimiter byte) (cells []string, ok bool) {
 	if !scan.malformed && scan.state != quoted {
 		return cells, true
 	}
-	// Plain TSV knows no quoting, so there a quote is a character like any other.
-	return strings.Split(row, string(delimiter)), delimiter == '\t'
+	// Plain TSV and plain lines know no quoting, so there a quote is a character like any other.
+	return strings.Split(row, string(delimiter)), delimiter == '\t' || delimiter == '\n'
 }
 
 var (

@@ -83,6 +83,10 @@ func unwrapHit(record *Record, hit gjson.Result) {
 	if record.Source = source.Raw; !source.IsObject() {
 		record.Source, record.Err = "", errors.New("the search hit has no _source object")
 	}
+	// Where _routing was asked for as a field, the reply has it there, alone or in an array.
+	for _, routing := range hit.Get("fields._routing").Array() {
+		record.Routing = routing.String()
+	}
 	record.address(hit)
 }
 

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,15 +21,19 @@ type tableReader struct {
 	named      int  // the columns up to the last that has a name
 	spaced     bool // the header has a space after each delimiter
 	toldSpaced bool
+	toldUsed   bool // that a cell after the named columns is not empty
 	preamble   *Preamble
+	scratch    []byte
 }
 
-func newTableReader(in *input, options Options) (*tableReader, error) {
-	found, err := findLayout(in, options)
-	if err != nil {
-		return nil, err
-	}
+func newTableReader(in *input, found layout, options Options) (*tableReader, error) {
+	in.skip(found.skipBytes)
 	r := &tableReader{rows: rowReader{in: in, delimiter: found.delimiter, quoting: options.Quoting}, options: options}
+	if options.Columns != nil && options.HeaderLine == 0 {
+		r.header, r.preamble = options.Columns, &Preamble{Format: CSV, Text: r.aboveHeader()}
+		r.nameColumns(options.Columns)
+		return r, nil
+	}
 	for {
 		row, cells, err := r.rows.next()
 		if errors.Is(err, io.EOF) {
@@ -45,47 +50,65 @@ func newTableReader(in *input, options Options) (*tableReader, error) {
 		case row.Err != nil:
 			return nil, lineError(row.Line, fmt.Errorf("header: %w", row.Err))
 		default:
-			return r, r.setHeader(row, cells)
+			r.setHeader(row, cells)
+			return r, nil
 		}
 	}
 }
 
-func (r *tableReader) setHeader(row *Record, cells []string) error {
+func (r *tableReader) setHeader(row *Record, cells []string) {
 	r.header, r.preamble = cells, &Preamble{Format: CSV, Text: r.aboveHeader() + row.Text + "\n"}
-	r.rows.width = len(cells)
 	r.spaced = len(cells) > 1 && strings.Count(row.Text, string(r.rows.delimiter)+" ") == len(cells)-1
-	recased := isRecased(cells, r.options.Columns)
-	if recased {
+	switch {
+	case r.options.Columns != nil:
+		cells = r.options.Columns
+	case len(r.options.Named) == 0 && r.options.HeaderLine == 0:
+		r.options.Announce(fmt.Sprintf("taking line %d as the header: %.80q; if the file has none, name its --columns", row.Line, row.Text))
+	case isRecased(cells, r.options.Named):
 		r.options.Announce("reading the header in lower case, as the flags spell it; to keep its case, spell them as it does")
+		cells = slices.Clone(cells)
+		for i := range cells {
+			cells[i] = strings.ToLower(cells[i])
+		}
 	}
-	seen := map[string]bool{}
+	r.nameColumns(cells)
+}
+
+// nameColumns gives each column a name of its own.
+func (r *tableReader) nameColumns(cells []string) {
+	r.rows.width = len(cells)
+	written := map[string]bool{}
 	for i, cell := range cells {
 		name := strings.TrimSpace(cell)
-		if recased {
-			name = strings.ToLower(name)
-		}
+		written[name] = true
 		if name != "" {
 			r.named = i + 1
-		} else {
-			name = fmt.Sprintf("column_%d", i+1)
-		}
-		if seen[name] {
-			return lineError(row.Line, fmt.Errorf("the header has two columns named %q; rename one, or name the real header with --header-line", name))
-		}
-		seen[name], r.columns = true, append(r.columns, name)
-	}
-	for i, cell := range cells[:r.named] {
-		if strings.TrimSpace(cell) == "" {
-			r.options.Announce(fmt.Sprintf("column %d has no name; calling it %s", i+1, r.columns[i]))
 		}
 	}
-	return nil
+	uses := map[string]int{}
+	for i, cell := range cells {
+		given := strings.TrimSpace(cell)
+		base := cmp.Or(given, fmt.Sprintf("column_%d", i+1))
+		name := base
+		for uses[name] > 0 || name != given && written[name] {
+			uses[base] = max(uses[base], 1) + 1
+			name = fmt.Sprintf("%s_%d", base, uses[base])
+		}
+		uses[name]++
+		r.columns = append(r.columns, name)
+		switch {
+		case given == "" && i < r.named:
+			r.options.Announce(fmt.Sprintf("column %d has no name; calling it %s", i+1, name))
+		case given != "" && name != given:
+			r.options.Announce(fmt.Sprintf("column %d repeats the name %.60q; calling it %.60q", i+1, given, name))
+		}
+	}
 }
 
 // aboveHeader returns the lines that let the header be read again, with the same options.
 func (r *tableReader) aboveHeader() string {
 	lines := r.options.HeaderLine - 1
-	if r.rows.delimiter == ',' || r.rows.delimiter == '\t' || lines == 0 {
+	if strings.IndexByte(",\t\n", r.rows.delimiter) >= 0 || lines == 0 {
 		return strings.Repeat("\n", max(lines, 0))
 	}
 	return "sep=" + string(r.rows.delimiter) + strings.Repeat("\n", max(lines, 1))
@@ -114,7 +137,7 @@ func (r *tableReader) next() (*Record, error) {
 		case r.repeatsHeader(cells):
 			r.options.Announce(fmt.Sprintf("skipping line %d, which repeats the header", record.Line))
 			continue
-		case len(cells) > r.named && filled(cells[r.named:]) > 0:
+		case len(cells) > len(r.columns) && filled(cells[r.named:]) > 0:
 			record.Err = fmt.Errorf("the row has %d cells and the header names %d; a cell that holds %q must be quoted", len(cells), r.named, r.rows.delimiter)
 		case len(cells) < r.named && !r.options.ShortRows:
 			record.Err = fmt.Errorf("the row has %d cells and the header names %d; if the missing ones are the last and empty, use --short-rows", len(cells), r.named)
@@ -122,6 +145,20 @@ func (r *tableReader) next() (*Record, error) {
 			record.Source = r.object(r.unspaced(record, cells))
 		}
 		return record, nil
+	}
+}
+
+func (r *tableReader) sample() (documents []string) {
+	copied := *r
+	copied.rows.in, copied.options.Announce = r.rows.in.preview(), func(string) {}
+	for {
+		record, err := copied.next()
+		if err != nil {
+			return documents
+		}
+		if record.Err == nil {
+			documents = append(documents, record.Source)
+		}
 	}
 }
 
@@ -150,15 +187,22 @@ func (r *tableReader) unspaced(record *Record, cells []string) []string {
 }
 
 func (r *tableReader) object(cells []string) string {
-	object := []byte{'{'}
-	for i, cell := range cells[:min(len(cells), r.named)] {
-		if cell == "" {
+	object := r.scratch[:0]
+	object = append(object, '{')
+	for i, cell := range cells {
+		if cell == "" || i >= r.named && strings.TrimSpace(cell) == "" {
 			continue
+		}
+		if i >= r.named && !r.toldUsed {
+			r.toldUsed = true
+			r.options.Announce(fmt.Sprintf("column %d has no name; calling it %s", i+1, r.columns[i]))
 		}
 		if len(object) > 1 {
 			object = append(object, ',')
 		}
 		object = es.AppendString(append(es.AppendString(object, r.columns[i]), ':'), cell)
 	}
-	return string(append(object, '}'))
+	object = append(object, '}')
+	r.scratch = object
+	return r.rows.in.keep(object)
 }

@@ -1,4 +1,4 @@
-package cli
+package importer
 
 import (
 	"bytes"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -25,7 +26,7 @@ type checkpoint struct {
 	Format       int               `json:"createonce_checkpoint"`
 	Inputs       []fingerprint     `json:"inputs"`
 	Settings     map[string]string `json:"settings"` // those that are set, so that a new flag changes nothing
-	Counts       counts            `json:"counts"`
+	Counts       Counts            `json:"counts"`
 	Checksum     uint32            `json:"checksum"` // of the finished records' text
 	ResultsBytes int64             `json:"results_bytes"`
 	Rejects      []rejectsFile     `json:"rejects,omitempty"`
@@ -49,9 +50,9 @@ func (f rejectsFile) accepts(p records.Preamble) bool {
 	return f.Format == "" || f.Header == p.Text && (f.Format == p.Format || anyJSON)
 }
 
-func loadCheckpoint(c *importCommand, source *importSource, registryIdentity string) (checkpoint, error) {
+func loadCheckpoint(c Config, files []inputFile, registryIdentity string) (checkpoint, error) {
 	fresh := checkpoint{Format: checkpointFormat, Settings: c.settings(registryIdentity)}
-	for _, file := range source.files {
+	for _, file := range files {
 		path, err := filepath.Abs(file.name)
 		if err != nil {
 			return fresh, err
@@ -69,7 +70,8 @@ func loadCheckpoint(c *importCommand, source *importSource, registryIdentity str
 		return fresh, err
 	}
 	var saved checkpoint
-	switch err := json.Unmarshal(text, &saved); {
+	err = json.Unmarshal(text, &saved)
+	switch {
 	case saved.Format > checkpointFormat:
 		return fresh, fmt.Errorf("checkpoint %s has format %d, which needs a newer createonce", c.Checkpoint, saved.Format)
 	case err != nil || saved.Format < 1:
@@ -90,7 +92,7 @@ func loadCheckpoint(c *importCommand, source *importSource, registryIdentity str
 var errInputChanged = errors.New("the input has changed since the checkpoint was made; delete the checkpoint to start over, which is safe")
 
 // settings are what decides which records there are and what becomes of them.
-func (c *importCommand) settings(registryIdentity string) map[string]string {
+func (c Config) settings(registryIdentity string) map[string]string {
 	a, in := c.Address, c.Input
 	settings := map[string]string{
 		"registry": registryIdentity, "--on-duplicate": c.OnDuplicate, "--results": c.Results, "--rejects": c.Rejects,
@@ -98,6 +100,7 @@ func (c *importCommand) settings(registryIdentity string) map[string]string {
 		"--id-hash-record": unlessZero(a.IDHashRecord), "--routing-field": a.RoutingField, "--pipeline": a.Pipeline, "--date-format": a.DateFormat,
 		"--format": in.Format, "--encoding": in.Encoding, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
 		"--quoting": in.Quoting, "--header-line": unlessZero(in.HeaderLine), "--short-rows": unlessZero(in.ShortRows),
+		"--columns": strings.Join(in.Columns, ","), "--drop-field": strings.Join(a.DropField, ","),
 	}
 	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
 	return settings
@@ -111,42 +114,50 @@ func unlessZero[T int | bool](value T) string {
 }
 
 func (c checkpoint) write(path string) error {
-	var text bytes.Buffer
-	if err := writeJSON(&text, c); err != nil {
+	text, err := json.Marshal(c)
+	if err != nil {
 		return err
 	}
-	return atomic.WriteFile(path, &text)
+	return atomic.WriteFile(path, bytes.NewReader(append(text, '\n')))
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func checksum(sum uint32, record sourced) uint32 {
-	return crc32.Update(sum, castagnoli, []byte(record.Text))
+// checksummer adds texts to a checksum, through a buffer that saves an allocation for each.
+type checksummer struct{ buffer []byte }
+
+func (c *checksummer) add(sum uint32, text string) uint32 {
+	c.buffer = append(c.buffer[:0], text...)
+	return crc32.Update(sum, castagnoli, c.buffer)
 }
 
 // resumption passes over the finished records, and checks that they are the ones that were finished.
 type resumption struct {
 	left      int64
 	sum, want uint32
+	summer    checksummer
 }
 
 func (c checkpoint) newResumption() *resumption {
 	return &resumption{left: c.Counts.Read, want: c.Checksum}
 }
 
-func (r *resumption) skip(record sourced) (bool, error) {
+func (r *resumption) skip(record *records.Record) (bool, error) {
 	if r.left == 0 {
 		return false, nil
 	}
-	if r.left, r.sum = r.left-1, checksum(r.sum, record); r.left == 0 && r.sum != r.want {
+	r.left--
+	r.sum = r.summer.add(r.sum, record.Text)
+	if r.left == 0 && r.sum != r.want {
 		return true, errInputChanged
 	}
 	return true, nil
 }
 
+// end returns the error for the end of the input: io.EOF, unless it came too soon.
 func (r *resumption) end() error {
 	if r.left > 0 {
 		return errInputChanged
 	}
-	return nil
+	return io.EOF
 }

@@ -1,0 +1,87 @@
+package importer
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestFlagsAreBlamedOnlyIfTheyFitNoRecord(t *testing.T) {
+	j := newJob(t, byID("x-1"))
+	require.Equal(t, []string{`1 x-1 {"id":1}`}, j.previews("{}\n{\"id\":1}"))
+	require.Contains(t, j.said(), `in:1: rejected: the record has no field "id"`)
+
+	for _, c := range []struct {
+		address     Address
+		text, cause string
+	}{
+		{Address{Index: "x-1", IDHash: []string{"a", "typo"}}, `{"a":1,"b":2}`, `"typo"; the record at line 1 has: a, b`},
+		{byID("x-1"), `{"data":[{"id":1}]}`, "--records-at"},
+		{byID("x-1"), "7,bolt\n8,nut\n", "--columns"},
+		{Address{Index: "x-1"}, `{"a":1}`, "--id-field"},
+		{byID("x-{at:yyyy}"), "id,at\n1,20240607081500\n2,202406070815\n", "--date-format"},
+	} {
+		summary, err := newJob(t, c.address).try(c.text)
+		require.ErrorContains(t, err, c.cause)
+		require.Zero(t, summary.Read)
+	}
+}
+
+func TestValuesThatIdentifyNothingAreRejected(t *testing.T) {
+	for _, address := range []Address{byID("x-1"), {Index: "x-1", IDField: []string{"n", "id"}}, {Index: "x-1", IDHash: []string{"id"}}} {
+		for value, cause := range map[string]string{
+			"9.87654E+15": "rounded", "9,87654E+15": "rounded", "1E+20": "rounded", "9.8765432109876e+17": "rounded",
+			`\N`: "missing value", "NULL": "missing value", "#N/A": "missing value", " \u00a0": "blank",
+			"7 ": "", "NA": "", "1E+05": "", "1E20": "", "1.23456789012E+11": "", "+4930123": "",
+		} {
+			j := newJob(t, address)
+			summary := j.imports("id\tn\n" + value + "\t1\n")
+			require.Contains(t, j.said(), cause)
+			require.Equal(t, cause == "", summary.Created == 1, "%q with %+v", value, address)
+		}
+	}
+	require.EqualValues(t, 2, newJob(t, byID("x-1")).imports("id,n\n7 ,a\n7,b\n").Created)
+}
+
+func TestMetadataLeavesTheBody(t *testing.T) {
+	for _, c := range []struct{ field, text, want, notice string }{
+		{"_id.$oid", `{"_id":{"$oid":"5f"},"n":1.0}`, `5f x-1 {"n":1.0}`, ""},
+		{"_id", `{"_id":{"$oid":"5f"},"_type":"post"}`, `5f x-1 {"_type":"post"}`, ""},
+		{"k", `{"_id":"5f","k":"a","o":{"_id":1}}`, `a x-1 {"k":"a","o":{"_id":1}}`, "bodies: _id\n"},
+		{"_id", "_id,_index,_score,t\na,old,-,b\n", `a x-1 {"t":"b"}`, "bodies: _index, _score\n"},
+	} {
+		j := newJob(t, Address{Index: "x-1", IDField: []string{c.field}})
+		require.Equal(t, []string{c.want}, j.previews(c.text))
+		require.True(t, strings.HasSuffix(j.said(), c.notice), j.said())
+		require.Equal(t, c.notice == "", j.said() == "")
+	}
+}
+
+func TestDroppedFieldsChangeNoID(t *testing.T) {
+	const text = `{"a":1,"user":{"name":"n","secret":"s"}}`
+	whole := newJob(t, Address{Index: "x-{a}", IDHashRecord: true}).previews(text)[0]
+	j := newJob(t, Address{Index: "x-{a}", IDHashRecord: true, DropField: []string{"a", "user.secret", "typo"}})
+	require.Equal(t, []string{strings.Replace(whole, text, `{"user":{"name":"n"}}`, 1)}, j.previews(text))
+	require.Equal(t, "warning: no record had the field \"typo\", which --drop-field names\n", j.said())
+}
+
+func TestLetterCaseOfHashedColumnsChangesTheID(t *testing.T) {
+	idBy := func(field string) string {
+		return newJob(t, Address{Index: "x-1", IDHash: []string{field}}).previews("Sku,t\n7,a\n")[0][:40]
+	}
+	require.NotEqual(t, idBy("Sku"), idBy("sku"))
+}
+
+func TestAWrapperTakenAsARecordDrawsANotice(t *testing.T) {
+	const padding = `"padding":"................................................"`
+	for text, want := range map[string]bool{
+		`{"page":{"items":[{"a":1},{"a":2},{"a":3},{"a":4}]}}` + "\n{}": true,
+		`{"page":{"items":[{"a":1}]},` + padding + `}`:                  true,
+		`{"page":{"items":[{"a":1}]},` + padding + "}\n{}":              false,
+	} {
+		j := newJob(t, Address{Index: "x-1", IDHashRecord: true})
+		j.previews(text)
+		require.Equal(t, want, strings.Contains(j.said(), `--records-at "page.items"`), text)
+	}
+}

@@ -1,0 +1,108 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/resolver"
+)
+
+// verdict is what became of one record.
+type verdict struct {
+	outcome outcome
+	index   string
+	routing string
+	err     error
+}
+
+// reason bounds the error's text, as the engine's can quote a whole value.
+func (v verdict) reason() string { return fmt.Sprintf("%.500s", v.err.Error()) }
+
+// record takes each result, in the order of the input.
+func (r *Import) record(ctx context.Context, result guard.Result) error {
+	record := result.Tag.(*records.Record)
+	defer record.Close()
+	v := r.judge(ctx, record, result)
+	if v.err == nil {
+		r.addDetails(ctx, record, result)
+	} else {
+		r.messages.sayOfKind(fmt.Sprintf("%s:%d: ", record.File, record.Line), string(v.outcome)+": "+v.reason())
+	}
+	if result.Diverted {
+		r.summary.Details.Diverted++
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.ledger.add(record, v); err != nil {
+		r.stop(err)
+		return err
+	}
+	if most := r.config.MaxRejects; v.outcome == rejected && most >= 0 && r.ledger.Counts.Rejected > most {
+		r.stop(fmt.Errorf("stopped after more than %d rejected records; --max-rejects sets that limit", most))
+	}
+	return nil
+}
+
+func (r *Import) judge(ctx context.Context, record *records.Record, result guard.Result) verdict {
+	v := verdict{index: result.Index, routing: result.Routing}
+	switch {
+	case errors.Is(record.Err, errSetAside):
+		r.summary.Details.SetAside++
+		v.outcome, v.err = unfinished, record.Err
+	case record.Err != nil:
+		v.outcome, v.err = rejected, record.Err
+	case r.config.DryRun:
+		r.summary.preview(record)
+		v = verdict{outcome: unfinished, index: record.Index, routing: record.Routing}
+	case result.Err != nil:
+		v.outcome, v.err = r.judgeFailure(ctx, record, result.Err)
+	case result.Differs:
+		v.outcome, v.err = r.judgeDifference(ctx, record, result.Index)
+	default:
+		v.outcome = outcome(result.Outcome.String())
+	}
+	return v
+}
+
+func (r *Import) judgeFailure(ctx context.Context, record *records.Record, err error) (outcome, error) {
+	cause := errors.Unwrap(err) // without the ID and the class
+	switch {
+	case errors.Is(err, guard.ErrRejected) && errors.Is(err, resolver.ErrIndexGone):
+		return rejected, fmt.Errorf("%w; --recreate-expired or prune lets it be stored again", cause)
+	case errors.Is(err, guard.ErrRejected):
+		return rejected, cause
+	case errors.Is(err, guard.ErrPending):
+		return unfinished, cause
+	}
+	aside := r.target.unavailable.find(ctx, record.Index, err)
+	switch {
+	case aside != nil && r.config.SkipUnavailable:
+		r.summary.Details.SetAside++
+		return unfinished, aside
+	case aside != nil:
+		err = fmt.Errorf("%w; --skip-unavailable finishes the records of the other indices", err)
+	}
+	r.stop(err) // the records after it would fail too, each as slowly
+	return unfinished, cause
+}
+
+func (r *Import) judgeDifference(ctx context.Context, record *records.Record, index string) (outcome, error) {
+	if err := r.target.checkVerifiable(ctx, index, ""); err != nil {
+		r.stop(err)
+		return unfinished, err
+	}
+	return rejected, fmt.Errorf("ID %q is stored in %q with different content", record.ID, index)
+}
+
+// addDetails is for a record that did not fail.
+func (r *Import) addDetails(ctx context.Context, record *records.Record, result guard.Result) {
+	if r.seen.add(record.ID) {
+		r.summary.Details.Repeated++
+	}
+	if result.Outcome == guard.Located && result.Index != record.Index && result.Index != r.target.writeIndex(ctx, record.Index) {
+		r.summary.Details.Elsewhere++
+	}
+}

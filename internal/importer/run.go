@@ -1,0 +1,199 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"golang.org/x/time/rate"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/records"
+)
+
+// Unfinished is the error of a run that should be repeated.
+type Unfinished struct{ error }
+
+// Import is a run that is ready to start.
+type Import struct {
+	config   Config
+	messages *messages
+	source   *source
+	types    *tableTypes
+	target   *target // nil in a dry run
+
+	// These belong to the goroutine that reads.
+	limiter *rate.Limiter
+	resume  *resumption
+
+	// stop ends the reading at once, for a cause that would fail the later records too.
+	stop    context.CancelCauseFunc
+	seen    *seenIDs
+	summary Summary
+
+	mu     sync.Mutex // the results fill the ledger, and the watch flushes it
+	ledger *ledger
+}
+
+// Open checks the configuration, waits for the engine, and opens the outputs. It sends no record.
+func Open(ctx context.Context, config Config) (*Import, error) {
+	err := config.check()
+	if err != nil {
+		return nil, err
+	}
+	run := &Import{
+		config: config, messages: newMessages(config), seen: newSeenIDs(),
+		limiter: rate.NewLimiter(rate.Limit(config.Rate), max(1, int(config.Rate/20))),
+	}
+	run.source, err = newSource(config, run.messages)
+	if err != nil {
+		return nil, err
+	}
+	run.types, err = newTableTypes(config, run.messages)
+	if err != nil {
+		return nil, err
+	}
+	run.source.onTable = run.types.observeStart
+	mapping, err := readMapping(config.Mapping)
+	if err != nil {
+		return nil, err
+	}
+	var identity string
+	if !config.DryRun {
+		run.target, err = newTarget(ctx, config, run.messages, &creator{given: mapping, types: run.types})
+		if err != nil {
+			return nil, err
+		}
+		identity = run.target.registry.Alias()
+	}
+	run.ledger, err = openLedger(config, run.source.files, identity)
+	if err != nil {
+		return nil, err
+	}
+	run.resume = run.ledger.newResumption()
+	return run, nil
+}
+
+// Run imports the records. The end of ctx ends only the reading: what has been read is finished and recorded.
+func (r *Import) Run(ctx context.Context) (Summary, error) {
+	if done := r.ledger.Counts.Read; done > 0 {
+		r.messages.say(fmt.Sprintf("resuming after %d records", done))
+	}
+	if r.config.InferTypes {
+		r.types.observeFiles(ctx, r.source)
+	}
+	err := r.move(ctx)
+	r.messages.sayCounts()
+	r.summary.Counts, r.summary.DryRun = r.ledger.Counts, r.config.DryRun
+	switch {
+	case err != nil:
+	case ctx.Err() != nil:
+		err = Unfinished{errors.New("interrupted; run the same command again to finish")}
+	case r.summary.Unfinished > 0 && !r.config.DryRun:
+		err = Unfinished{fmt.Errorf("%d records are unfinished; run the same command again", r.summary.Unfinished)}
+	}
+	if closeErr := r.ledger.close(err == nil); closeErr != nil {
+		return r.summary, closeErr
+	}
+	return r.summary, err
+}
+
+// move sends records until the input ends, ctx ends, or something stops the run.
+func (r *Import) move(ctx context.Context) error {
+	sending := context.WithoutCancel(ctx)
+	running, stop := context.WithCancelCause(sending)
+	defer stop(nil)
+	r.stop = stop
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	context.AfterFunc(running, stopReading)
+	defer r.source.close()
+	defer r.startWatch(ctx)()
+
+	var readErr error // io.EOF at the end
+	requests := func(yield func(guard.Request, error) bool) {
+		for readErr == nil {
+			var record *records.Record
+			record, readErr = r.next(reading, running)
+			if readErr == nil && !yield(r.request(record), nil) {
+				return
+			}
+		}
+	}
+	each := func(result guard.Result) error { return r.record(sending, result) }
+	var err error
+	if r.target == nil {
+		err = pretend(requests, each)
+	} else {
+		err = r.target.send(sending, requests, each)
+	}
+	switch {
+	case err != nil:
+		return err
+	case running.Err() != nil:
+		return context.Cause(running)
+	case errors.Is(readErr, io.EOF), errors.Is(readErr, context.Canceled):
+		return nil
+	}
+	return readErr
+}
+
+// next returns the next record that is not behind the checkpoint, once it may be sent.
+func (r *Import) next(reading, running context.Context) (*records.Record, error) {
+	for running.Err() == nil {
+		record, err := r.source.next(reading)
+		if errors.Is(err, io.EOF) {
+			return nil, r.resume.end()
+		}
+		if err != nil {
+			return nil, err
+		}
+		skip, err := r.resume.skip(record)
+		if err == nil && !skip {
+			err = r.admit(running, record)
+			if err == nil {
+				return record, nil
+			}
+		}
+		record.Close()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nil, running.Err()
+}
+
+// admit waits until a record may be sent.
+func (r *Import) admit(ctx context.Context, record *records.Record) error {
+	if record.Err == nil && r.config.SkipUnavailable && r.target != nil {
+		record.Err = r.target.unavailable.known(record.Index)
+	}
+	if record.Err != nil {
+		return nil
+	}
+	if err := r.target.prepare(ctx, record.Index); err != nil {
+		return err
+	}
+	if r.config.OnDuplicate == verify {
+		if err := r.target.checkVerifiable(ctx, record.Index, record.Pipeline); err != nil {
+			return err
+		}
+	}
+	if r.config.Rate > 0 {
+		return r.limiter.Wait(ctx)
+	}
+	return nil
+}
+
+func (r *Import) request(record *records.Record) guard.Request {
+	if record.Err != nil {
+		// With no ID the guard rejects it unsent, in its turn and within the same bound on memory.
+		return guard.Request{Body: record.Text, Tag: record}
+	}
+	return guard.Request{
+		ID: record.ID, Index: record.Index, Routing: record.Routing, Pipeline: record.Pipeline, Body: record.Source,
+		Replace: r.config.OnDuplicate == replace, Fetch: r.config.OnDuplicate == verify, Tag: record,
+	}
+}

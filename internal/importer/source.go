@@ -1,0 +1,185 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+
+	"github.com/createonce/createonce/internal/records"
+)
+
+// source reads the input files, one after another, and addresses their records.
+type source struct {
+	files     []inputFile
+	stdin     io.Reader
+	options   records.Options
+	addresser *addresser
+	trimmer   *trimmer
+	messages  *messages
+	// onTable hears the first rows of each table, before any is sent.
+	onTable   func(file inputFile, documents []string)
+	readBytes atomic.Int64
+
+	opened  int // how many of files
+	current *openFile
+}
+
+// openFile is the input that is being read.
+type openFile struct {
+	inputFile
+	closer  io.Closer // nil for standard input
+	reader  *records.Reader
+	held    []*records.Record // addressed by the trial, and not yet handed on
+	err     error             // what ended the reader
+	count   int
+	wrapper string // the path of an array of objects in the first record, until the user is told
+}
+
+func newSource(config Config, messages *messages) (*source, error) {
+	addresser, err := newAddresser(config.Address)
+	if err != nil {
+		return nil, err
+	}
+	options, err := config.Input.options()
+	if err != nil {
+		return nil, err
+	}
+	options.Named = addresser.fields()
+	files, err := listFiles(config)
+	if err != nil {
+		return nil, err
+	}
+	return &source{
+		files: files, stdin: config.Stdin, options: options, addresser: addresser,
+		trimmer: newTrimmer(config.Address, messages.say), messages: messages,
+	}, nil
+}
+
+// next returns the next record, which the caller closes, or io.EOF. Once ctx has ended it returns ctx's
+// error: at once for a file, and for a pipe, which cannot be read again, after the records that have arrived.
+func (s *source) next(ctx context.Context) (*records.Record, error) {
+	for {
+		if s.current == nil && s.opened == len(s.files) {
+			return nil, io.EOF
+		}
+		record, err := s.nextOfFile(ctx)
+		if err == nil {
+			return record, nil
+		}
+		if !errors.Is(err, io.EOF) {
+			return nil, fmt.Errorf("%s: %w", s.current.label(), err)
+		}
+		s.close()
+		if s.opened == len(s.files) {
+			s.trimmer.finish()
+		}
+	}
+}
+
+func (s *source) nextOfFile(ctx context.Context) (*records.Record, error) {
+	if s.current == nil {
+		s.current = &openFile{inputFile: s.files[s.opened]}
+		s.opened++
+		if err := s.open(ctx); err != nil {
+			return nil, err
+		}
+	}
+	file := s.current
+	switch {
+	case file.isRegular() && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case len(file.held) > 0:
+		record := file.held[0]
+		file.held = file.held[1:]
+		return record, nil
+	}
+	record := s.read()
+	if record != nil {
+		s.address(record)
+		return record, nil
+	}
+	if file.count == 1 && errors.Is(file.err, io.EOF) {
+		s.noteWrapper()
+	}
+	if errors.Is(file.err, context.Canceled) && file.reader.HasRest() {
+		s.announce("the last record had not arrived whole, and is not sent")
+	}
+	return nil, file.err
+}
+
+func (s *source) open(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	file, raw := s.current, s.stdin
+	if file.name != Stdin {
+		opened, err := os.Open(file.name)
+		if err != nil {
+			return err
+		}
+		file.closer, raw = opened, opened
+	}
+	options := s.options
+	options.Announce, options.IsPipe = s.announce, !file.isRegular()
+	if options.IsPipe {
+		raw = &interruptible{ctx: ctx, source: raw}
+	}
+	reader, err := records.NewReader(countingReader{raw, &s.readBytes}, options)
+	if err != nil {
+		return err
+	}
+	file.reader = reader
+	sample := reader.Sample()
+	if err := s.trial(); err != nil {
+		return err
+	}
+	if len(sample) > 0 {
+		s.onTable(file.inputFile, sample)
+	}
+	return nil
+}
+
+// read returns nil once the file has ended.
+func (s *source) read() *records.Record {
+	file := s.current
+	if file.err != nil {
+		return nil
+	}
+	record, err := file.reader.Next()
+	if err != nil {
+		file.err = err
+		return nil
+	}
+	record.File = file.label()
+	file.count++
+	return record
+}
+
+func (s *source) address(record *records.Record) {
+	if record.Err != nil {
+		return
+	}
+	record.Err = s.addresser.apply(record)
+	if record.Err == nil {
+		s.trimmer.apply(record)
+	}
+}
+
+func (s *source) announce(text string) { s.messages.sayOfKind(s.current.label()+": ", text) }
+
+// close ends the current file.
+func (s *source) close() {
+	if s.current == nil {
+		return
+	}
+	for _, record := range s.current.held {
+		record.Close()
+	}
+	if s.current.closer != nil {
+		s.current.closer.Close()
+	}
+	s.current = nil
+}

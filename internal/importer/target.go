@@ -1,0 +1,189 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/memo"
+	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/registry"
+)
+
+// target is the engine that an import sends its records to.
+type target struct {
+	registry     *registry.Registry
+	client       es.Client
+	guard        *guard.Guard
+	unavailable  *unavailable
+	pipelines    memo.Memo[names.Settings]
+	writeIndices memo.Memo[string]
+	inFlight     atomic.Int64
+	creator      *creator
+	prepared     map[string]bool
+}
+
+func newTarget(ctx context.Context, config Config, messages *messages, creator *creator) (*target, error) {
+	reg, err := connect(ctx, config, messages)
+	if err != nil {
+		return nil, err
+	}
+	t := &target{registry: reg, client: es.New(reg.Client())}
+	t.unavailable = &unavailable{client: t.client, registry: reg.Name(), found: map[string]error{}}
+	t.pipelines.Lifetime = time.Minute
+	t.pipelines.Load = func(ctx context.Context, name string) (settings names.Settings, err error) {
+		err = fault.Retry(ctx, config.Guard.RetryFor, func() error {
+			settings, err = names.WriteSettings(ctx, t.client, name)
+			return err
+		})
+		return settings, err
+	}
+	t.writeIndices.Lifetime = 10 * time.Second
+	t.writeIndices.Load = func(ctx context.Context, name string) (string, error) {
+		found, _ := names.Resolve(ctx, t.client, name) // only a count depends on it
+		return found.Index, nil
+	}
+	err = fault.Retry(ctx, config.Guard.RetryFor, func() error { return t.checkFixedIndex(ctx, config, messages) })
+	if err != nil {
+		return nil, err
+	}
+	if config.InferTypes || config.Mapping != "" {
+		creator.client = t.client
+		t.creator, t.prepared = creator, map[string]bool{}
+	}
+	t.guard, err = guard.New(reg, config.Guard)
+	return t, err
+}
+
+func connect(ctx context.Context, config Config, messages *messages) (reg *registry.Registry, err error) {
+	away := false
+	err = fault.Retry(ctx, config.Guard.RetryFor, func() error {
+		reg, err = config.Connect(ctx)
+		if fault.Classify(err).Transient() && !away && ctx.Err() == nil {
+			away = true
+			messages.say(waitingMessage(config, err))
+		}
+		return err
+	})
+	if err == nil && away {
+		messages.say(backMessage)
+	}
+	return reg, err
+}
+
+// checkFixedIndex makes a wrong --index a usage error, and not the rejection of every record.
+func (t *target) checkFixedIndex(ctx context.Context, config Config, messages *messages) error {
+	name := config.Address.Index
+	if name == "" || name[0] != '<' && strings.Contains(name, "{") {
+		return nil
+	}
+	state, err := t.registry.State(ctx)
+	if err != nil {
+		return err
+	}
+	found, err := names.Resolve(ctx, t.client, name)
+	switch {
+	case err != nil:
+		return err
+	case !found.CoveredBy(state.Indices):
+		return fmt.Errorf("registry %q covers %q, and not index %q; init --indices adds to that", t.registry.Name(), state.Indices, found.Index)
+	case !found.Missing && (config.InferTypes || config.Mapping != ""):
+		messages.say(fmt.Sprintf("index %q exists, so its mapping stays as it is", found.Index))
+	}
+	return nil
+}
+
+// send passes every request through the guard. It is for each to end the requests when a failure calls for that.
+func (t *target) send(ctx context.Context, requests iter.Seq2[guard.Request, error], each func(guard.Result) error) error {
+	counted := func(yield func(guard.Request, error) bool) {
+		for request, err := range requests {
+			t.inFlight.Add(1)
+			if !yield(request, err) {
+				return
+			}
+		}
+	}
+	for {
+		err := t.guard.Import(ctx, counted, func(result guard.Result) error {
+			t.inFlight.Add(-1)
+			return each(result)
+		})
+		// The guard stops at a record that needs a person, but its index may have been set aside.
+		if _, ofRecord := errors.AsType[*guard.Error](err); !ofRecord {
+			return errors.Join(err, t.guard.Close(ctx))
+		}
+	}
+}
+
+// pretend is send for a dry run.
+func pretend(requests iter.Seq2[guard.Request, error], each func(guard.Result) error) error {
+	for request := range requests {
+		if err := each(guard.Result{Tag: request.Tag}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ping returns an error if the engine gives no usable answer.
+func (t *target) ping(ctx context.Context) error {
+	const patience = 5 * time.Second
+	request := es.Request{Method: http.MethodGet, Path: es.Path(t.registry.Name(), "_doc", "ping"), Params: url.Values{"_source": {"false"}}}
+	_, err := t.client.WithTimeout(patience).Do(ctx, request)
+	if fault.Classify(err).Transient() {
+		return err
+	}
+	return nil
+}
+
+// writeIndex returns the index that a new ID goes to, if it asks for name.
+func (t *target) writeIndex(ctx context.Context, name string) string {
+	index, _ := t.writeIndices.Get(ctx, name)
+	return index
+}
+
+// checkVerifiable fails if a pipeline changes what is stored, as every duplicate would then differ.
+// A dry run has no target, and knows only of the pipeline that is asked for.
+func (t *target) checkVerifiable(ctx context.Context, index, requested string) error {
+	var settings names.Settings
+	if t != nil {
+		var err error
+		settings, err = t.pipelines.Get(ctx, index)
+		if err != nil && fault.Classify(err) != fault.Rejected {
+			return err
+		}
+	}
+	if pipelines := settings.Pipelines(requested); len(pipelines) > 0 {
+		return fmt.Errorf("--on-duplicate verify cannot be used: ingest pipeline %q changes what index %q stores", pipelines[0], index)
+	}
+	return nil
+}
+
+// prepare creates a missing index with its mapping, before the first record for it is sent.
+func (t *target) prepare(ctx context.Context, name string) error {
+	if t == nil || t.creator == nil || t.prepared[name] {
+		return nil
+	}
+	t.prepared[name] = true
+	state, err := t.registry.State(ctx)
+	if err != nil {
+		return err
+	}
+	found, err := names.Resolve(ctx, t.client, name)
+	if err == nil && found.Missing && found.CoveredBy(state.Indices) {
+		err = t.creator.create(ctx, found.Index)
+	}
+	if fault.Classify(err) == fault.Rejected {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+// Package outfile writes the files that commands leave behind.
+package outfile
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// File is a buffered file that can be taken up again where a checkpoint left it.
+type File struct {
+	*bufio.Writer
+	file *os.File
+	keep int64
+}
+
+// Same reports whether two paths name one regular file, or would once it exists.
+func Same(a, b string) bool {
+	if infoA, err := os.Stat(a); err == nil {
+		infoB, err := os.Stat(b)
+		return err == nil && infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
+	}
+	absoluteA, errA := filepath.Abs(a)
+	absoluteB, errB := filepath.Abs(b)
+	return a != "" && errA == nil && errB == nil && absoluteA == absoluteB
+}
+
+// Open leaves what the file holds until Cut is called.
+func Open(path string, keep int64) (*File, error) {
+	if info, err := os.Stat(path); keep > 0 && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() < keep) {
+		return nil, fmt.Errorf("%s has lost lines that the checkpoint counts on; delete the checkpoint to start over", path)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	return &File{bufio.NewWriter(file), file, keep}, err
+}
+
+// Cut drops all but the bytes to keep.
+func (o *File) Cut() error {
+	if info, err := o.file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	return os.Truncate(o.file.Name(), o.keep)
+}
+
+// Sync puts what was written on disk, and returns the size of a regular file.
+func (o *File) Sync() (size int64, err error) {
+	if err := o.Flush(); err != nil {
+		return 0, err
+	}
+	info, err := o.file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return 0, err
+	}
+	return info.Size(), o.file.Sync()
+}
+
+// Close flushes and closes the file.
+func (o *File) Close() error { return errors.Join(o.Flush(), o.file.Close()) }
