@@ -25,7 +25,7 @@ linters:
     depguard:
       rules:
         library:
-          files: ["!$test", "**/guard/**", "**/registry/**", "**/resolver/**"]
+          files: ["!$test", "**/connect/**", "**/guard/**", "**/registry/**", "**/resolver/**"]
           list-mode: strict
           allow:
             - $gostd
