@@ -25,15 +25,15 @@ var ErrPartial = fmt.Errorf("%w that the pattern covers", ErrLimited)
 
 const (
 	answerLifetime = 5 * time.Second
-	// identityLifetime is longer, because only a restart turns an engine's security on or off.
-	identityLifetime = time.Minute
+	// modelLifetime is longer, because only a restart turns an engine's security on or off.
+	modelLifetime = time.Minute
 )
 
 // Checker answers for the one identity that its client has. It is safe for concurrent use,
 // and keeps each answer for a few seconds.
 type Checker struct {
 	client   es.Client
-	identity memo.Memo[*identity]
+	model    memo.Memo[model]
 	indices  memo.Memo[struct{}]
 	patterns memo.Memo[struct{}]
 }
@@ -41,17 +41,17 @@ type Checker struct {
 // New returns a checker. It sends no request.
 func New(client es.Client) *Checker {
 	c := &Checker{client: client}
-	c.identity.Lifetime = identityLifetime
-	c.identity.Load = func(ctx context.Context, _ string) (*identity, error) {
-		return authenticate(ctx, client)
+	c.model.Lifetime = modelLifetime
+	c.model.Load = func(ctx context.Context, _ string) (model, error) {
+		return discover(ctx, client)
 	}
 	c.indices.Lifetime = answerLifetime
 	c.indices.Load = func(ctx context.Context, index string) (struct{}, error) {
-		return struct{}{}, c.checkIndex(ctx, index)
+		return struct{}{}, c.ask(ctx, index, model.seesIndex)
 	}
 	c.patterns.Lifetime = answerLifetime
 	c.patterns.Load = func(ctx context.Context, pattern string) (struct{}, error) {
-		return struct{}{}, c.checkPattern(ctx, pattern)
+		return struct{}{}, c.ask(ctx, pattern, model.seesPattern)
 	}
 	return c
 }
@@ -81,38 +81,13 @@ func (c *Checker) SeesPatterns(ctx context.Context, patterns []string) error {
 	return partial
 }
 
-func (c *Checker) whoAmI(ctx context.Context) (*identity, error) {
-	who, err := c.identity.Get(ctx, "")
-	if err != nil {
-		c.identity.Forget("") // refused credentials may work again long before identityLifetime is over
+func (c *Checker) ask(ctx context.Context, name string, question func(model, context.Context, es.Client, string) error) error {
+	m, err := c.model.Get(ctx, "")
+	if err == nil {
+		err = question(m, ctx, c.client, name)
+	} else {
+		c.model.Forget("") // refused credentials may work again long before modelLifetime is over
 	}
-	return who, err
-}
-
-func (c *Checker) checkIndex(ctx context.Context, index string) error {
-	who, err := c.whoAmI(ctx)
-	if err != nil {
-		return askFailed(index, err)
-	}
-	if who != nil {
-		return askFailed(index, who.seesContent(ctx, c.client, index))
-	}
-	return askFailed(index, probe(ctx, c.client, index, []string{index}))
-}
-
-func (c *Checker) checkPattern(ctx context.Context, pattern string) error {
-	who, err := c.whoAmI(ctx)
-	if err != nil {
-		return askFailed(pattern, err)
-	}
-	if who != nil {
-		return askFailed(pattern, who.seesPattern(ctx, c.client, pattern))
-	}
-	return askFailed(pattern, probePattern(ctx, c.client, pattern))
-}
-
-// askFailed adds context to any error but the answer "no".
-func askFailed(name string, err error) error {
 	if err == nil || errors.Is(err, ErrLimited) {
 		return err
 	}

@@ -3,6 +3,7 @@ package access_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -48,25 +49,35 @@ func refusal(status int, kind, reason string) memengine.Reply {
 	return memengine.Reply{Status: status, Body: fmt.Sprintf(`{"error":{"type":%q,"reason":%q}}`, kind, reason)}
 }
 
-func TestWithoutSecurityEachIndexCostsOneRequestAndNothingIsMade(t *testing.T) {
+const authInfo = "_plugins/_security/authinfo"
+
+func TestWithoutSecurityNothingMoreIsAsked(t *testing.T) {
 	s := newStandIn(nil)
 	c := s.checker()
-	for _, index := range []string{"logs-1", "logs-1", "missing"} {
-		require.NoError(t, c.SeesAll(t.Context(), index))
+	require.NoError(t, c.SeesAll(t.Context(), "logs-1"))
+	require.NoError(t, c.SeesPatterns(t.Context(), []string{"logs-*", "events"}))
+	require.Equal(t, []string{"_security/_authenticate", authInfo, "_opendistro/_security/authinfo"}, s.asked)
+}
+
+func TestAGatewayThatHidesThePluginHidesNoLimit(t *testing.T) {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound} {
+		s := newStandIn(map[string]memengine.Reply{"_security/_authenticate": {Status: status}, authInfo: {Status: status}, "_bulk": ok(`{}`)})
+		require.NoError(t, s.checker().SeesAll(t.Context(), "logs-1"))
+		s.canned["_bulk"] = refusal(http.StatusInternalServerError, "security_exception", "Update is not supported when FLS or DLS or Fieldmasking is activated")
+		require.ErrorIs(t, s.checker().SeesAll(t.Context(), "logs-1"), access.ErrLimited)
 	}
-	require.Equal(t, []string{"_security/_authenticate", "_bulk", "_bulk"}, s.asked)
-	require.NoError(t, c.SeesPatterns(t.Context(), []string{"logs-*", "events", "missing"}))
-	require.Equal(t, http.StatusNotFound, s.Do(http.MethodGet, "/missing", "").Status)
 }
 
 func TestNoAnswerIsNeitherYesNorNo(t *testing.T) {
-	for _, path := range []string{"_security/_authenticate", "_bulk"} {
-		s := newStandIn(map[string]memengine.Reply{path: {Status: http.StatusBadGateway}})
+	for _, path := range []string{"_security/_authenticate", authInfo, "_bulk"} {
+		s := newStandIn(map[string]memengine.Reply{authInfo: ok(`{"user_name":"loader"}`), "_bulk": ok(`{}`)})
+		healthy := maps.Clone(s.canned)
+		s.canned[path] = memengine.Reply{Status: http.StatusBadGateway}
 		c := s.checker()
 		err := c.SeesAll(t.Context(), "logs-1")
 		require.True(t, fault.Classify(err).Transient(), err)
 		require.NotErrorIs(t, err, access.ErrLimited)
-		clear(s.canned)
+		s.canned = healthy
 		require.NoError(t, c.SeesAll(t.Context(), "logs-1"))
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 )
 
@@ -26,23 +25,6 @@ type identity struct {
 	} `json:"api_key"`
 }
 
-// authenticate returns nil if the engine is not an Elasticsearch with security on.
-func authenticate(ctx context.Context, c es.Client) (*identity, error) {
-	who, err := es.Get[identity](ctx, c, "/_security/_authenticate", nil)
-	switch {
-	case err == nil:
-		return &who, nil
-	case es.HasType(err, securityException):
-		return nil, err
-	case strings.Contains(err.Error(), "Security must be explicitly enabled"): // a 500, from 7.x
-		return nil, nil
-	case fault.Classify(err).Transient():
-		return nil, err
-	default: // engines and gateways refuse an unknown route with anything from 400 to 405
-		return nil, nil
-	}
-}
-
 func (who *identity) String() string {
 	if who.Kind == "api_key" {
 		return fmt.Sprintf("the role of an API key of user %q", who.User)
@@ -51,7 +33,7 @@ func (who *identity) String() string {
 }
 
 func (who *identity) seesPattern(ctx context.Context, c es.Client, pattern string) error {
-	err := who.seesContent(ctx, c, pattern)
+	err := who.seesIndex(ctx, c, pattern)
 	if err != nil {
 		return err
 	}
@@ -68,7 +50,8 @@ func (who *identity) seesPattern(ctx context.Context, c es.Client, pattern strin
 	return fmt.Errorf("%w: grant read and view_index_metadata on all of %q to %s", ErrPartial, pattern, who)
 }
 
-func (who *identity) seesContent(ctx context.Context, c es.Client, expression string) error {
+// seesIndex also takes a pattern, and answers for the indices that the role reaches through it.
+func (who *identity) seesIndex(ctx context.Context, c es.Client, expression string) error {
 	grants, err := who.grants(ctx, c)
 	if err != nil {
 		return err

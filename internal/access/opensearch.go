@@ -13,12 +13,29 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 )
 
+// plugin is a user of OpenSearch's security plugin. It is empty if the engine would not say who that is.
+type plugin struct {
+	User  string   `json:"user_name"`
+	Roles []string `json:"roles"`
+}
+
+func (p plugin) String() string {
+	if p.User == "" {
+		return "this user's role"
+	}
+	return describe(p.User, p.Roles)
+}
+
+func (p plugin) seesIndex(ctx context.Context, c es.Client, index string) error {
+	return p.probe(ctx, c, index, []string{index})
+}
+
 // probe asks OpenSearch about the indices that name stands for. Its security plugin tells a user nothing
 // of their limits, but it refuses a whole bulk that holds an update of an index on which they have one,
 // even if they may not write there. Without the plugin the items fail one by one, which is a yes.
 //
 // Nothing is written: the ID is absent, there is no upsert, and require_alias keeps an index from being created.
-func probe(ctx context.Context, c es.Client, name string, indices []string) error {
+func (p plugin) probe(ctx context.Context, c es.Client, name string, indices []string) error {
 	if len(indices) == 0 {
 		return nil
 	}
@@ -33,12 +50,12 @@ func probe(ctx context.Context, c es.Client, name string, indices []string) erro
 	})
 	refusal, refused := errors.AsType[*es.Error](err)
 	if refused && strings.Contains(refusal.Reason, "FLS or DLS") {
-		return hidesContent(openSearchUser(ctx, c), name)
+		return hidesContent(p.String(), name)
 	}
 	return err
 }
 
-func probePattern(ctx context.Context, c es.Client, pattern string) error {
+func (p plugin) seesPattern(ctx context.Context, c es.Client, pattern string) error {
 	// The plugin does not follow a stream's name to its backing indices, so each is named.
 	found, err := members(ctx, c, pattern)
 	if err != nil {
@@ -48,7 +65,7 @@ func probePattern(ctx context.Context, c es.Client, pattern string) error {
 	for i, m := range found {
 		indices[i] = m.index
 	}
-	err = probe(ctx, c, pattern, indices)
+	err = p.probe(ctx, c, pattern, indices)
 	if err != nil {
 		return err
 	}
@@ -57,22 +74,10 @@ func probePattern(ctx context.Context, c es.Client, pattern string) error {
 	_, err = c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path(pattern), Params: params})
 	switch {
 	case es.HasType(err, securityException) && es.HasStatus(err, http.StatusForbidden):
-		return fmt.Errorf("%w: grant read and indices:admin/get on all of %q to %s", ErrPartial, pattern, openSearchUser(ctx, c))
+		return fmt.Errorf("%w: grant read and indices:admin/get on all of %q to %s", ErrPartial, pattern, p)
 	case fault.Classify(err) == fault.NoIndex:
 		return nil
 	default:
 		return err
 	}
-}
-
-// openSearchUser names the user and their roles for a message, as far as the engine will say.
-func openSearchUser(ctx context.Context, c es.Client) string {
-	info, err := es.Get[struct {
-		User  string   `json:"user_name"`
-		Roles []string `json:"roles"`
-	}](ctx, c, "/_plugins/_security/authinfo", nil)
-	if err != nil {
-		return "this user's role"
-	}
-	return describe(info.User, info.Roles)
 }
