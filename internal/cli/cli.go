@@ -9,6 +9,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/fault"
 )
 
@@ -40,6 +41,7 @@ type commands struct {
 	Repair  repairCommand  `cmd:"" help:"Mend what audit finds."`
 	Prune   pruneCommand   `cmd:"" help:"Release the claims of deleted indices."`
 	Release releaseCommand `cmd:"" help:"Release the claims of IDs that have no document."`
+	Roles   rolesCommand   `cmd:"" help:"Print the least roles for readers, writers and upkeep."`
 	Serve   serveCommand   `cmd:"" help:"Guard the writes of any client, as a reverse proxy."`
 
 	Completion completionCommand `cmd:"" help:"Print the code that makes a shell complete these commands."`
@@ -84,7 +86,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	parsed.BindTo(ctx, (*context.Context)(nil))
 	err = parsed.Run(&environment{console: out, connection: line.Connection, registry: line.Registry, stdin: stdin})
 	if err != nil && err.Error() != "" {
-		out.notef("createonce: %v", err)
+		out.notef("createonce: %v", access.Explain(err, ""))
 	}
 	return exitCode(err)
 }

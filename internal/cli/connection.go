@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,13 +29,19 @@ type connection struct {
 	CAFile       string   `name:"ca-file" placeholder:"FILE" help:"PEM certificates to trust instead of the system's."`
 	CertFile     string   `placeholder:"FILE" help:"PEM client certificate."`
 	KeyFile      string   `placeholder:"FILE" help:"PEM key of the client certificate."`
+	CloudID      string   `name:"cloud-id" placeholder:"ID" help:"An Elastic Cloud deployment's Cloud ID, instead of --url."`
+	AWSSigV4     bool     `name:"aws-sigv4" env:"CREATEONCE_AWS_SIGV4" help:"Sign requests for Amazon OpenSearch Service, with the AWS SDK's usual credentials."`
+	AWSRegion    string   `name:"aws-region" placeholder:"REGION" help:"Region to sign for. The default is the AWS SDK's."`
 }
+
+// defaultURL repeats the default of --url, which a tag cannot take from a constant.
+const defaultURL = "http://localhost:9200"
 
 // upstream is a connection with its files read and its secrets taken out of its URLs.
 type upstream struct {
 	urls          []*url.URL
 	authorization string
-	transport     *http.Transport
+	transport     http.RoundTripper
 }
 
 // environment is what every command runs in.
@@ -78,8 +85,12 @@ func (u upstream) client(authorization string, transport http.RoundTripper) (*el
 }
 
 func (c connection) load() (up upstream, err error) {
+	addresses, err := c.addresses()
+	if err != nil {
+		return up, err
+	}
 	var inURL *url.Userinfo
-	for _, raw := range c.URL {
+	for _, raw := range addresses {
 		address, err := url.Parse(raw)
 		if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
 			// The text is not repeated, as it may hold a password.
@@ -97,6 +108,9 @@ func (c connection) load() (up upstream, err error) {
 		return up, err
 	}
 	config, err := c.tlsConfig()
+	if err != nil {
+		return up, err
+	}
 	const idleConnections = 128
 	up.transport = &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
@@ -107,7 +121,26 @@ func (c connection) load() (up upstream, err error) {
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  isLoopback(up.urls[0].Hostname()),
 	}
+	switch {
+	case c.AWSSigV4 && up.authorization != "":
+		err = errors.New("both --aws-sigv4 and a user or an API key are given; choose one")
+	case c.AWSSigV4:
+		up.transport, err = newAWSSigner(c.AWSRegion, up.transport)
+	case c.AWSRegion != "":
+		err = errors.New("--aws-region needs --aws-sigv4")
+	}
 	return up, err
+}
+
+func (c connection) addresses() ([]string, error) {
+	if c.CloudID == "" {
+		return c.URL, nil
+	}
+	if !slices.Equal(c.URL, []string{defaultURL}) {
+		return nil, errors.New("both --cloud-id and --url are given; choose one")
+	}
+	address, err := cloudURL(c.CloudID)
+	return []string{address}, err
 }
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

@@ -23,6 +23,8 @@ type serveCommand struct {
 	TLSCertFile   string `name:"tls-cert-file" and:"tls" placeholder:"FILE" help:"PEM certificate with which to serve TLS."`
 	TLSKeyFile    string `name:"tls-key-file" and:"tls" placeholder:"FILE" help:"PEM key of that certificate."`
 
+	Identity identityFlags `embed:""`
+
 	Duplicates string        `enum:"conflict,ok,verify" default:"conflict" help:"Answer a duplicate create with the engine's 409 (conflict), with success (ok), or with 409 if its content is the same and 400 if not (verify)."`
 	IDHash     []string      `name:"id-hash" placeholder:"FIELD" help:"Give a document that has no ID a hash of these fields, as import does."`
 	RetryFor   time.Duration `default:"10s" help:"How long a pending or throttled item is retried before it is answered with 429."`
@@ -109,14 +111,12 @@ func limitMemory(inFlightBytes int64) {
 }
 
 func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Proxy, error) {
-	up, err := env.connection.load()
+	up, err := c.Identity.upstream(env.connection)
 	switch {
 	case err != nil:
 		return nil, err
 	case len(up.urls) > 1:
 		return nil, errors.New("serve takes one --url; name a load balancer, or run a proxy for each node")
-	case up.authorization != "" || env.connection.CertFile != "":
-		return nil, errors.New("serve takes no user, API key or client certificate: each request carries its own caller's credentials")
 	case c.RetryFor <= c.Guard.Grace || c.Guard.Grace < 0:
 		return nil, errors.New("--retry-for must be longer than --grace, which must be positive")
 	}
