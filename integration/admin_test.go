@@ -122,6 +122,13 @@ func TestCheck(t *testing.T) {
 	s.init(registry.Spec{})
 	require.Contains(t, s.command("check", "--index", "~-write").exits(0).stdout.String(), s.name(`"~-write" writes to index "~-000001"`))
 	require.False(t, s.command("check", "--json", "--index", "~other").exits(2).json().Get("safe").Bool())
+}
+
+func TestCheckReadsPipelines(t *testing.T) {
+	needIngest(t)
+	needScripts(t)
+	s := newSite(t)
+	s.init(registry.Spec{})
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"script":{"source":"ctx['_routing'] = ctx.user"}}]}`)
 	require.Contains(t, s.command("check", "--pipeline", "~").exits(2).stdout.String(), "changes _routing")
 }

@@ -86,6 +86,7 @@ func TestGuardsWorkDuringABackfillThatThenResumes(t *testing.T) {
 }
 
 func TestReplayIntoADataStream(t *testing.T) {
+	needStreamRoutes(t)
 	s := newSite(t)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-logs*"],"data_stream":{}}`)
 	s.load("~-logs", 10, `{"@timestamp":1}`)
@@ -127,6 +128,7 @@ func TestReplayIntoADataStream(t *testing.T) {
 // A lifecycle action replaces a backing index with one of another name. OpenSearch has none that does,
 // so the claim is given a name that the stream no longer lists.
 func TestRenamedBackingIndex(t *testing.T) {
+	needStreamRoutes(t)
 	s := newSite(t)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-logs"],"data_stream":{}}`)
 	g := s.guard(guard.Config{RecreateExpired: true})
@@ -140,6 +142,7 @@ func TestRenamedBackingIndex(t *testing.T) {
 
 // Only Elasticsearch has time-series streams, so the gateway marks this one as its documentation does.
 func TestTimeSeriesStreamIsRefused(t *testing.T) {
+	needStreamRoutes(t)
 	s := newSite(t)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-metrics"],"data_stream":{}}`)
 	s.do("PUT /_data_stream/~-metrics")

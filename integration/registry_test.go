@@ -65,6 +65,7 @@ func TestRacingInitsShareOneRegistry(t *testing.T) {
 }
 
 func TestRegistryIsSafeFromTemplatesAndPatterns(t *testing.T) {
+	needIngest(t)
 	s := newSite(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"drop":{}}]}`)
 	s.do("PUT /~-1")

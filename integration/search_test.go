@@ -77,17 +77,20 @@ func TestScanTakesManyShardsAFewAtATime(t *testing.T) {
 	require.Len(t, seen, 500)
 }
 
+const noShardsReply = `{"_shards":{"total":0,"successful":0,"failed":0},"hits":{"total":{"value":0}}}`
+
 func TestSearchFailuresAreNeverEmptyResults(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /~-1/_doc/a?refresh=true", `{"n":1}`)
-	scanError := func(search es.Search) (last error) {
-		for _, last = range es.Scan(t.Context(), es.New(s.client), search) {
-			continue
-		}
-		return last
+	scanError := func(url, query string) error {
+		search := es.Search{Indices: []string{s.name("~-1")}, Query: query}
+		return es.ReadAhead(t.Context(), es.New(clientFor(t, url)), search, func([]es.Hit) error { return nil })
 	}
-	require.ErrorContains(t, scanError(es.Search{Indices: []string{s.name("~-none*")}}), "reached no shard")
-	err := scanError(es.Search{Indices: []string{s.name("~-1")}, Query: `{"term":{"n":"text"}}`})
+	unreached := s.gateway(func(x *exchange) { _, _ = fmt.Fprint(x, noShardsReply) })
+	require.ErrorContains(t, scanError(unreached, ""), "reached no shard")
+	_, err := es.FindIDs(t.Context(), es.New(clientFor(t, unreached)), []string{s.name("~-1")}, []string{"a"})
+	require.ErrorContains(t, err, "reached no shard")
+	err = scanError(s.url, `{"term":{"n":"text"}}`)
 	require.ErrorContains(t, err, s.name(`shard 0 of "~-1"`))
 	require.ErrorContains(t, err, "number_format_exception")
 }
@@ -101,7 +104,7 @@ func TestBackfillOfIndicesThatOnlyElasticsearchHas(t *testing.T) {
 		searches := strings.HasSuffix(x.request.URL.Path, "/_search")
 		switch {
 		case searches && x.request.URL.Query().Get("ignore_throttled") != "false":
-			_, _ = fmt.Fprint(x, `{"_shards":{"total":0,"successful":0,"failed":0},"hits":{"total":{"value":0}}}`)
+			_, _ = fmt.Fprint(x, noShardsReply)
 		case searches && strings.Contains(x.body, "_seq_no"):
 			refused.Store(true)
 			x.WriteHeader(http.StatusBadRequest)

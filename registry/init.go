@@ -137,13 +137,13 @@ func reshape(ctx context.Context, c es.Client, name string, found index, spec Sp
 	if err := found.DropForeignAliases(ctx, c, name); err != nil {
 		return err
 	}
-	if spec.Replicas != nil {
-		if err := found.SetReplicas(ctx, c, *spec.Replicas); err != nil {
+	if spec.splits(found) {
+		if err := kind.Split(ctx, c, found.Index, name, spec.Shards); err != nil {
 			return err
 		}
 	}
-	if spec.splits(found) {
-		return kind.Split(ctx, c, found.Index, name, spec.Shards)
+	if spec.Replicas != nil {
+		return found.SetReplicas(ctx, c, *spec.Replicas)
 	}
 	return nil
 }

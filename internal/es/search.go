@@ -127,11 +127,13 @@ type results struct {
 }
 
 // reached refuses results that no shard gave, which look like those of an empty index.
+// Only a wildcard, or a loose search, may rightly reach none.
 func (r results) reached(s Search) error {
-	if r.shards > 0 || s.Loose {
+	indices := strings.Join(s.Indices, ",")
+	if r.shards > 0 || s.Loose || strings.Contains(indices, "*") {
 		return nil
 	}
-	return fmt.Errorf("a search of %.200q reached no shard, so it shows nothing", strings.Join(s.Indices, ","))
+	return fmt.Errorf("a search of %.200q reached no shard, so it shows nothing", indices)
 }
 
 func readResults(ctx context.Context, c Client, req Request) (results, error) {

@@ -1,6 +1,7 @@
 package ownindex
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,11 +87,14 @@ var errStaleCopy = errors.New("the copy differs from the index")
 
 // copy returns once the target has started, and holds all that the source does.
 func (s split) copy(ctx context.Context) error {
+	// The engine judges the replicas by the request alone, and not every version copies them.
+	replicas := fmt.Sprintf(`"index.auto_expand_replicas":%q,"index.number_of_replicas":%q`,
+		cmp.Or(s.source.Setting("index.auto_expand_replicas"), "false"), s.source.Setting("index.number_of_replicas"))
 	_, err := s.client.Do(ctx, es.Request{
 		Method: http.MethodPost,
 		Path:   es.Path(s.source.Name, "_split", s.target),
 		Params: url.Values{"wait_for_active_shards": {"0"}},
-		Body:   fmt.Sprintf(`{"settings":{"index.number_of_shards":%d,"index.blocks.write":null}}`, s.shards),
+		Body:   fmt.Sprintf(`{"settings":{"index.number_of_shards":%d,"index.blocks.write":null,%s}}`, s.shards, replicas),
 	})
 	if err != nil && !es.HasType(err, "resource_already_exists_exception") {
 		return err
