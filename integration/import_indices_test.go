@@ -63,7 +63,10 @@ func TestExportsWithMetadataAreStored(t *testing.T) {
 	table := s.file("in.csv", "_id,_index,_score,_ignored,at", `a,old,-,-,"Jun 7, 2024 @ 08:15:00.000"`)
 	mongo := s.file("in.json", `{"_id":{"$oid":"b"},"at":"Jun 8, 2024"}`)
 	s.command("import", table, mongo, "--id-field", "_id", "--index", "~-{at:yyyy.MM}").exits(0)
-	require.Equal(t, map[string]string{"a": s.name("~-2024.06"), "b": s.name("~-2024.06")}, s.requireUnique(2))
+	dates := s.file("dates.json", `{"_id":"c","at":{"$date":"1969-06-07T08:15:00Z"}}`, `{"_id":"d","at":{"$date":{"$numberLong":"-1000"}}}`)
+	s.command("import", dates, "--id-field", "_id", "--index", "~-{at:yyyy}").exits(0)
+	june, early := s.name("~-2024.06"), s.name("~-1969")
+	require.Equal(t, map[string]string{"a": june, "b": june, "c": early, "d": early}, s.requireUnique(4))
 }
 
 func TestAnUnavailableIndexCanBeSetAside(t *testing.T) {

@@ -1,6 +1,7 @@
 package address
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -148,5 +149,15 @@ func TestDrop(t *testing.T) {
 		got, found := fieldsOf(text).Drop(path)
 		require.Equal(t, want, got, path)
 		require.Equal(t, want != text, found, path)
+	}
+}
+
+func TestMongoDatesGetOneForm(t *testing.T) {
+	const text = `{"n":{"$numberLong":"1500"}, "o": {"t": {"$date": %s}}}`
+	for _, field := range []string{"o.t", "o.t.$date"} {
+		template, err := ParseTemplate("{n}-{"+field+":yyyy}", "")
+		require.NoError(t, err)
+		got := template.RelaxMongoDates(fieldsOf(fmt.Sprintf(text, `{"$numberLong":"1500"}`)))
+		require.Equal(t, fmt.Sprintf(text, `"1970-01-01T00:00:01.5Z"`), got)
 	}
 }

@@ -2,6 +2,7 @@ package address
 
 import (
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -31,4 +32,25 @@ func isMongoMillis(path string, value gjson.Result) bool {
 		value = value.Get("$date")
 	}
 	return value.Type == gjson.Number || value.Get("$numberLong").Exists()
+}
+
+// RelaxMongoDates returns the document's text with the template's dates as {"$date":"ISO 8601"}, where
+// they were {"$date":{"$numberLong":…}}. An export mixes the two, and no mapping takes both.
+func (t Template) RelaxMongoDates(document Fields) string {
+	for _, part := range t.parts {
+		text := document.Object.Raw
+		if part.date == nil || !strings.Contains(text, "$numberLong") {
+			continue
+		}
+		value := document.Get(part.field)
+		if !strings.HasSuffix(part.field, "$date") {
+			value = value.Get("$date")
+		}
+		date, err := parseEpoch(value.Get("$numberLong").Str, time.Millisecond)
+		if err == nil {
+			iso := date.UTC().Format(`"2006-01-02T15:04:05.999Z"`)
+			document.Object = gjson.Parse(text[:value.Index] + iso + text[value.Index+len(value.Raw):])
+		}
+	}
+	return document.Object.Raw
 }

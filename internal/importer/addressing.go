@@ -59,6 +59,7 @@ func (a *addresser) apply(record *records.Record) error {
 	if err := a.setIndex(record, document); err != nil {
 		return err
 	}
+	record.Source = a.index.RelaxMongoDates(document)
 	if a.flags.Pipeline != "" {
 		record.Pipeline = a.flags.Pipeline
 	}

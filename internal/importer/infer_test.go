@@ -51,3 +51,10 @@ func TestFormsOfAMappingFile(t *testing.T) {
 	_, err := readMapping(j.write(j.path("mapping"), "n: long"))
 	require.ErrorContains(t, err, "--mapping")
 }
+
+func TestColumnsThatStayTextAreNamed(t *testing.T) {
+	j := newJob(t, byID("x-1"))
+	j.InferTypes = true
+	j.previews("id;zip;kg;t\na;10115;2,5;x\nb;01067;3;y\n")
+	require.Equal(t, "column \"kg\" stays text, because it holds \"2,5\"\ncolumn \"zip\" stays text, because it holds \"01067\"\n", j.said())
+}
