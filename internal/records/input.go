@@ -92,7 +92,7 @@ func (in *input) growHead() bool {
 
 // preview returns an input that holds the head's whole lines, and announces nothing.
 func (in *input) preview() *input {
-	text := &textDecoder{state: in.text.state, announce: func(string) {}}
+	text := &textDecoder{announce: func(string) {}}
 	return &input{buffer: in.wholeLines(), err: io.EOF, line: in.line, maxBytes: headBytes, text: text}
 }
 

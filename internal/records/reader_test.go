@@ -234,6 +234,7 @@ func TestUnreadableInputNamesItsCause(t *testing.T) {
 		"PK\x03\x04....":                               "zip archive",
 		"abc\x00\x00\x01":                              "binary",
 		"a,b;c\n1,2;3\n":                               "--delimiter",
+		"id,caf\xe9\né,ü\n1,2\n":                       "header: the record is not valid UTF-8",
 		"{\n\"t\":\"cut\n\"kids\":[\n{\"id\":1}\n]\n}": "not indented",
 		"id\tt\n1\t\"x\n2\t12\"\n":                     "--quoting",
 	} {
