@@ -189,7 +189,7 @@ func TestImportRefusesEarly(t *testing.T) {
 		require.Contains(t, run.exits(2).stderr.String(), cause)
 	}
 	require.Equal(t, map[string]int{"read": 5, "unfinished": 5}, s.importInto("~-1", input, "--dry-run").exits(0).counts())
-	require.Empty(t, s.do("GET /_resolve/index/~-*").Get("indices").Array())
+	require.Empty(t, s.holders())
 }
 
 func TestImportReplacesAndRunsPipelines(t *testing.T) {

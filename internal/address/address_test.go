@@ -158,6 +158,6 @@ func TestMongoDatesGetOneForm(t *testing.T) {
 		template, err := ParseTemplate("{n}-{"+field+":yyyy}", "")
 		require.NoError(t, err)
 		got := template.RelaxMongoDates(fieldsOf(fmt.Sprintf(text, `{"$numberLong":"1500"}`)))
-		require.Equal(t, fmt.Sprintf(text, `"1970-01-01T00:00:01.5Z"`), got)
+		require.JSONEq(t, fmt.Sprintf(text, `"1970-01-01T00:00:01.5Z"`), got)
 	}
 }
