@@ -71,7 +71,7 @@ func splitMultiGet(body []byte, most int) (docs []string, ok bool) {
 		return nil, false
 	}
 	for key, list := range gjson.ParseBytes(body).ForEach {
-		if !list.IsArray() {
+		if !list.IsArray() || key.Str != "docs" && key.Str != "ids" {
 			return nil, false
 		}
 		for _, item := range list.ForEach {

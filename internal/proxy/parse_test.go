@@ -1,0 +1,131 @@
+package proxy
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+func mustParse(t testing.TB, lines ...string) []action {
+	actions, err := parseBulk([]byte(strings.Join(lines, "\n")+"\n"), action{index: "default"})
+	require.NoError(t, err)
+	return actions
+}
+
+func TestParseBulk(t *testing.T) {
+	actions := mustParse(t,
+		`{"create":{"_id":1.50,"routing":"r","_type":"_doc","version":-4}}`+"\r", `{"a":1}`+"\r", "", " \r",
+		`{"delete":{"_index":"other","_id":"\u0062","if_seq_no":3,"if_primary_term":1}}`,
+		`{"index":{"_id":null,"if_seq_no":-2,"if_primary_term":0}}`, "",
+	)
+	require.Len(t, actions, 3)
+	create, remove, index := actions[0], actions[1], actions[2]
+	require.Equal(t, []string{"default", "1.50", "r", ""}, []string{create.index, create.id, create.routing, create.unsupported})
+	require.Equal(t, []string{"other", "b", `,"if_seq_no":3,"if_primary_term":1`}, []string{remove.index, remove.id, string(remove.carried)})
+	require.False(t, index.hasID)
+	require.True(t, index.guarded())
+	require.Empty(t, index.body)
+}
+
+func TestFaultsOfFramingAreInTheEnginesWords(t *testing.T) {
+	for body, want := range map[string]string{
+		"":                            "request body is required",
+		"\n":                          "Validation Failed: 1: no requests added;",
+		"{}\n{}\n":                    "Malformed action/metadata line [1], expected FIELD_NAME but found [END_OBJECT]",
+		"[]\n{}\n":                    "Malformed action/metadata line [1], expected START_OBJECT but found [START_ARRAY]",
+		"\n{\"foo\":{}}\n{}\n":        "Malformed action/metadata line [2], expected one of [create, delete, index, update] but found [foo]",
+		"{\"index\":1}\n{}\n":         "Malformed action/metadata line [1], expected START_OBJECT or END_OBJECT but found [VALUE_NUMBER]",
+		`{"delete":{"_id":"a"}}`:      `The bulk request must be terminated by a newline [\n]`,
+		`{"delete":{},"x":{}}` + "\n": "Malformed action/metadata line [1], expected END_OBJECT but found [FIELD_NAME]",
+	} {
+		_, err := parseBulk([]byte(body), action{})
+		require.Error(t, err, body)
+		require.Equal(t, want, gjson.Get(err.Error(), "reason").Str)
+	}
+}
+
+func TestParseUpdate(t *testing.T) {
+	for body, want := range map[string]string{
+		`{"doc":{"a":1}}`: "", `{"doc":{},"upsert":null}`: "", `{"doc":{"a":1}, "doc_as_upsert":"true"}`: `{"a":1}`,
+		" {\"script\":\"x\",\n \"\\u0075psert\": {\"b\":1.10}}": `{"b":1.10}`,
+	} {
+		a := action{verb: verbUpdate, body: []byte(body)}
+		require.NoError(t, parseUpdate(&a), body)
+		require.Equal(t, want, string(a.upsert), body)
+	}
+}
+
+// FuzzParseBulk compares the parser with encoding/json, and checks that nothing forwarded can make a document.
+func FuzzParseBulk(f *testing.F) {
+	f.Add([]byte(`{"create":{"_id":"a","_index":"b"}}` + "\n{}\n\n" + `{"delete":{"_id":1,"if_seq_no":"2"}}` + "\n"))
+	f.Add([]byte(`{"update":{"_id":"a\n","_source":["x"]}}` + "\r\n" + `{"doc":{},"doc_as_upsert":true,"upsert":{}}` + "\r\n"))
+	f.Add([]byte(`{"index":{"_id":"\ud800","_type":"_doc","dynamic_templates":{"a":"b"}}}` + "\n{\"a\":\n"))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		actions, err := parseBulk(body, action{})
+		if err != nil {
+			require.True(t, json.Valid([]byte(err.Error())))
+			return
+		}
+		var kept []byte
+		for i := range actions {
+			kept = append(kept, actions[i].text...)
+			checkParsed(t, &actions[i])
+		}
+		require.Equal(t, bytes.Fields(body), bytes.Fields(kept), "only blank lines may be left out")
+	})
+}
+
+func checkParsed(t *testing.T, a *action) {
+	line, _, _ := bytes.Cut(a.text, newline)
+	var decoded map[verb]map[string]json.RawMessage
+	require.NoError(t, json.Unmarshal(line, &decoded))
+	require.Contains(t, decoded, a.verb)
+	require.Len(t, mustParse(t, strings.TrimSuffix(string(untypedText(nil, a)), "\n")), 1)
+	if a.unsupported != "" || checkID(a) != nil {
+		return
+	}
+	var id string
+	if json.Unmarshal(decoded[a.verb]["_id"], &id) == nil && id != "" {
+		require.Equal(t, id, a.id)
+	}
+	if a.verb != verbDelete && (a.verb != verbUpdate || parseUpdate(a) != nil) {
+		return
+	}
+	again := mustParse(t, strings.TrimSuffix(string(placedText(nil, a)), "\n"))
+	require.Len(t, again, 1)
+	require.Equal(t, a.id, again[0].id)
+	if a.verb == verbUpdate {
+		require.True(t, a.upsert == nil || json.Valid(a.upsert))
+		var fields map[string]json.RawMessage
+		require.NoError(t, json.Unmarshal(again[0].body, &fields))
+		require.NotContains(t, fields, "upsert")
+		require.NotContains(t, fields, "doc_as_upsert")
+	}
+}
+
+func TestSplitAndJoinMultiGet(t *testing.T) {
+	docs, ok := splitMultiGet([]byte(`{"ids":["a",2],"docs":[{"_index":"x","routing":"r","_id":"c","_source":false},{}]}`), 10)
+	require.True(t, ok)
+	reads := []action{{place: place{index: "i", routing: "s"}}, {}, {place: place{index: "j"}}, {place: place{index: "k"}}}
+	require.JSONEq(t, `{"docs":[{"_id":"a","_index":"i","routing":"s"},{"_id":2},{"_id":"c","_source":false,"_index":"j"},{"_index":"k"}]}`,
+		string(joinMultiGet(docs, reads)))
+	for _, body := range []string{`{`, `{}`, `[]`, `{"docs":{}}`, `{"docs":[1]}`, `{"other":[1]}`, `{"other":[],"ids":[1]}`} {
+		_, ok := splitMultiGet([]byte(body), 10)
+		require.False(t, ok, body)
+	}
+}
+
+func BenchmarkParseBulk(b *testing.B) {
+	const count = 2000
+	body := bytes.Repeat([]byte(`{"create":{"_id":"0123456789abcdef0123456789abcdef"}}`+"\n"+`{"text":"`+strings.Repeat("x", 1000)+`"}`+"\n"), count)
+	b.ReportAllocs()
+	for b.Loop() {
+		_, err := parseBulk(body, action{})
+		require.NoError(b, err)
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/action")
+}
