@@ -15,7 +15,7 @@ const alarmInterval = 10 * time.Second
 type alarms struct {
 	logger *slog.Logger
 
-	registry, grant, writes, diverted, content, hashField rate.Sometimes
+	registry, grant, forbidden, writes, diverted, content, hashField rate.Sometimes
 
 	lastRegistryFault atomic.Pointer[datedError]
 }
@@ -27,7 +27,7 @@ type datedError struct {
 
 func newAlarms(logger *slog.Logger) *alarms {
 	a := &alarms{logger: logger}
-	for _, pace := range []*rate.Sometimes{&a.registry, &a.grant, &a.writes, &a.diverted, &a.content, &a.hashField} {
+	for _, pace := range []*rate.Sometimes{&a.registry, &a.grant, &a.forbidden, &a.writes, &a.diverted, &a.content, &a.hashField} {
 		pace.Interval = alarmInterval
 	}
 	return a
@@ -47,11 +47,12 @@ func (a *alarms) recentRegistryFault() error {
 	return last.error
 }
 
-func (a *alarms) missingGrant(registry string, err error) {
-	a.grant.Do(func() {
-		a.logger.Error("a client lacks a grant on the registry: its role needs read, write and view_index_metadata (on OpenSearch, indices:admin/get)",
-			"indices", registry+"*", "cause", err)
-	})
+func (a *alarms) missingGrant(err error) {
+	a.grant.Do(func() { a.logger.Error("a client lacks a grant on the registry", "cause", err) })
+}
+
+func (a *alarms) forbiddenWrite(err error) {
+	a.forbidden.Do(func() { a.logger.Warn("a client lacks a grant on an index, and its shipper may drop the document", "cause", err) })
 }
 
 func (a *alarms) failingWrites(err error) {

@@ -32,12 +32,21 @@ type caller struct {
 	settings memo.Memo[names.Settings]
 	hasTypes memo.Memo[bool]
 	headers  *headerSpy
+	// denied is why the caller may not read the registry. It then has no guard, and can use only uncovered indices.
+	denied error
 }
 
 // callers keeps the most recent ones. An idle guard holds no goroutine, so an evicted one is just dropped.
 type callers struct {
 	config Config
 	recent *lru.Cache[[sha256.Size]byte, *caller]
+	// patterns are the registry's, as any caller last read them.
+	patterns atomic.Pointer[datedPatterns]
+}
+
+type datedPatterns struct {
+	names.Patterns
+	at time.Time
 }
 
 func newCallers(config Config) (*callers, error) {
@@ -45,7 +54,7 @@ func newCallers(config Config) (*callers, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the number of callers: %w", err)
 	}
-	return &callers{config, recent}, nil
+	return &callers{config: config, recent: recent}, nil
 }
 
 func (c *callers) get(ctx context.Context, authorization string) (*caller, error) {
@@ -58,6 +67,9 @@ func (c *callers) get(ctx context.Context, authorization string) (*caller, error
 		return nil, err
 	}
 	opened.key = key
+	if opened.denied != nil {
+		return opened, nil // it is not kept, so a new grant counts at once
+	}
 	if raced, ok, _ := c.recent.PeekOrAdd(key, opened); ok {
 		return raced, nil
 	}
@@ -81,11 +93,18 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	if es.HasStatus(err, http.StatusUnauthorized) {
 		return nil, challenged{err, spy.challenge()}
 	}
+	opened := &caller{client: es.New(client), registry: reg, headers: spy}
+	opened.targets = newTargets(func(ctx context.Context, asked []string) (map[string]*target, error) {
+		return opened.resolve(ctx, asked, c.patternsFor)
+	})
+	if es.HasStatus(err, http.StatusForbidden) {
+		opened.denied = registryFault{err}
+		return opened, nil
+	}
 	if err != nil {
 		return nil, registryFault{err}
 	}
-	opened := &caller{client: es.New(client), registry: reg, resolver: resolver.New(reg), headers: spy}
-	opened.targets = newTargets(opened.resolve)
+	opened.resolver = resolver.New(reg)
 	opened.settings.Lifetime = time.Second
 	opened.settings.Load = func(ctx context.Context, name string) (names.Settings, error) {
 		return names.WriteSettings(ctx, opened.client, name)
@@ -97,6 +116,27 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	}
 	opened.guard, err = guard.New(reg, c.config.Guard)
 	return opened, err
+}
+
+// borrowedPatternsLifetime is how long one caller's reading of the patterns serves another, who may not read them.
+const borrowedPatternsLifetime = 10 * time.Second
+
+// patternsFor returns what the registry covers now.
+func (c *callers) patternsFor(ctx context.Context, asker *caller) (names.Patterns, error) {
+	if asker.denied != nil {
+		last := c.patterns.Load()
+		if last == nil || time.Since(last.at) > borrowedPatternsLifetime {
+			return nil, asker.denied
+		}
+		return last.Patterns, nil
+	}
+	asked := time.Now()
+	state, err := asker.registry.ReadState(ctx)
+	if err != nil {
+		return nil, registryFault{err}
+	}
+	c.patterns.Store(&datedPatterns{state.Indices, asked})
+	return state.Indices, nil
 }
 
 // probeRegistry returns the engine's answer to a read of the registry, which needs no further privilege.

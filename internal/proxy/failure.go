@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/registry"
@@ -140,6 +141,9 @@ func (x *exchange) failureOf(err error) *failure {
 	}
 	switch blameFor(err) {
 	case theDocument:
+		if access.Forbidden(err) {
+			x.alarms.forbiddenWrite(access.Explain(err, ""))
+		}
 		return rejection(err)
 	case theMoment:
 		return busy(err.Error())
@@ -147,7 +151,9 @@ func (x *exchange) failureOf(err error) *failure {
 		x.callers.forget(x.caller)
 		return inEngineWords(http.StatusUnauthorized, err)
 	case theGrant:
-		x.alarms.missingGrant(x.config.Registry, err)
+		x.callers.forget(x.caller)
+		err = access.Explain(err, x.config.Registry)
+		x.alarms.missingGrant(err)
 		return refuse(http.StatusServiceUnavailable, "these credentials lack a privilege on the registry: "+err.Error())
 	case theRegistry:
 		if errors.Is(err, registry.ErrNotReady) {

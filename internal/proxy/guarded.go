@@ -87,7 +87,8 @@ func duplicate(status int, errorType, id, reason, holder string) *failure {
 	object = append(object, errorType...)
 	object = es.AppendString(append(object, `","reason":`...), "["+id+"]: "+reason)
 	object = es.AppendField(object, "index", holder)
-	return &failure{status, string(append(object, '}'))}
+	// The Java clients cannot print an error that has an index and no UUID. This is the engine's "unknown".
+	return &failure{status, string(append(object, `,"index_uuid":"_na_"}`...))}
 }
 
 func (w *work) takeFailure(a *action, result *guard.Result) {

@@ -48,6 +48,9 @@ func (p *Proxy) ready(ctx context.Context) error {
 
 // checkRegistry finds what opening a registry does not: that it is blocked, closed or without its shard.
 func (c *caller) checkRegistry(ctx context.Context) error {
+	if c.denied != nil {
+		return c.denied
+	}
 	name := c.registry.Name()
 	indices, err := es.Get[map[string]struct {
 		Settings map[string]string `json:"settings"`

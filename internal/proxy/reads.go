@@ -35,7 +35,7 @@ func (x *exchange) serveMultiGet() (response, error) {
 	if x.route.index != "" {
 		path = es.Path(x.route.index, "_mget")
 	}
-	if x.r.ContentLength == 0 || !isJSON(x.r) || x.openCaller() != nil {
+	if x.r.ContentLength == 0 || !isJSON(x.r) || x.openCaller() != nil || x.caller.denied != nil {
 		return x.passTo(path, query), nil
 	}
 	body, err := x.readBody()
@@ -122,6 +122,9 @@ func (x *exchange) aimReads(reads []action) error {
 	for i := range reads {
 		a := &reads[i]
 		a.target, a.place = wanted[a.index], place{index: a.index, routing: a.routing}
+		if a.target.covered && a.target.Err != nil {
+			return a.target.Err
+		}
 		if a.target.covered && es.CheckID(a.id) == nil {
 			toLocate = append(toLocate, a)
 		}

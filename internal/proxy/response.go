@@ -99,6 +99,9 @@ func (x *exchange) asksForVersion7() bool {
 }
 
 func (x *exchange) engineHasTypes() (hasTypes bool, err error) {
+	if x.caller.denied != nil {
+		return false, nil
+	}
 	ctx := x.r.Context()
 	err = x.retry(ctx, func() (err error) {
 		hasTypes, err = x.caller.hasTypes.Get(ctx, "")

@@ -129,23 +129,26 @@ func (t *targets) remember(found map[string]*target) {
 
 // resolve asks the engine about names, and the registry which of them it covers.
 // A name that the caller may not look up has an error of its own.
-func (c *caller) resolve(ctx context.Context, asked []string) (map[string]*target, error) {
+func (c *caller) resolve(ctx context.Context, asked []string, patternsFor func(context.Context, *caller) (names.Patterns, error)) (map[string]*target, error) {
 	var (
 		resolved  []names.Resolved
 		resolving sync.WaitGroup
 	)
 	resolving.Go(func() { resolved = names.ResolveAll(ctx, c.client, asked) })
-	state, err := c.registry.ReadState(ctx)
+	patterns, err := patternsFor(ctx, c)
 	resolving.Wait()
 	if err != nil {
-		return nil, registryFault{err}
+		return nil, err
 	}
 	found := make(map[string]*target, len(asked))
 	for i, name := range asked {
 		t := &target{Resolved: resolved[i]}
 		switch class := fault.Classify(t.Err); {
 		case class == fault.OK:
-			t.covered = t.CoveredBy(state.Indices)
+			t.covered = t.CoveredBy(patterns)
+			if t.covered {
+				t.Err = c.denied
+			}
 		case class.Transient():
 			return nil, t.Err
 		case class == fault.Rejected && mayNameAnIndex(name):
