@@ -25,8 +25,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The job above runs OpenSearch 2.19 and Elasticsearch 8.19.
+        # The job above runs OpenSearch 2.19, and Elasticsearch 8.19 without its Go client.
         version: [3.5.0, 7.17.28, 9.0.1]
+        include:
+          - version: 8.19.21
+            tags: goelasticsearch
     env:
       CREATEONCE_TEST_VERSION: ${{ matrix.version }}
     steps:
@@ -34,4 +37,4 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      - run: go test -timeout 25m ./integration
+      - run: go test -tags "${{ matrix.tags }}" -timeout 25m ./integration
