@@ -41,7 +41,7 @@ func TestConcurrentCallsShareRequests(t *testing.T) {
 
 func TestCancelledCallersHarmNoNeighbour(t *testing.T) {
 	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
-		release := r.hold()
+		release := r.holdIf(func(req memengine.Request) bool { return len(req.Items()) > 0 && req.Items()[0].Action == "create" })
 		impatient, cancel := context.WithCancelCause(t.Context())
 		errs := make([]error, 100)
 		var patient, cancelled sync.WaitGroup
@@ -53,6 +53,7 @@ func TestCancelledCallersHarmNoNeighbour(t *testing.T) {
 			group.Go(func() { _, errs[i] = r.CreateOrLocate(ctx, request(fmt.Sprint(i), `{}`)) })
 			synctest.Wait()
 		}
+		time.Sleep(time.Second) // until all claims are under way
 		began := time.Now()
 		cancel(errors.New("the user left"))
 		cancelled.Wait()
@@ -135,7 +136,7 @@ func TestCancelledCallLetsGoOfItsRead(t *testing.T) {
 			}
 			return memengine.Reply{}, isRead
 		}
-		r.ExpectDuplicates()
+		r.ExpectDuplicates(false)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := r.CreateOrLocate(ctx, request("a", `{}`))

@@ -2,12 +2,14 @@ package guard
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -20,7 +22,7 @@ type Config struct {
 	// RetryFor is how long a call keeps retrying before it returns ErrTemporary. Keep it above Grace.
 	// The default is 1 minute.
 	RetryFor time.Duration
-	// RequestTimeout bounds one request to the engine. The default is 30 seconds.
+	// RequestTimeout bounds one request to the engine, whether it reads or writes. The default is 30 seconds.
 	RequestTimeout time.Duration
 
 	// MaxInFlight and MaxInFlightBytes bound the requests being worked on, and their bodies.
@@ -34,23 +36,49 @@ type Config struct {
 	// Otherwise such an ID is rejected with resolver.ErrIndexGone.
 	RecreateExpired bool
 	// MayFinishAt, if set, is asked before a body is written to a place other than the one asked for.
-	// Use it where indices or routings separate tenants. If it returns false, a create gives
-	// ErrPending and a replace ErrRejected. It is called concurrently.
+	// If it returns false, a replace gives ErrRejected, and a create gives ErrPending until the claim
+	// is old enough to release. It is called concurrently.
 	MayFinishAt func(asked, claimed resolver.Location) bool
 
 	// Logger hears of retries, releases and finished claims, but never of a document's content.
 	// The default logs nothing.
 	Logger *slog.Logger
+
+	// Concurrency is how many batches are under way at once for one index, and BatchSize how many
+	// requests make a batch. The defaults are 4 and 2,000; a batch also ends at 5 MiB.
+	Concurrency int
+	BatchSize   int
+	// Confine keeps every write within the indices that Request.Index stands for, and under the
+	// routing asked for. Use it where indices or routings separate tenants. A write that would leave
+	// them fails with ErrConfined, and a delete finds nothing.
+	Confine bool
+	// CreateIndex, if set, makes a missing index in the guard's place, for example with a mapping.
+	// It may be called for an index that another caller has just made.
+	CreateIndex func(ctx context.Context, index string) error
 }
 
-func (c Config) withDefaults() Config {
-	c.Grace = cmp.Or(c.Grace, 5*time.Second)
-	c.RetryFor = cmp.Or(c.RetryFor, time.Minute)
-	c.RequestTimeout = cmp.Or(c.RequestTimeout, es.DefaultTimeout)
-	c.MaxInFlight = cmp.Or(c.MaxInFlight, 8192)
-	c.MaxInFlightBytes = cmp.Or(c.MaxInFlightBytes, 32<<20)
-	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	return c
+func (c Config) forDriver() driver.Config {
+	d := driver.Defaults()
+	d.Grace = cmp.Or(c.Grace, d.Grace)
+	d.RetryFor = cmp.Or(c.RetryFor, d.RetryFor)
+	d.RequestTimeout = cmp.Or(c.RequestTimeout, d.RequestTimeout)
+	d.MaxInFlight = cmp.Or(c.MaxInFlight, d.MaxInFlight)
+	d.MaxInFlightBytes = cmp.Or(c.MaxInFlightBytes, d.MaxInFlightBytes)
+	d.Concurrency = cmp.Or(c.Concurrency, d.Concurrency)
+	d.BatchSize = cmp.Or(c.BatchSize, d.BatchSize)
+	d.Logger = cmp.Or(c.Logger, d.Logger)
+	d.RecreateExpired, d.Confine = c.RecreateExpired, c.Confine
+	d.RequireIndex, d.CreateIndex = c.RequireIndex, c.CreateIndex
+	if c.MayFinishAt != nil {
+		d.MayFinishAt = func(id string, asked, claimed protocol.Place) bool {
+			return c.MayFinishAt(writeLocation(id, asked), writeLocation(id, claimed))
+		}
+	}
+	return d
+}
+
+func writeLocation(id string, place protocol.Place) resolver.Location {
+	return resolver.Location{ID: id, Index: place.WriteName(), Routing: place.Routing}
 }
 
 func (c Config) validate() error {
@@ -60,6 +88,8 @@ func (c Config) validate() error {
 		notNegative("RequestTimeout", c.RequestTimeout),
 		notNegative("MaxInFlight", c.MaxInFlight),
 		notNegative("MaxInFlightBytes", c.MaxInFlightBytes),
+		notNegative("Concurrency", c.Concurrency),
+		notNegative("BatchSize", c.BatchSize),
 	)
 }
 

@@ -1,19 +1,20 @@
 package guard
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
+	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/protocol"
 )
 
 var (
 	// ErrRejected means that the request can never succeed as it is. Dead-letter it.
 	ErrRejected = errors.New("rejected")
 	// ErrTemporary means that the call did not finish, and that repeating it is safe.
-	ErrTemporary = errors.New("not finished")
+	ErrTemporary = fault.ErrTemporary
 	// ErrPending means that the ID is claimed, its document is not stored, and this call may not
 	// settle that yet. It matches ErrTemporary.
 	ErrPending = fmt.Errorf("%w: the ID is claimed but not stored", ErrTemporary)
@@ -21,7 +22,10 @@ var (
 	// It does not match ErrTemporary, because repeating the call could apply it twice.
 	ErrUnknown = errors.New("outcome unknown")
 	// ErrClosed means that the guard has been closed.
-	ErrClosed = errors.New("the guard is closed")
+	ErrClosed = driver.ErrClosed
+	// ErrConfined means that Config.Confine or Config.MayFinishAt kept the request from the place of
+	// its ID. The error also matches ErrRejected, or ErrPending if the ID has no document.
+	ErrConfined = protocol.ErrConfined
 )
 
 // Error is the failure of one request. Test its class with errors.Is.
@@ -45,19 +49,17 @@ func newError(id string, class, cause error) *Error {
 	return e
 }
 
-// failure gives cause the class that it implies.
-func failure(id string, cause error) *Error {
-	if known, ok := errors.AsType[*Error](cause); ok {
-		return known
+var classes = [...]error{
+	protocol.Stop: nil, protocol.Rejected: ErrRejected, protocol.Temporary: ErrTemporary,
+	protocol.Pending: ErrPending, protocol.Unknown: ErrUnknown,
+}
+
+// errorOf returns the error of a call that failed, and nil for any other.
+func errorOf(id string, result *protocol.Result) error {
+	if result.Outcome != protocol.Failed {
+		return nil
 	}
-	switch class := fault.Classify(cause); {
-	case class == fault.Rejected:
-		return newError(id, ErrRejected, cause)
-	case class.Transient(), errors.Is(cause, context.Canceled), errors.Is(cause, context.DeadlineExceeded):
-		return newError(id, ErrTemporary, cause)
-	default:
-		return newError(id, nil, cause)
-	}
+	return newError(id, classes[result.Failure], result.Err)
 }
 
 func (e *Error) Error() string {
@@ -96,20 +98,34 @@ func severityOf(err error) severity {
 	}
 }
 
-// batchError wraps only the first of the worst errors, so that it matches only their class.
-func batchError(results []Result) error {
-	var worst error
-	failed := 0
-	for _, result := range results {
-		if result.Err == nil {
-			continue
-		}
-		if failed++; severityOf(result.Err) > severityOf(worst) {
-			worst = result.Err
-		}
+// failureCount sums up results. Its error wraps only the first of the worst, so that it matches only their class.
+type failureCount struct {
+	results, failed int
+	worst           error
+}
+
+func (c *failureCount) add(err error) {
+	c.results++
+	if err == nil {
+		return
 	}
-	if worst == nil {
+	c.failed++
+	if severityOf(err) > severityOf(c.worst) {
+		c.worst = err
+	}
+}
+
+func (c *failureCount) err() error {
+	if c.worst == nil {
 		return nil
 	}
-	return fmt.Errorf("%d of %d requests failed: %w", failed, len(results), worst)
+	return fmt.Errorf("%d of %d requests failed: %w", c.failed, c.results, c.worst)
+}
+
+func batchError(results []Result) error {
+	var count failureCount
+	for i := range results {
+		count.add(results[i].Err)
+	}
+	return count.err()
 }

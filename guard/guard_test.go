@@ -57,9 +57,13 @@ func withRig(t *testing.T, config guard.Config, test func(t *testing.T, r *rig))
 
 // hold keeps bulks of documents from the engine until the returned function is called.
 func (r *rig) hold() (release func()) {
+	return r.holdIf(func(req memengine.Request) bool { return req.Path[0] == "_bulk" })
+}
+
+func (r *rig) holdIf(matches func(memengine.Request) bool) (release func()) {
 	gate := make(chan struct{})
 	r.intercept = func(raw *http.Request, req memengine.Request) (memengine.Reply, bool) {
-		if req.Path[0] == "_bulk" {
+		if matches(req) {
 			select {
 			case <-gate:
 			case <-raw.Context().Done():

@@ -1,72 +1,106 @@
 package guard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
+
+	"github.com/createonce/createonce/internal/driver"
 )
 
 // Import is CreateOrLocateAll for a stream of any length.
 //
 // Every request taken from source gives one call of each, in order. each runs on another goroutine
-// than source, so results arrive even while source waits for input; it may be nil. Import stops
-// reading while Config.MaxInFlight results are undelivered, which bounds its memory.
+// than source, so results arrive even while source waits for input. Import stops reading while
+// Config.MaxInFlight results are undelivered, which bounds its memory.
 //
 // Rejected and temporary failures go only to each. Import returns the error of source, of each, or
 // of ctx, or the first failure that means stop. Except after an error of each, it first delivers the
 // results of all requests taken. It cannot interrupt source, so one that blocks should watch ctx.
+//
+// If each is nil, Import reports failures as CreateOrLocateAll does.
 func (g *Guard) Import(ctx context.Context, source iter.Seq2[Request, error], each func(Result) error) error {
 	work, abandon := context.WithCancel(ctx)
 	defer abandon()
-	s, err := g.openSession(work)
+	s, err := g.driver.Open(work)
 	if err != nil {
 		return err
 	}
-	defer s.close()
+	defer s.Close()
 
-	reading, stopReading := context.WithCancel(s.ctx)
+	var failures failureCount
+	if each == nil {
+		each = func(result Result) error {
+			failures.add(result.Err)
+			return nil
+		}
+	}
+	reading, stopReading := context.WithCancel(work)
 	defer stopReading()
+	const longestQueue = 1 << 16
 	run := importRun{
+		driver:      g.driver,
 		session:     s,
-		undelivered: newWindow(g.config),
-		jobs:        make(chan queued, g.config.MaxInFlight+1),
+		undelivered: driver.NewWindow(g.config.MaxInFlight, g.config.MaxInFlightBytes),
+		queue:       make(chan queued, min(g.config.MaxInFlight, longestQueue)+1),
 		stopReading: stopReading,
 	}
 	deliveryErr := errors.New("the callback ended its goroutine")
 	delivered := make(chan struct{})
 	go func() {
 		defer close(delivered)
+		defer run.discard()
 		defer abandon()
-		deliveryErr = run.deliver(each)
+		deliveryErr = driver.Protect(func() error { return run.deliver(each) })
 	}()
-	sourceErr := run.read(reading, source)
-	<-delivered
-	return cmp.Or(deliveryErr, ctx.Err(), sourceErr)
+	sourceErr := run.read(reading, source, delivered)
+
+	driver.Repanic(deliveryErr)
+	switch {
+	case deliveryErr != nil:
+		return deliveryErr
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case sourceErr != nil:
+		return sourceErr
+	default:
+		return failures.err()
+	}
 }
 
 type importRun struct {
-	session     *session
-	undelivered window
-	jobs        chan queued // has room for a full window and one more, so a send never blocks
+	driver      *driver.Driver
+	session     *driver.Session
+	undelivered driver.Window
+	queue       chan queued
 	stopReading func()
 }
 
 type queued struct {
-	*job
-	inWindow bool // false for the last job of a run that stopped while it waited for room
+	job    *driver.Job
+	weight int64 // in the window of undelivered results
 }
 
-func (r importRun) read(ctx context.Context, source iter.Seq2[Request, error]) error {
-	defer close(r.jobs)
+// read returns once all that it has taken is delivered, even if source panics.
+func (r *importRun) read(ctx context.Context, source iter.Seq2[Request, error], delivered <-chan struct{}) error {
+	defer func() { <-delivered }()
+	defer close(r.queue)
 	for req, err := range source {
 		if err != nil {
 			return err
 		}
-		j := r.session.submit(req)
-		err = r.undelivered.acquire(ctx, j.size)
-		r.jobs <- queued{j, err == nil}
-		if r.session.guard.isClosed() {
+		j := driver.NewJob()
+		weight := r.undelivered.Weight(req.submit(r.session, j))
+		r.session.Flush()
+		err = ctx.Err()
+		if err == nil && !r.undelivered.TryAcquire(weight) {
+			err = r.undelivered.Acquire(ctx, weight)
+		}
+		if err != nil {
+			weight = 0
+		}
+		r.queue <- queued{j, weight}
+		if r.driver.Closed() {
 			return ErrClosed
 		}
 		if err != nil {
@@ -76,21 +110,38 @@ func (r importRun) read(ctx context.Context, source iter.Seq2[Request, error]) e
 	return nil
 }
 
-func (r importRun) deliver(each func(Result) error) (fatal error) {
-	for next := range r.jobs {
-		result := r.session.await(next.job)
+func (r *importRun) deliver(each func(Result) error) (fatal error) {
+	// Room goes back in lots. Waking the reader for each result would cost more than the result.
+	const lots = 32
+	var room int64
+	giveBack := func() {
+		r.undelivered.Release(room)
+		room = 0
+	}
+	for next := range r.queue {
+		if !next.job.Done() {
+			giveBack()
+		}
+		result := newResult(next.job, r.session.Await(next.job))
+		next.job.Recycle()
 		if fatal == nil && severityOf(result.Err) == stop {
 			fatal = result.Err
 			r.stopReading()
 		}
-		if each != nil {
-			if err := each(result); err != nil {
-				return err
-			}
+		if err := each(result); err != nil {
+			return err
 		}
-		if next.inWindow {
-			r.undelivered.release(next.size)
+		room += next.weight
+		if len(r.queue) == 0 || room >= r.undelivered.Capacity()/lots {
+			giveBack()
 		}
 	}
 	return fatal
+}
+
+// discard keeps the reader from waiting for a deliverer that has stopped.
+func (r *importRun) discard() {
+	for next := range r.queue {
+		next.job.Recycle()
+	}
 }

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
+	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/resolver"
+	"github.com/createonce/createonce/internal/protocol"
 )
 
 // Request offers one document.
@@ -34,6 +36,22 @@ type Request struct {
 	Refresh Refresh
 	// Tag comes back in the Result.
 	Tag any
+
+	// Delete deletes the ID's document, and takes no Body. Like Replace, it reaches a copy in the
+	// indices that Index stands for, and failing that the document wherever it lives.
+	Delete bool
+	// Version orders the writes and deletes of an ID, if VersionType is set. The highest stands,
+	// in whatever order they come, and the others are Stale. Such a write implies Replace.
+	// A data stream takes none.
+	Version     int64
+	VersionType VersionType
+
+	// SkipRouting makes a duplicate cheaper for a caller that does not use Result.Routing, which for
+	// Located may then be the request's own.
+	SkipRouting bool
+	// WaitForActiveShards and DynamicTemplates are passed to the engine with the document's write.
+	WaitForActiveShards string
+	DynamicTemplates    map[string]string
 }
 
 // Refresh is the engine's refresh policy for a write.
@@ -46,80 +64,92 @@ const (
 	RefreshWaitFor Refresh = "wait_for"
 )
 
-// Outcome is what became of a Request.
-type Outcome int
+// VersionType says how a request's Version is compared with the highest that its ID has had.
+type VersionType string
 
+// The version types, which are the engine's.
 const (
-	// Failed means that Result.Err is set. Keep your copy of the document.
-	Failed Outcome = iota
-	// Created means that this call stored the document.
-	Created
-	// Located means that a document with the ID exists. After a lost reply it can be this call's own.
-	Located
-	// Replaced means that the ID existed and this call overwrote its document.
-	Replaced
+	VersionNone        VersionType = ""
+	VersionExternal    VersionType = "external"     // it must be higher
+	VersionExternalGTE VersionType = "external_gte" // it must not be lower
 )
 
-// String returns the outcome's name in lower case.
-func (o Outcome) String() string {
-	switch o {
-	case Failed:
-		return "failed"
-	case Created:
-		return "created"
-	case Located:
-		return "located"
-	case Replaced:
-		return "replaced"
-	default:
-		return fmt.Sprintf("Outcome(%d)", int(o))
+func (r Refresh) check() error {
+	if r != RefreshNone && r != RefreshNow && r != RefreshWaitFor {
+		return fmt.Errorf("%q is not a refresh policy", r)
 	}
+	return nil
 }
 
-// Result answers one Request.
-type Result struct {
-	// Location is where the document lives. If the request failed, only its ID is set.
-	resolver.Location
-	Outcome Outcome
-	// Diverted is true if the request's body was, or may have been, written to a place other than
-	// the one asked for, because the ID was claimed for that place.
-	Diverted bool
-
-	// Version is set for Created and Replaced, and for Located with Request.Fetch.
-	Version resolver.Version
-	// Shards is set for Created and Replaced.
-	Shards Shards
-	// Source and Differs are set for Located with Request.Fetch. Key order, spacing and the
-	// spelling of a number or string are no difference.
-	Source  json.RawMessage
-	Differs bool
-
-	Tag any
-	Err error
+// submit hands the request to a session as j, and returns the size of its body.
+func (r *Request) submit(s *driver.Session, j *driver.Job) int {
+	body, err := r.fill(j)
+	switch {
+	case err != nil:
+		s.Refuse(j, fault.Reject(err))
+	case r.Delete:
+		s.Submit(j)
+	default:
+		s.SubmitBody(j, body)
+	}
+	return len(body)
 }
 
-// Shards counts the copies of the document's shard that took a write.
-type Shards struct {
-	Total      int
-	Successful int
-	Failed     int
+// fill refuses what would fail a whole bulk, or change on its way into one.
+func (r *Request) fill(j *driver.Job) (body []byte, err error) {
+	j.ID, j.Name, j.Routing, j.Tag = r.ID, r.Index, r.Routing, r.Tag
+	j.Pipeline, j.Refresh, j.WaitForActiveShards = r.Pipeline, string(r.Refresh), r.WaitForActiveShards
+	j.Version, j.SkipRouting = r.Version, r.SkipRouting
+	switch r.VersionType {
+	case VersionNone:
+	case VersionExternal:
+		j.Versioning = protocol.Greater
+	case VersionExternalGTE:
+		j.Versioning = protocol.GreaterOrEqual
+	default:
+		return nil, fmt.Errorf("%q is not a version type", r.VersionType)
+	}
+	switch {
+	case r.Delete:
+		j.Kind = protocol.Delete
+	case r.Replace, r.VersionType != VersionNone:
+		j.Kind = protocol.Replace
+	default:
+		j.Fetch = r.Fetch
+	}
+	if err := r.check(); err != nil || r.Delete {
+		return nil, err
+	}
+	if len(r.DynamicTemplates) > 0 {
+		templates, err := json.Marshal(r.DynamicTemplates)
+		if err != nil {
+			return nil, err
+		}
+		j.Extra = `,"dynamic_templates":` + string(templates)
+	}
+	return encodeBody(r.Body)
 }
 
-func (r Request) failed(err error) Result {
-	return Result{Location: resolver.Location{ID: r.ID}, Tag: r.Tag, Err: failure(r.ID, err)}
-}
-
-// check refuses what would fail a whole bulk, or change on its way into one.
-func (r Request) check() error {
+func (r *Request) check() error {
 	switch {
 	case !utf8.ValidString(r.Routing):
-		return fault.Reject(errors.New("the routing is not valid UTF-8"))
+		return errors.New("the routing is not valid UTF-8")
 	case !utf8.ValidString(r.Pipeline):
-		return fault.Reject(errors.New("the pipeline's name is not valid UTF-8"))
-	case r.Refresh != RefreshNone && r.Refresh != RefreshNow && r.Refresh != RefreshWaitFor:
-		return fault.Reject(fmt.Errorf("%q is not a refresh policy", r.Refresh))
+		return errors.New("the pipeline's name is not valid UTF-8")
+	case r.Version < 0:
+		return fmt.Errorf("the version is %d, and must not be negative", r.Version)
+	case r.Version != 0 && r.VersionType == VersionNone:
+		return errors.New("the request has a Version and no VersionType")
+	case r.WaitForActiveShards != "all" && strings.Trim(r.WaitForActiveShards, "0123456789") != "":
+		return fmt.Errorf("%q is not a number of shard copies to wait for", r.WaitForActiveShards)
 	}
-	return es.CheckID(r.ID)
+	if err := r.Refresh.check(); err != nil {
+		return err
+	}
+	if err := es.CheckID(r.ID); err != nil || r.Index != "" {
+		return err
+	}
+	return errors.New("the index name is empty")
 }
 
 // encodeBody returns JSON that may still be the caller's own memory.

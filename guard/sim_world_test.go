@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"strings"
 	"testing"
@@ -119,13 +118,9 @@ func (w *world) start(p plan) *caller {
 	p.config.RequestTimeout = cmp.Or(p.config.RequestTimeout, 10*horizon) // so that a held reply is a pause
 	c.guard, err = guard.New(reg, p.config)
 	require.NoError(w.t, err)
-	nonces := 0
-	c.guard.SetWorld(
-		func() time.Time { return time.Now().Add(p.skew) },
-		func() string { nonces++; return fmt.Sprint(c.name, nonces) },
-		rand.New(rand.NewPCG(w.seed, uint64(len(w.order)+1))).Float64)
+	c.guard.SetWorld(func() time.Time { return time.Now().Add(p.skew) }, c.name, w.seed<<8+uint64(len(w.order))<<4)
 	if p.lookFirst {
-		c.guard.ExpectDuplicates()
+		c.guard.ExpectDuplicates(false)
 	}
 
 	var ctx context.Context

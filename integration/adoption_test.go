@@ -147,10 +147,9 @@ func TestTimeSeriesStreamIsRefused(t *testing.T) {
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-metrics"],"data_stream":{}}`)
 	s.do("PUT /_data_stream/~-metrics")
 	s.init(registry.Spec{})
-	described := s.do("GET /_data_stream/~-metrics").Raw
 	g := s.guardVia(s.gateway(func(x *exchange) {
-		if strings.HasPrefix(x.request.URL.Path, "/_data_stream") {
-			_, _ = fmt.Fprint(x, strings.Replace(described, `"generation"`, `"time_series":{"temporal_ranges":[]},"generation"`, 1))
+		if index, ok := strings.CutSuffix(x.request.URL.Path[1:], "/_settings"); ok {
+			_, _ = fmt.Fprintf(x, `{%q:{"settings":{"index":{"mode":"time_series"}}}}`, index)
 			return
 		}
 		x.pass()

@@ -6,12 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/createonce/createonce/internal/batch"
-	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/places"
+	"github.com/createonce/createonce/internal/store"
 )
 
 const (
@@ -31,8 +29,7 @@ type Progress struct {
 type backfill struct {
 	registry *Registry
 	client   es.Client
-	claims   *claims.Store
-	places   *places.Reader
+	store    *store.Store
 	spec     Spec
 	indices  names.Indices
 	progress Progress
@@ -53,8 +50,7 @@ func (r *Registry) adopt(ctx context.Context, spec Spec) error {
 	c := es.New(r.client)
 	b := &backfill{
 		registry: r, client: c, spec: spec,
-		claims: claims.NewStore(c, r.alias, batch.DefaultLimits),
-		places: places.NewExactReader(c, batch.DefaultLimits),
+		store: store.New(c, store.Config{Name: r.name, Alias: r.alias}),
 	}
 	m, err := r.update(ctx, change{add: spec.Indices, edit: func(m *meta) {
 		if !m.backfilling() {

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/places"
+	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store"
 )
 
 // Conflict is a document whose ID is claimed for another place. Init leaves both as they are.
@@ -27,9 +27,9 @@ type Conflict struct {
 // adoptPage gives each document of a page a claim, or reports why it has another's.
 func (b *backfill) adoptPage(ctx context.Context, index names.Index, page []es.Hit) (err error) {
 	// These claims have no time, as they authorise no write.
-	wanted := make([]claims.Claim, len(page))
+	wanted := make([]protocol.Claim, len(page))
 	for i, hit := range page {
-		wanted[i] = claims.Claim{ID: hit.ID, Place: claims.Place{Index: index.Name, Routing: hit.Routing, Stream: index.Stream}}
+		wanted[i] = protocol.Claim{ID: hit.ID, Place: protocol.Place{Index: index.Name, Routing: hit.Routing, Stream: index.Stream}}
 	}
 	before := b.progress.Claimed
 	if b.readFirst {
@@ -54,9 +54,25 @@ func (b *backfill) adoptPage(ctx context.Context, index names.Index, page []es.H
 	return nil
 }
 
+// write returns which of the claims met a conflict.
+func (b *backfill) write(ctx context.Context, claims []protocol.Claim) (conflicts []bool, _ error) {
+	writes := make([]store.ClaimWrite, len(claims))
+	for i := range claims {
+		writes[i].Claim = &claims[i]
+	}
+	for _, written := range b.store.WriteClaims(ctx, writes) {
+		conflict := fault.Classify(written.Err) == fault.Conflict
+		if written.Err != nil && !conflict {
+			return nil, written.Err
+		}
+		conflicts = append(conflicts, conflict)
+	}
+	return conflicts, nil
+}
+
 // create returns the claims whose IDs were taken.
-func (b *backfill) create(ctx context.Context, wanted []claims.Claim) (refused []claims.Claim, err error) {
-	taken, err := b.claims.WriteAll(ctx, wanted)
+func (b *backfill) create(ctx context.Context, wanted []protocol.Claim) (refused []protocol.Claim, err error) {
+	taken, err := b.write(ctx, wanted)
 	for i := range taken {
 		if taken[i] {
 			refused = append(refused, wanted[i])
@@ -68,60 +84,63 @@ func (b *backfill) create(ctx context.Context, wanted []claims.Claim) (refused [
 }
 
 // dropClaimed returns the claims whose IDs are not surely claimed, and reports conflicts among the others.
-func (b *backfill) dropClaimed(ctx context.Context, wanted []claims.Claim) (free []claims.Claim, err error) {
+func (b *backfill) dropClaimed(ctx context.Context, wanted []protocol.Claim) (free []protocol.Claim, err error) {
 	ids := make([]string, len(wanted))
 	for i, claim := range wanted {
 		ids[i] = claim.ID
 	}
-	stored, err := b.claims.ReadAll(ctx, ids)
-	if err == nil {
-		err = b.confirm(ctx, stored)
-	}
-	if err != nil {
+	stored := b.store.ReadClaims(ctx, ids)
+	if err := b.confirm(ctx, stored); err != nil {
 		return nil, err
 	}
-	var elsewhere, holders []claims.Claim
+	var (
+		elsewhere []protocol.Claim
+		holders   []store.Lookup
+	)
 	for i, claim := range stored {
 		switch {
-		case claim == nil:
+		case !claim.Exists():
 			free = append(free, wanted[i])
 		case claim.Place != wanted[i].Place && b.spec.OnConflict != nil:
-			elsewhere, holders = append(elsewhere, wanted[i]), append(holders, *claim)
+			elsewhere, holders = append(elsewhere, wanted[i]), append(holders, store.Lookup{ID: claim.ID, Place: claim.Place})
 		}
 	}
-	sightings, err := b.places.ReadAll(ctx, holders)
-	if err != nil {
-		return nil, err
-	}
-	for i, seen := range sightings {
-		b.report(elsewhere[i], holders[i], seen)
+	for i, found := range b.store.ReadPlaces(ctx, holders, protocol.WithRouting) {
+		if found.Err != nil {
+			return nil, found.Err
+		}
+		b.report(elsewhere[i], holders[i].Place, found.Sighting)
 	}
 	return free, nil
 }
 
 // confirm rewrites, unchanged, each claim that is not known to be old: one that was only read may not be
-// replicated yet, and a failover would undo it. It sets those that have changed since the read to nil.
-func (b *backfill) confirm(ctx context.Context, stored []*claims.Claim) error {
+// replicated yet, and a failover would undo it. It forgets those that have changed since the read.
+func (b *backfill) confirm(ctx context.Context, stored []store.ClaimRead) error {
 	var (
-		unsure    []claims.Claim
+		unsure    []protocol.Claim
 		positions []int
 	)
-	for i, claim := range stored {
-		if claim != nil && (claim.At.IsZero() || time.Since(claim.At) < b.registry.horizon) {
-			unsure, positions = append(unsure, *claim), append(positions, i)
+	now := time.Now()
+	for i, read := range stored {
+		if read.Err != nil {
+			return read.Err
+		}
+		if read.Exists() && (read.At.IsZero() || !read.Expired(b.registry.horizon, now)) {
+			unsure, positions = append(unsure, read.Claim), append(positions, i)
 		}
 	}
-	changed, err := b.claims.WriteAll(ctx, unsure)
+	changed, err := b.write(ctx, unsure)
 	for i := range changed {
 		if changed[i] {
-			stored[positions[i]] = nil
+			stored[positions[i]] = store.ClaimRead{}
 		}
 	}
 	return err
 }
 
-func (b *backfill) report(document, holder claims.Claim, seen places.Sighting) {
-	present := seen.Presence == places.Present
+func (b *backfill) report(document protocol.Claim, holder protocol.Place, seen protocol.Sighting) {
+	present := seen.Presence == protocol.Present
 	if present && seen.Routing == document.Routing && b.indices.SameData(seen.Index, document.Index) {
 		return
 	}

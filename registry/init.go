@@ -55,6 +55,11 @@ type Spec struct {
 // A call that only removes patterns, splits the registry or sets its replicas does not read them.
 // It never changes a document: duplicates that it finds go to [Spec.OnConflict].
 func Init(ctx context.Context, client *elastic.Client, name string, spec Spec) (*Registry, error) {
+	r, err := initialise(ctx, client, name, spec)
+	return r, fault.Public(err)
+}
+
+func initialise(ctx context.Context, client *elastic.Client, name string, spec Spec) (*Registry, error) {
 	if err := errors.Join(checkArguments(client, name), spec.check()); err != nil {
 		return nil, err
 	}

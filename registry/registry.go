@@ -11,14 +11,19 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
+	"github.com/createonce/createonce/internal/store"
 )
 
 // ErrNotReady means that the registry does not exist, was deleted or replaced while in use,
 // has unsafe settings, or has a format newer than this build knows.
-var ErrNotReady = claims.ErrNotReady
+var ErrNotReady = store.ErrNotReady
+
+// ErrTemporary means that the engine was busy or away, or the context ended. Repeat the call.
+// Any other error means: stop and tell a person.
+var ErrTemporary = fault.ErrTemporary
 
 const stateLifetime = time.Second
 
@@ -47,7 +52,7 @@ func Open(ctx context.Context, client *elastic.Client, name string) (*Registry, 
 	}
 	found, err := readIndex(ctx, es.New(client), name)
 	if err != nil {
-		return nil, err
+		return nil, fault.Public(err)
 	}
 	return newRegistry(client, name, found.meta), nil
 }
@@ -76,4 +81,7 @@ func (r *Registry) Horizon() time.Duration { return r.horizon }
 func (r *Registry) Client() *elastic.Client { return r.client }
 
 // State returns the registry's state as of at most a second ago.
-func (r *Registry) State(ctx context.Context) (State, error) { return r.state.Get(ctx, "") }
+func (r *Registry) State(ctx context.Context) (State, error) {
+	state, err := r.state.Get(ctx, "")
+	return state, fault.Public(err)
+}

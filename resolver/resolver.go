@@ -1,28 +1,28 @@
 // Package resolver finds a document by its ID alone, in whichever covered index holds it.
 //
 // Reads are realtime, so a document is found as soon as it is stored, with no refresh.
+// It follows a document that a shrink or a reindex has moved.
 // A resolver never writes, waits or retries. Concurrent calls share requests.
 package resolver
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 
-	"github.com/createonce/createonce/internal/batch"
-	"github.com/createonce/createonce/internal/claims"
-	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/places"
+	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/registry"
 )
 
 var (
 	// ErrNotFound means that no document has the ID. A read that failed never gives it.
-	ErrNotFound = errors.New("no document has this ID")
+	ErrNotFound = protocol.ErrNotFound
 	// ErrIndexGone means that the ID is claimed for an index that has been deleted.
-	ErrIndexGone = errors.New("the index that held this ID is gone")
+	ErrIndexGone = protocol.ErrIndexGone
+	// ErrTemporary means that the engine was busy or away, or the context ended. Repeat the call.
+	// Any error that matches none of these three means: stop and tell a person.
+	ErrTemporary = fault.ErrTemporary
 )
 
 // Location is where a document lives.
@@ -46,84 +46,73 @@ type Document struct {
 	Source  json.RawMessage // as stored; nil if the index keeps no _source
 }
 
+// Result answers one ID of LocateAll or GetAll.
+type Result struct {
+	// Document has only its ID if Err is set, and no Source from LocateAll.
+	Document
+	Err error
+}
+
 // Resolver is safe for concurrent use and needs no closing.
 type Resolver struct {
-	registry *registry.Registry
-	claims   *claims.Store
-	places   *places.Reader
-	finder   *places.Finder
+	driver *driver.Driver
 }
 
 // New returns a resolver for the IDs of a registry.
 func New(r *registry.Registry) *Resolver {
-	client := es.New(r.Client())
-	return &Resolver{
-		registry: r,
-		claims:   claims.NewStore(client, r.Alias(), batch.DefaultLimits),
-		places:   places.NewReader(client, batch.DefaultLimits),
-		finder: places.NewFinder(client, func(ctx context.Context) (names.Patterns, error) {
-			state, err := r.State(ctx)
-			return state.Indices, err
-		}),
-	}
+	config := driver.Defaults()
+	config.RetryFor = 0
+	return &Resolver{driver.New(r, config)}
 }
 
 // Locate returns the place that holds id. It checks that the document is really there.
 func (r *Resolver) Locate(ctx context.Context, id string) (Location, error) {
-	doc, err := r.find(ctx, id, false)
+	doc, err := r.findOne(ctx, id, false)
 	return doc.Location, err
 }
 
 // Get returns the document with this id.
 func (r *Resolver) Get(ctx context.Context, id string) (Document, error) {
-	return r.find(ctx, id, true)
+	return r.findOne(ctx, id, true)
 }
 
-func (r *Resolver) find(ctx context.Context, id string, withSource bool) (Document, error) {
-	if err := es.CheckID(id); err != nil {
-		return Document{}, err
-	}
-	place, err := r.placeOf(ctx, id)
-	if err != nil {
-		return Document{}, err
-	}
-	seen, err := r.places.Read(ctx, id, place, withSource)
-	switch {
-	case err != nil:
-		return Document{}, err
-	case seen.Presence == places.Absent:
-		return Document{}, ErrNotFound
-	case seen.Presence == places.IndexGone:
-		return Document{}, fmt.Errorf("%w: %q", ErrIndexGone, place.Index)
-	}
-	return Document{
-		Location: Location{ID: id, Index: seen.Index, Routing: place.Routing},
-		Version:  Version(seen.Version),
-		Source:   seen.Source,
-	}, nil
+// LocateAll is Locate for many IDs. It returns one result for each, in order. The error is the
+// first that is neither ErrNotFound nor ErrIndexGone, so with none, every ID has a true answer.
+func (r *Resolver) LocateAll(ctx context.Context, ids []string) ([]Result, error) {
+	return r.find(ctx, ids, false)
 }
 
-func (r *Resolver) placeOf(ctx context.Context, id string) (claims.Place, error) {
-	// The state comes first: a backfill could claim the ID and finish between the two reads.
-	state, err := r.registry.State(ctx)
-	if err != nil {
-		return claims.Place{}, err
+// GetAll is LocateAll with the documents.
+func (r *Resolver) GetAll(ctx context.Context, ids []string) ([]Result, error) {
+	return r.find(ctx, ids, true)
+}
+
+func (r *Resolver) findOne(ctx context.Context, id string, withSource bool) (Document, error) {
+	results, _ := r.find(ctx, []string{id}, withSource)
+	if err := results[0].Err; err != nil {
+		return Document{}, err
 	}
-	claim, err := r.claims.Read(ctx, id)
-	switch {
-	case err != nil:
-		return claims.Place{}, err
-	case claim != nil:
-		return claim.Place, nil
-	case !state.Backfilling:
-		return claims.Place{}, ErrNotFound
+	return results[0].Document, nil
+}
+
+func (r *Resolver) find(ctx context.Context, ids []string, withSource bool) (results []Result, firstErr error) {
+	request := func(i int) protocol.Request {
+		return protocol.Request{Kind: protocol.Locate, ID: ids[i], Fetch: withSource}
 	}
-	copies, err := r.finder.Copies(ctx, id)
-	if err != nil {
-		return claims.Place{}, err
+	results = make([]Result, len(ids))
+	for i, found := range r.driver.RunAll(ctx, len(ids), request) {
+		result := &results[i]
+		result.ID, result.Err = ids[i], fault.Public(found.Err)
+		if found.Outcome == protocol.Failed && firstErr == nil {
+			firstErr = result.Err
+		}
+		if found.Outcome != protocol.Located {
+			continue
+		}
+		result.Index, result.Routing, result.Version = found.Doc.Index, found.Doc.Routing, Version(found.Doc.Version)
+		if found.Doc.Source != "" {
+			result.Source = json.RawMessage(found.Doc.Source)
+		}
 	}
-	if len(copies) == 0 {
-		return claims.Place{}, ErrNotFound
-	}
-	return copies[0], nil
+	return results, firstErr
 }

@@ -107,7 +107,7 @@ func (l *Lock) Unlock(ctx context.Context) error {
 			err = ErrLost
 		}
 		if err != nil {
-			l.unlockErr = fmt.Errorf("unlock %q: %w", l.acquisition.name, err)
+			l.unlockErr = fmt.Errorf("unlock %q: %w", l.acquisition.name, fault.Public(err))
 		}
 	})
 	return l.unlockErr

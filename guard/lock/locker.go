@@ -22,7 +22,6 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/ownindex"
@@ -33,6 +32,9 @@ var (
 	ErrHeld = errors.New("the lock is held")
 	// ErrLost means that the lease ran out, so someone else may hold the lock.
 	ErrLost = errors.New("the lock was lost")
+	// ErrTemporary means that the engine was busy or away, or the context ended. Repeat the call.
+	// Any error that matches none of these three means: stop and tell a person.
+	ErrTemporary = fault.ErrTemporary
 )
 
 var kind = ownindex.Kind{Noun: "lock index", MetaKey: "createonce_locks", Holds: "leases", Format: 1}
@@ -67,13 +69,12 @@ func New(ctx context.Context, client *elastic.Client, config Config) (*Locker, e
 	}
 	index, err := openIndex(ctx, es.New(client), name)
 	if err != nil {
-		return nil, err
+		return nil, fault.Public(err)
 	}
 	// A request that hangs must leave time for another within the lease.
 	c := es.New(client).WithTimeout(min(lease/3, es.DefaultTimeout))
-	limits := batch.Limits{Slots: 8, Items: 1000, Bytes: 1 << 20}
 	return &Locker{
-		store: store{batch.NewReader(c, es.MultiGet{Alias: index.Alias, Source: true}, limits), batch.NewWriter(c, es.Bulk{Alias: index.Alias}, limits)},
+		store: store{c, index.Alias},
 		lease: lease, nonce: cryptorand.Text, jitter: rand.Float64,
 	}, nil
 }
@@ -106,9 +107,9 @@ func (l *Locker) TryLock(ctx context.Context, name string) (*Lock, error) {
 	lock, err := a.try(ctx)
 	// A lost reply is worth a second look, or the lock could stay taken for nobody.
 	if fault.Classify(err).Transient() && ctx.Err() == nil {
-		return a.try(ctx)
+		lock, err = a.try(ctx)
 	}
-	return lock, err
+	return lock, fault.Public(err)
 }
 
 // Lock waits for the lock until ctx ends, and rides out an engine that is away. Waiters are served in
@@ -121,7 +122,7 @@ func (l *Locker) Lock(ctx context.Context, name string) (*Lock, error) {
 			return lock, err
 		}
 		if ended := fault.Sleep(ctx, fault.Backoff(waits, l.jitter())); ended != nil {
-			return nil, fmt.Errorf("%w, after: %w", ended, err)
+			return nil, fault.Public(fmt.Errorf("%w, after: %w", ended, err))
 		}
 	}
 }

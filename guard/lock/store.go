@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/createonce/createonce/internal/batch"
 	"github.com/createonce/createonce/internal/es"
 )
 
@@ -21,16 +20,21 @@ type record struct {
 
 func (r *record) lease() time.Duration { return time.Duration(r.LeaseMillis) * time.Millisecond }
 
+// store sends a request for each step, so one that hangs holds up no other lock.
 type store struct {
-	reader *batch.Reader
-	writer *batch.Writer
+	client es.Client
+	alias  string
+}
+
+func (s store) write(ctx context.Context, write es.Write) es.Written {
+	return es.Bulk{Alias: s.alias}.SendAll(ctx, s.client, []es.Write{write})[0]
 }
 
 // read returns nil if the lock is free.
 func (s store) read(ctx context.Context, name string) (*record, error) {
-	doc, err := s.reader.Read(ctx, es.Ref{ID: name})
-	if err != nil || !doc.Found {
-		return nil, err
+	doc := es.MultiGet{Alias: s.alias, Source: true}.SendAll(ctx, s.client, []es.Ref{{ID: name}})[0]
+	if doc.Err != nil || !doc.Found {
+		return nil, doc.Err
 	}
 	found := &record{version: doc.Version}
 	if err := json.Unmarshal([]byte(doc.Source), found); err != nil || found.LeaseMillis <= 0 {
@@ -49,13 +53,12 @@ func (s store) put(ctx context.Context, name, owner string, lease time.Duration,
 	if over == (es.Version{}) {
 		write.Action = es.Create
 	}
-	answer, err := s.writer.Write(ctx, write, nil)
-	return answer.Version, err
+	answer := s.write(ctx, write)
+	return answer.Version, answer.Err
 }
 
 func (s store) remove(ctx context.Context, name string, version es.Version) error {
-	_, err := s.writer.Write(ctx, es.Write{Action: es.Delete, ID: name, If: version}, nil)
-	return err
+	return s.write(ctx, es.Write{Action: es.Delete, ID: name, If: version}).Err
 }
 
 // watches remembers since when each lock has been seen unchanged.

@@ -7,15 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/batch"
-	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/places"
+	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -26,12 +23,8 @@ const patience = 10 * time.Second
 type Admin struct {
 	registry *registry.Registry
 	client   es.Client
-	claims   *claims.Store
-	places   *places.Reader
-	quick    *places.Reader // for the scan of all claims
-	finder   *places.Finder
-	writer   *batch.Writer
-	guard    *guard.Guard
+	driver   *driver.Driver
+	store    *store.Store
 	covered  names.Indices
 	open     names.Indices
 	size     int64 // roughly, in documents and claims
@@ -44,14 +37,8 @@ func New(ctx context.Context, r *registry.Registry, skipClosed bool) (*Admin, er
 		return nil, err
 	}
 	client := es.New(r.Client())
-	a := &Admin{
-		registry: r, client: client,
-		claims: claims.NewStore(client, r.Alias(), batch.DefaultLimits),
-		places: places.NewExactReader(client, batch.DefaultLimits),
-		quick:  places.NewReader(client, batch.DefaultLimits),
-		finder: places.NewFinder(client, func(context.Context) (names.Patterns, error) { return state.Indices, nil }),
-		writer: batch.NewWriter(client, es.Bulk{}, batch.DefaultLimits),
-	}
+	a := &Admin{registry: r, client: client, driver: driver.New(r, driver.Defaults())}
+	a.store = a.driver.Store()
 	if a.covered, err = names.List(ctx, client, state.Indices); err != nil {
 		return nil, err
 	}
@@ -73,16 +60,15 @@ func New(ctx context.Context, r *registry.Registry, skipClosed bool) (*Admin, er
 	if err := es.Refresh(ctx, client, es.Search{Indices: state.Indices, Loose: true}); err != nil {
 		return nil, fmt.Errorf("refresh the covered indices: %w", err)
 	}
-	a.guard, err = guard.New(r, guard.Config{})
-	return a, err
+	return a, nil
 }
 
 // eachClaims hands every claim of the registry to each, a page at a time. They have no version.
-func (a *Admin) eachClaims(ctx context.Context, each func([]claims.Claim) error) error {
+func (a *Admin) eachClaims(ctx context.Context, each func([]protocol.Claim) error) error {
 	return es.EachPage(ctx, a.client, es.Search{Indices: []string{a.registry.Alias()}, Source: true}, func(hits []es.Hit) (err error) {
-		page := make([]claims.Claim, len(hits))
+		page := make([]protocol.Claim, len(hits))
 		for i, hit := range hits {
-			if page[i], err = claims.Decode(hit.ID, hit.Source); err != nil {
+			if page[i], err = store.DecodeClaim(hit.ID, hit.Source); err != nil {
 				return err
 			}
 		}
@@ -90,13 +76,15 @@ func (a *Admin) eachClaims(ctx context.Context, each func([]claims.Claim) error)
 	})
 }
 
-// concurrently runs do for many items at once, so that their requests are shared.
-func concurrently(ctx context.Context, count int, do func(ctx context.Context, i int) error) error {
-	const atOnce = 2000
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
-	for i := range count {
-		group.Go(func() error { return do(ctx, i) })
+// release runs the protocol's release for each ID, which looks at everything again. It reports which
+// it released; for the others a writer got there first.
+func (a *Admin) release(ctx context.Context, ids []string) (released []bool, _ error) {
+	request := func(i int) protocol.Request { return protocol.Request{Kind: protocol.Release, ID: ids[i]} }
+	for i, result := range a.driver.RunAll(ctx, len(ids), request) {
+		if result.Outcome == protocol.Failed && result.Failure != protocol.Rejected && result.Failure != protocol.Pending {
+			return released, fmt.Errorf("release %q: %w", ids[i], result.Err)
+		}
+		released = append(released, result.Outcome != protocol.Failed)
 	}
-	return group.Wait()
+	return released, nil
 }

@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/places"
+	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store"
 )
 
 // Totals counts what an audit read.
@@ -47,7 +47,7 @@ func (a *Admin) Audit(ctx context.Context, listener Listener) (Totals, error) {
 		return nil
 	})
 	group.Go(func() error {
-		return a.eachClaims(ctx, func(page []claims.Claim) error {
+		return a.eachClaims(ctx, func(page []protocol.Claim) error {
 			findings, err := run.auditClaims(ctx, page)
 			if err != nil {
 				return err
@@ -78,28 +78,24 @@ func (a *audit) auditIndex(ctx context.Context, index names.Index) error {
 		for i, hit := range page {
 			ids[i] = hit.ID
 		}
-		stored, err := a.claims.ReadAll(ctx, ids)
-		if err != nil {
-			return err
-		}
-		var suspects []es.Ref
-		for i, claim := range stored {
-			if claim != nil {
-				if _, known := sameIndex[claim.Index]; !known {
-					if sameIndex[claim.Index], err = a.leadsTo(ctx, claim.Index, index.Name); err != nil {
-						return err
-					}
+		var (
+			suspects []es.Ref
+			err      error
+		)
+		for i, claim := range a.store.ReadClaims(ctx, ids) {
+			if claim.Err != nil {
+				return claim.Err
+			}
+			if _, known := sameIndex[claim.Index]; claim.Exists() && !known {
+				if sameIndex[claim.Index], err = a.leadsTo(ctx, claim.Index, index.Name); err != nil {
+					return err
 				}
 			}
-			if claim == nil || !sameIndex[claim.Index] || claim.Routing != page[i].Routing {
+			if !sameIndex[claim.Index] || claim.Routing != page[i].Routing {
 				suspects = append(suspects, page[i].Ref)
 			}
 		}
-		findings := make([]Finding, len(suspects))
-		err = concurrently(ctx, len(suspects), func(ctx context.Context, i int) (err error) {
-			findings[i], err = a.examineDocument(ctx, suspects[i])
-			return err
-		})
+		findings, err := a.examineDocuments(ctx, suspects)
 		if err != nil {
 			return err
 		}
@@ -116,51 +112,71 @@ func (a *Admin) leadsTo(ctx context.Context, claimed, index string) (bool, error
 	if a.covered.Find(claimed).Exists() {
 		return a.covered.SameData(claimed, index), nil
 	}
-	return a.places.Includes(ctx, claims.Place{Index: claimed}, index)
+	return a.store.Includes(ctx, protocol.Place{Index: claimed}, index)
 }
 
-// examineDocument returns the problem of a document's ID. Of several copies only one reports it.
-func (a *Admin) examineDocument(ctx context.Context, doc es.Ref) (Finding, error) {
-	f, err := a.examine(ctx, doc.ID)
-	if err != nil || len(f.Copies) == 0 {
-		return Finding{}, err
+// examineDocuments returns the problems of the documents' IDs. Of several copies only one reports it.
+func (a *Admin) examineDocuments(ctx context.Context, docs []es.Ref) ([]Finding, error) {
+	ids := make([]string, len(docs))
+	for i, doc := range docs {
+		ids[i] = doc.ID
 	}
-	reporter := 0
-	if f.claimed == 0 {
-		reporter = 1
+	findings, err := a.examine(ctx, ids)
+	for i, f := range findings {
+		reporter := 0
+		if f.claimed == 0 {
+			reporter = 1
+		}
+		if reporter >= len(f.Copies) || f.Copies[reporter].Index != docs[i].Index || f.Copies[reporter].Routing != docs[i].Routing {
+			findings[i] = Finding{}
+		}
 	}
-	if reporter == len(f.Copies) || f.Copies[reporter].Index != doc.Index || f.Copies[reporter].Routing != doc.Routing {
-		return Finding{}, nil
-	}
-	return f, nil
+	return findings, err
 }
 
 // creationTime is how long a claim may lack its document before that counts as a finding.
 const creationTime = 5 * time.Second
 
-func (a *Admin) auditClaims(ctx context.Context, page []claims.Claim) ([]Finding, error) {
-	page = slices.DeleteFunc(slices.Clone(page), func(c claims.Claim) bool { return a.covered.Find(c.Index).Closed })
-	sightings, err := a.quick.ReadAll(ctx, page)
-	if err != nil {
+func (a *Admin) auditClaims(ctx context.Context, page []protocol.Claim) ([]Finding, error) {
+	var lookups []store.Lookup
+	for _, claim := range page {
+		if !a.covered.Find(claim.Index).Closed {
+			lookups = append(lookups, store.Lookup{ID: claim.ID, Place: claim.Place})
+		}
+	}
+	var empty []string
+	for i, found := range a.store.ReadPlaces(ctx, lookups, protocol.Existence) {
+		if found.Err != nil {
+			return nil, found.Err
+		}
+		if found.Presence != protocol.Present {
+			empty = append(empty, lookups[i].ID)
+		}
+	}
+	findings, err := a.examine(ctx, empty)
+	if err == nil {
+		findings, err = a.awaitCreators(ctx, findings)
+	}
+	// The scan of the documents reports the other problems.
+	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Problem != Orphan && f.Problem != Expired }), err
+}
+
+// awaitCreators examines young orphans again, once their creators have had time.
+func (a *Admin) awaitCreators(ctx context.Context, findings []Finding) ([]Finding, error) {
+	var (
+		young []string
+		wait  time.Duration
+	)
+	findings = slices.DeleteFunc(findings, func(f Finding) bool {
+		if f.Problem != Orphan || f.claimRead.Sub(f.Claim.At) >= creationTime {
+			return false
+		}
+		young, wait = append(young, f.ID), max(wait, creationTime-time.Since(f.Claim.At))
+		return true
+	})
+	if err := fault.Sleep(ctx, min(wait, creationTime)); err != nil {
 		return nil, err
 	}
-	var empty []claims.Claim
-	for i, seen := range sightings {
-		if seen.Presence != places.Present {
-			empty = append(empty, page[i])
-		}
-	}
-	findings := make([]Finding, len(empty))
-	return findings, concurrently(ctx, len(empty), func(ctx context.Context, i int) error {
-		f, err := a.examine(ctx, empty[i].ID)
-		if err == nil && f.Problem == Orphan && time.Since(f.Claim.At) < creationTime {
-			if err = fault.Sleep(ctx, min(creationTime-time.Since(f.Claim.At), creationTime)); err == nil {
-				f, err = a.examine(ctx, f.ID)
-			}
-		}
-		if f.Problem == Orphan || f.Problem == Expired { // the scan of the documents reports the others
-			findings[i] = f
-		}
-		return err
-	})
+	again, err := a.examine(ctx, young)
+	return append(findings, again...), err
 }

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/places"
+	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store"
 )
 
 // Problem is what is wrong with an ID.
@@ -27,41 +27,90 @@ const (
 type Finding struct {
 	Problem Problem
 	ID      string
-	Copies  []claims.Place
-	Claim   *claims.Claim
+	Copies  []protocol.Place
+	Claim   *protocol.Claim
 
 	claimed   int       // which of Copies the claim leads to, or -1
 	claimRead time.Time // no later than the reads that the finding rests on
 }
 
-// examine reads everything about one ID. A finding with no Problem means that all is well.
-func (a *Admin) examine(ctx context.Context, id string) (f Finding, err error) {
-	err = fault.Retry(ctx, patience, func() (err error) {
-		f, err = a.examineOnce(ctx, id)
-		return err
-	})
-	return f, err
+// mayLoseClaim reports whether the claim may be taken from its place. That is release C, so no write
+// that it authorised may still be under way.
+func (a *Admin) mayLoseClaim(f *Finding) bool {
+	return f.Claim == nil || f.Claim.Expired(a.registry.Horizon(), f.claimRead)
 }
 
-func (a *Admin) examineOnce(ctx context.Context, id string) (f Finding, err error) {
-	f = Finding{ID: id, claimed: -1, claimRead: time.Now()}
-	if f.Claim, err = a.claims.Read(ctx, id); err != nil {
-		return f, err
+// examine reads everything about each ID. A finding with no Problem means that all is well.
+func (a *Admin) examine(ctx context.Context, ids []string) (findings []Finding, err error) {
+	if len(ids) == 0 {
+		return nil, nil
 	}
-	var atClaim places.Sighting
-	if f.Claim != nil {
-		if a.covered.Find(f.Claim.Index).Closed {
-			return Finding{}, nil
+	err = fault.Retry(ctx, patience, func() (err error) {
+		findings, err = a.examineOnce(ctx, ids)
+		return err
+	})
+	return findings, err
+}
+
+func (a *Admin) examineOnce(ctx context.Context, ids []string) ([]Finding, error) {
+	began := time.Now()
+	claimed, err := a.readClaimed(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	copies, err := a.liveCopies(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	findings := make([]Finding, len(ids))
+	for i, id := range ids {
+		f := &findings[i]
+		*f = Finding{ID: id, Claim: claimed[i].claim, claimed: -1, claimRead: began}
+		if f.Claim == nil || !a.covered.Find(f.Claim.Index).Closed {
+			f.Copies = copies[i]
+			f.judge(claimed[i].doc, a.covered)
 		}
-		if atClaim, err = a.places.Read(ctx, id, f.Claim.Place, false); err != nil {
-			return f, err
+	}
+	return findings, a.dropWritten(ctx, findings)
+}
+
+// atClaim is an ID's claim, if it has one, and what its place holds.
+type atClaim struct {
+	claim *protocol.Claim
+	doc   protocol.Sighting
+}
+
+// readClaimed passes over the places in closed indices.
+func (a *Admin) readClaimed(ctx context.Context, ids []string) ([]atClaim, error) {
+	all := make([]atClaim, len(ids))
+	var (
+		lookups   []store.Lookup
+		positions []int
+	)
+	for i, read := range a.store.ReadClaims(ctx, ids) {
+		if read.Err != nil {
+			return nil, read.Err
+		}
+		if !read.Exists() {
+			continue
+		}
+		all[i].claim = &read.Claim
+		if !a.covered.Find(read.Index).Closed {
+			lookups, positions = append(lookups, store.Lookup{ID: read.ID, Place: read.Place}), append(positions, i)
 		}
 	}
-	if f.Copies, err = a.liveCopies(ctx, id); err != nil {
-		return f, err
+	for n, found := range a.store.ReadPlaces(ctx, lookups, protocol.WithRouting) {
+		if found.Err != nil {
+			return nil, found.Err
+		}
+		all[positions[n]].doc = found.Sighting
 	}
-	if atClaim.Presence == places.Present {
-		f.markClaimed(atClaim, a.covered)
+	return all, nil
+}
+
+func (f *Finding) judge(atClaim protocol.Sighting, covered names.Indices) {
+	if atClaim.Presence == protocol.Present {
+		f.markClaimed(atClaim, covered)
 	}
 	switch {
 	case len(f.Copies) > 1:
@@ -71,64 +120,71 @@ func (a *Admin) examineOnce(ctx context.Context, id string) (f Finding, err erro
 		f.Problem = Unclaimed
 	case len(f.Copies) == 1:
 		f.Problem = Misclaimed
-	case atClaim.Presence == places.IndexGone:
+	case atClaim.Presence == protocol.IndexGone:
 		f.Problem = Expired
-	default:
+	case !f.Claim.Tombstone.Set: // otherwise the claim is there to remember a delete
 		f.Problem = Orphan
 	}
-	if f.Problem == Misclaimed || f.Problem == Unclaimed {
-		// A live writer may have stored the document since the claim, or its place, was read.
-		return a.unlessWritten(ctx, f)
-	}
-	return f, nil
 }
 
-func (a *Admin) unlessWritten(ctx context.Context, f Finding) (Finding, error) {
-	claim, err := a.claims.Read(ctx, f.ID)
-	if err != nil || claim == nil {
-		return f, err
+// dropWritten clears the findings whose document a live writer has stored since its claim, or its place, was read.
+func (a *Admin) dropWritten(ctx context.Context, findings []Finding) error {
+	var (
+		suspects []*Finding
+		ids      []string
+	)
+	for i := range findings {
+		if f := &findings[i]; f.Problem == Misclaimed || f.Problem == Unclaimed {
+			suspects, ids = append(suspects, f), append(ids, f.ID)
+		}
 	}
-	seen, err := a.places.Read(ctx, f.ID, claim.Place, false)
-	if seen.Presence == places.Present && a.covered.SameData(seen.Index, f.Copies[0].Index) {
-		return Finding{}, nil
+	claimed, err := a.readClaimed(ctx, ids)
+	for i, now := range claimed {
+		f := suspects[i]
+		if now.doc.Presence == protocol.Present && a.covered.SameData(now.doc.Index, f.Copies[0].Index) {
+			f.Problem, f.Claim, f.claimed = "", now.claim, 0
+		}
 	}
-	return f, err
+	return err
 }
 
 // markClaimed finds the copy that the claim leads to, and adds it if the search could not see it yet.
-func (f *Finding) markClaimed(seen places.Sighting, covered names.Indices) {
-	f.claimed = slices.IndexFunc(f.Copies, func(p claims.Place) bool { return covered.SameData(p.Index, seen.Index) && p.Routing == seen.Routing })
+func (f *Finding) markClaimed(seen protocol.Sighting, covered names.Indices) {
+	f.claimed = slices.IndexFunc(f.Copies, func(p protocol.Place) bool { return covered.SameData(p.Index, seen.Index) && p.Routing == seen.Routing })
 	if f.claimed < 0 {
 		f.claimed = len(f.Copies)
-		f.Copies = append(f.Copies, claims.Place{Index: seen.Index, Routing: seen.Routing, Stream: f.Claim.Stream})
+		f.Copies = append(f.Copies, protocol.Place{Index: seen.Index, Routing: seen.Routing, Stream: f.Claim.Stream})
 	}
 }
 
-// liveCopies returns the copies that a search finds and that are still there.
+// liveCopies returns, for each ID, the copies that a search finds and that are still there.
 // The two sides of a shrink count as one.
-func (a *Admin) liveCopies(ctx context.Context, id string) (live []claims.Place, err error) {
-	copies, err := a.finder.Copies(ctx, id)
+func (a *Admin) liveCopies(ctx context.Context, ids []string) ([][]protocol.Place, error) {
+	copies, err := a.store.Copies(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
-	for _, place := range copies {
-		if slices.ContainsFunc(live, func(p claims.Place) bool {
+	var (
+		lookups []store.Lookup
+		owners  []int
+	)
+	for i, places := range copies {
+		for _, place := range places {
+			lookups, owners = append(lookups, store.Lookup{ID: ids[i], Place: place}), append(owners, i)
+		}
+	}
+	live := make([][]protocol.Place, len(ids))
+	for n, found := range a.store.ReadIndices(ctx, lookups, protocol.WithRouting) {
+		if found.Err != nil {
+			return nil, found.Err
+		}
+		place, known := lookups[n].Place, &live[owners[n]]
+		isTwin := func(p protocol.Place) bool {
 			return p.Routing == place.Routing && a.covered.SameData(p.Index, place.Index)
-		}) {
-			continue
 		}
-		seen, err := a.readCopy(ctx, id, place, false)
-		if err != nil {
-			return nil, err
-		}
-		if seen.IsAt(place) {
-			live = append(live, place)
+		if found.IsAt(place) && !slices.ContainsFunc(*known, isTwin) {
+			*known = append(*known, place)
 		}
 	}
 	return live, nil
-}
-
-// readCopy reads one index only, even in a data stream.
-func (a *Admin) readCopy(ctx context.Context, id string, place claims.Place, withSource bool) (places.Sighting, error) {
-	return a.places.Read(ctx, id, claims.Place{Index: place.Index, Routing: place.Routing}, withSource)
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/canonical"
-	"github.com/createonce/createonce/internal/claims"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/places"
+	"github.com/createonce/createonce/internal/protocol"
 )
 
 // stored is one copy of a duplicate, with its content.
 type stored struct {
-	place   claims.Place
+	place   protocol.Place
 	claimed bool
-	places.Sighting
+	Version protocol.Version
+	Source  []byte
 }
 
 // KeepRule narrows the copies of a duplicate to those worth keeping.

@@ -2,11 +2,8 @@ package admin
 
 import (
 	"context"
-	"errors"
-	"sync"
 
-	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/protocol"
 )
 
 // Pruned counts the claims of deleted indices.
@@ -22,16 +19,13 @@ type Pruned struct {
 // Prune finds the claims of deleted indices, and with apply releases them.
 // It keeps a claim whose document lives on in another index, as after a reindex.
 func (a *Admin) Prune(ctx context.Context, apply bool, progress func(Pruned)) (Pruned, error) {
-	var (
-		mu     sync.Mutex
-		pruned = Pruned{Indices: map[string]int64{}}
-		gone   = map[string]bool{}
-	)
-	err := a.eachClaims(ctx, func(page []claims.Claim) error {
+	pruned := Pruned{Indices: map[string]int64{}}
+	gone := map[string]bool{}
+	err := a.eachClaims(ctx, func(page []protocol.Claim) error {
 		var ids []string
 		for _, claim := range page {
 			if _, known := gone[claim.Index]; !known {
-				settings, err := a.places.Settings(ctx, claim.Index)
+				settings, err := a.store.Settings(ctx, claim.Index)
 				if err != nil {
 					return err
 				}
@@ -41,24 +35,7 @@ func (a *Admin) Prune(ctx context.Context, apply bool, progress func(Pruned)) (P
 				ids = append(ids, claim.ID)
 			}
 		}
-		err := concurrently(ctx, len(ids), func(ctx context.Context, i int) error {
-			f, err := a.examine(ctx, ids[i])
-			if err != nil {
-				return err
-			}
-			expired := f.Problem == Expired
-			young := expired && f.claimRead.Sub(f.Claim.At) < a.registry.Horizon()
-			release := expired && !young && apply
-			if release {
-				if err = a.guard.Release(ctx, f.ID); errors.Is(err, guard.ErrRejected) || errors.Is(err, guard.ErrPending) {
-					return nil // a writer got there first
-				}
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			pruned.count(f, young, release && err == nil)
-			return err
-		})
+		err := a.pruneIDs(ctx, ids, apply, &pruned)
 		pruned.Claims += int64(len(page))
 		progress(pruned)
 		return err
@@ -66,18 +43,35 @@ func (a *Admin) Prune(ctx context.Context, apply bool, progress func(Pruned)) (P
 	return pruned, err
 }
 
-func (p *Pruned) count(f Finding, young, released bool) {
-	switch {
-	case f.Problem == Expired:
-		p.Expired++
-		p.Indices[f.Claim.Index]++
-	case f.Claim != nil && f.claimed < 0 && len(f.Copies) > 0:
-		p.Moved++
+func (a *Admin) pruneIDs(ctx context.Context, ids []string, apply bool, pruned *Pruned) error {
+	findings, err := a.examine(ctx, ids)
+	if err != nil {
+		return err
 	}
-	if young {
-		p.TooYoung++
+	var old []string
+	for _, f := range findings {
+		if f.Problem != Expired {
+			if f.Claim != nil && f.claimed < 0 && len(f.Copies) > 0 {
+				pruned.Moved++
+			}
+			continue
+		}
+		pruned.Expired++
+		pruned.Indices[f.Claim.Index]++
+		if a.mayLoseClaim(&f) {
+			old = append(old, f.ID)
+		} else {
+			pruned.TooYoung++
+		}
 	}
-	if released {
-		p.Released++
+	if !apply {
+		return nil
 	}
+	released, err := a.release(ctx, old)
+	for _, was := range released {
+		if was {
+			pruned.Released++
+		}
+	}
+	return err
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/createonce/createonce/internal/admin"
-	"github.com/createonce/createonce/internal/claims"
+	"github.com/createonce/createonce/internal/protocol"
 )
 
 type auditCommand struct {
@@ -61,7 +61,7 @@ type findingLine struct {
 	Left    string        `json:"left,omitempty"`
 }
 
-func toPlaceJSON(p claims.Place) *placeJSON { return &placeJSON{p.Index, p.Routing} }
+func toPlaceJSON(p protocol.Place) *placeJSON { return &placeJSON{p.Index, p.Routing} }
 
 func (p placeJSON) String() string {
 	if p.Routing == "" {

@@ -1,36 +1,26 @@
 package es
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
-	"strings"
-
-	"github.com/tidwall/gjson"
+	"strconv"
+	"time"
 
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/protocol"
 )
 
 // Version identifies one write of a document.
-type Version struct {
-	SeqNo       int64
-	PrimaryTerm int64
-	Number      int64
-}
-
-// Shards counts the copies of a shard that took a write.
-type Shards struct {
-	Total      int
-	Successful int
-	Failed     int
-}
+type Version = protocol.Version
 
 // Action is a bulk action.
 type Action string
 
-// Replace and Delete are always conditional: there is no way here to write blindly.
+// Replace and Delete always have a condition or an external version: there is no way here to write blindly.
 const (
 	Create  Action = "create"
 	Replace Action = "index"
@@ -44,57 +34,120 @@ type Write struct {
 	ID       string
 	Routing  string
 	Pipeline string
-	If       Version // for Replace and Delete
-	Body     []byte
+	// If is the condition of a Replace or Delete. With Versioning, its Number is the external version.
+	If         Version
+	Versioning protocol.Versioning
+	// Extra holds further fields of the action line, each with a comma before it.
+	Extra string
+	Body  []byte
+	// Verbatim makes Body the whole item, with its action line and newlines. ID, if it has one, finds its answer.
+	Verbatim bool
 }
 
 // Size estimates the bytes that w adds to a bulk.
 func (w *Write) Size() int {
-	const framing = 100
-	return framing + len(w.Index) + len(w.ID) + len(w.Routing) + len(w.Pipeline) + len(w.Body)
+	framing := 48
+	if w.Action != Create {
+		framing = 96
+	}
+	return framing + len(w.Index) + len(w.ID) + len(w.Routing) + len(w.Pipeline) + len(w.Extra) + len(w.Body)
 }
 
-// Written is the answer to one Write.
-type Written struct {
-	Index   string
-	Version Version
-	Shards  Shards
-	Err     error
-}
-
-// ErrRenamed means that a bulk's reply did not name the document as it was sent.
-var ErrRenamed = errors.New("an ingest pipeline changed the document's _id or _index, so the write is not guarded")
+// The largest request that is made of many small items.
+const (
+	BatchItems = 2000
+	BatchBytes = 5 << 20
+)
 
 // Bulk says where and how a series of bulks is sent.
 type Bulk struct {
 	// Alias, if set, takes every write. It must exist, so no index is created, and no pipeline runs.
-	Alias   string
+	Alias string
+	// Index is the index of every write that names none.
+	Index   string
 	Refresh string
+	// Timeout is how long the engine may wait for a shard that is down. Zero is the engine's minute.
+	Timeout time.Duration
+	Params  url.Values
+	// InOrder takes the answers in the order of the reply, for writes that have no ID or repeat one.
+	InOrder bool
 }
 
-// Send writes all items in one request. Without an Alias, their IDs must differ.
+// Send writes all items in one request. Without Alias or InOrder, their IDs must differ.
 func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, error) {
-	req := Request{Method: http.MethodPost, Path: "/_bulk", Params: url.Values{}, Body: encodeBulk(writes), Lines: true}
-	if b.Refresh != "" {
-		req.Params.Set("refresh", b.Refresh)
-	}
-	if b.Alias != "" {
-		req.Path = Path(b.Alias, "_bulk")
-		req.Params.Set("require_alias", "true")
-		req.Params.Set("filter_path", "items.*.status,items.*.error,items.*._seq_no,items.*._primary_term")
-	}
-	reply, err := c.Do(ctx, req)
+	reply, err := c.exchange(ctx, b.request(writes))
 	if err != nil {
 		return nil, err
 	}
-	answers, ids := parseBulk(reply, writes)
-	if len(answers) != len(writes) {
+	answers, err := parseBulk(reply, writes)
+	switch {
+	case err != nil:
+		return nil, fault.Uncertain(fmt.Errorf("unreadable reply to a bulk: %w", err))
+	case len(answers) != len(writes):
 		return nil, fault.Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", len(writes), len(answers)))
+	case b.Alias != "" || b.InOrder:
+		return answers, nil
+	default:
+		return matchByID(writes, answers), nil
+	}
+}
+
+// SendAll sends each write once, in as many requests as it takes. Every failure is in the answers.
+// It is not for a write whose authority can run out, since later requests leave unchecked.
+func (b Bulk) SendAll(ctx context.Context, c Client, writes []Write) []Written {
+	answers := make([]Written, 0, len(writes))
+	for limit := BatchItems; len(writes) > 0; {
+		batch := firstBatch(writes, limit)
+		got, err := b.Send(ctx, c, batch)
+		if IsTooLarge(err) && len(batch) > 1 {
+			limit = len(batch) / 2
+			continue
+		}
+		if IsTooLarge(err) {
+			err = TooLarge(len(batch[0].Body), err)
+		}
+		answers = append(answers, got...)
+		for range len(batch) - len(got) {
+			answers = append(answers, Written{Err: err})
+		}
+		writes = writes[len(batch):]
+	}
+	return answers
+}
+
+// TooLarge rejects a document that the server refused for its size, though it was sent alone.
+func TooLarge(size int, refusal error) error {
+	return fault.Reject(fmt.Errorf("the document's %d bytes are more than the server accepts: %w", size, refusal))
+}
+
+func firstBatch(writes []Write, limit int) []Write {
+	size := 0
+	for i := range writes {
+		size += writes[i].Size()
+		if i == limit || i > 0 && size > BatchBytes {
+			return writes[:i]
+		}
+	}
+	return writes
+}
+
+func (b Bulk) request(writes []Write) Request {
+	req := Request{Method: http.MethodPost, Path: "/_bulk", Params: url.Values{}, Body: encodeBulk(writes), Lines: true}
+	maps.Copy(req.Params, b.Params)
+	if index := cmp.Or(b.Alias, b.Index); index != "" {
+		req.Path = Path(index, "_bulk")
+	}
+	if b.Refresh != "" {
+		req.Params.Set("refresh", b.Refresh)
+	}
+	if b.Timeout > 0 {
+		req.Params.Set("timeout", strconv.FormatInt(b.Timeout.Milliseconds(), 10)+"ms")
 	}
 	if b.Alias != "" {
-		return answers, nil
+		req.Params.Set("require_alias", "true")
+		req.Params.Set("filter_path", "items.*.status,items.*.error,items.*._seq_no,items.*._primary_term")
 	}
-	return matchByID(writes, answers, ids), nil
+	return req
 }
 
 func encodeBulk(writes []Write) string {
@@ -102,135 +155,39 @@ func encodeBulk(writes []Write) string {
 	for i := range writes {
 		size += writes[i].Size()
 	}
-	var body strings.Builder
-	body.Grow(size)
-	var line []byte
+	body := make([]byte, 0, size)
 	for i := range writes {
-		w := &writes[i]
-		line = append(append(append(line[:0], `{"`...), w.Action...), `":{"_id":`...)
-		line = AppendString(line, w.ID)
-		line = AppendField(line, "_index", w.Index)
-		line = AppendField(line, "routing", w.Routing)
-		line = AppendField(line, "pipeline", w.Pipeline)
-		if w.Action != Create {
-			line = AppendNumber(line, "if_seq_no", w.If.SeqNo)
-			line = AppendNumber(line, "if_primary_term", w.If.PrimaryTerm)
-		}
-		line = append(line, "}}\n"...)
-		body.Write(line)
-		if w.Action != Delete {
-			body.Write(w.Body)
-			body.WriteByte('\n')
-		}
+		body = writes[i].appendTo(body)
 	}
-	return body.String()
+	return asString(body)
 }
 
-func parseBulk(reply string, writes []Write) (answers []Written, ids []string) {
-	if !gjson.Valid(reply) {
-		return nil, nil
-	}
-	answers, ids = make([]Written, 0, len(writes)), make([]string, 0, len(writes))
-	gjson.Get(reply, "items").ForEach(func(_, wrapper gjson.Result) bool {
-		wrapper.ForEach(func(_, item gjson.Result) bool {
-			answer, id := parseWritten(item)
-			answer.Index = kept(answer.Index, writes[min(len(answers), len(writes)-1)].Index)
-			answers, ids = append(answers, answer), append(ids, id)
-			return false
-		})
-		return true
-	})
-	return answers, ids
-}
+var versionTypes = [...]string{protocol.Greater: "external", protocol.GreaterOrEqual: "external_gte"}
 
-func parseWritten(item gjson.Result) (answer Written, id string) {
-	var (
-		status         int
-		failure        gjson.Result
-		dropped, aside bool
-	)
-	item.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "_id":
-			id = value.Str
-		case "_index":
-			answer.Index = value.Str
-		case "_shards":
-			answer.Shards = parseShards(value)
-		case "status":
-			status = int(value.Num)
-		case "error":
-			failure = value
-		case "result":
-			dropped = value.Str == "noop"
-		case "failure_store":
-			aside = value.Str == "used"
-		default:
-			answer.Version.set(key.Str, value)
-		}
-		return true
-	})
+func (w *Write) appendTo(body []byte) []byte {
+	if w.Verbatim {
+		return append(body, w.Body...)
+	}
+	body = append(body, `{"`...)
+	body = append(body, w.Action...)
+	body = append(body, `":{"_id":`...)
+	body = AppendString(body, w.ID)
+	body = AppendField(body, "_index", w.Index)
+	body = AppendField(body, "routing", w.Routing)
+	body = AppendField(body, "pipeline", w.Pipeline)
 	switch {
-	case failure.Exists():
-		refusal := parseError(status, failure)
-		refusal.write = true
-		answer.Err = refusal
-	case dropped:
-		answer.Err = fault.Reject(errors.New("an ingest pipeline dropped the document"))
-	case aside:
-		answer.Err = fault.Reject(errors.New("the engine put the document in the failure store"))
-	case status != http.StatusOK && status != http.StatusCreated:
-		answer.Err = fault.Uncertain(fmt.Errorf("a bulk item has status %d and no error", status))
+	case w.Versioning != protocol.Unversioned:
+		body = AppendNumber(body, "version", w.If.Number)
+		body = AppendField(body, "version_type", versionTypes[w.Versioning])
+	case w.Action != Create:
+		body = AppendNumber(body, "if_seq_no", w.If.SeqNo)
+		body = AppendNumber(body, "if_primary_term", w.If.PrimaryTerm)
 	}
-	return answer, id
-}
-
-func (v *Version) set(field string, value gjson.Result) {
-	switch field {
-	case "_seq_no":
-		v.SeqNo = value.Int()
-	case "_primary_term":
-		v.PrimaryTerm = value.Int()
-	case "_version":
-		v.Number = value.Int()
+	body = append(body, w.Extra...)
+	body = append(body, "}}\n"...)
+	if w.Action == Delete {
+		return body
 	}
-}
-
-func parseShards(value gjson.Result) (shards Shards) {
-	value.ForEach(func(key, count gjson.Result) bool {
-		switch key.Str {
-		case "total":
-			shards.Total = int(count.Num)
-		case "successful":
-			shards.Successful = int(count.Num)
-		case "failed":
-			shards.Failed = int(count.Num)
-		}
-		return true
-	})
-	return shards
-}
-
-// matchByID puts answers in the order of writes: items that a pipeline dropped or failed come back
-// out of order. A write with no answer of its own, or with two, met a pipeline that changes IDs.
-func matchByID(writes []Write, answers []Written, ids []string) []Written {
-	inOrder := true
-	for i := range writes {
-		inOrder = inOrder && writes[i].ID == ids[i]
-	}
-	if inOrder {
-		return answers
-	}
-	byID := make(map[string][]Written, len(ids))
-	for i, id := range ids {
-		byID[id] = append(byID[id], answers[i])
-	}
-	for i := range writes {
-		if own := byID[writes[i].ID]; len(own) == 1 {
-			answers[i] = own[0]
-		} else {
-			answers[i] = Written{Err: ErrRenamed}
-		}
-	}
-	return answers
+	body = append(body, w.Body...)
+	return append(body, '\n')
 }

@@ -3,18 +3,18 @@
 package es
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/olivere/elastic/v7"
 
@@ -41,6 +41,12 @@ func (c Client) WithTimeout(timeout time.Duration) Client {
 	return c
 }
 
+// Timeout returns how long one request may take.
+func (c Client) Timeout() time.Duration { return c.timeout }
+
+// ErrTimeout does not match context.DeadlineExceeded, which callers would take for the end of their own context.
+var ErrTimeout = fault.Uncertain(errors.New("the engine did not answer in time"))
+
 // Request is one HTTP request. Build its path with Path.
 type Request struct {
 	Method string
@@ -61,14 +67,15 @@ func Path(segments ...string) string {
 	return path.String()
 }
 
-const largestExpected = 16 << 20 // of a reply
-
-var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-
 // Do returns the body of a successful reply. Any other reply is an *Error.
 func (c Client) Do(ctx context.Context, req Request) (string, error) {
+	reply, err := c.exchange(ctx, req)
+	return asString(reply), err
+}
+
+func (c Client) exchange(ctx context.Context, req Request) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
-		return "", fault.Unsent(err)
+		return nil, fault.Unsent(err)
 	}
 	// olivere marks a node dead when a context ends with a cause, so it gets one that has none.
 	plain, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
@@ -81,23 +88,25 @@ func (c Client) Do(ctx context.Context, req Request) (string, error) {
 		res, err = c.elastic.PerformRequest(plain, req.options())
 	}
 	if err != nil {
-		return "", transportError(ctx, err)
+		return nil, transportError(ctx, err)
 	}
 	defer res.BodyReader.Close()
 
-	var body strings.Builder
-	if size, err := strconv.Atoi(res.Header.Get("Content-Length")); err == nil && size > 0 {
-		body.Grow(min(size, largestExpected))
-	}
-	buffer := copyBuffers.Get().(*[32 << 10]byte)
-	defer copyBuffers.Put(buffer)
-	if _, err := io.CopyBuffer(&body, res.BodyReader, buffer[:]); err != nil {
-		return "", transportError(ctx, err)
+	const largestExpected = 16 << 20
+	size, _ := strconv.Atoi(res.Header.Get("Content-Length")) // only a hint
+	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), largestExpected)+bytes.MinRead))
+	if _, err := body.ReadFrom(res.BodyReader); err != nil {
+		return nil, transportError(ctx, err)
 	}
 	if res.StatusCode >= http.StatusMultipleChoices {
-		return "", replyError(res.StatusCode, body.String())
+		return nil, replyError(res.StatusCode, body.String())
 	}
-	return body.String(), nil
+	return body.Bytes(), nil
+}
+
+// asString saves copying a buffer that is never written again.
+func asString(finished []byte) string {
+	return unsafe.String(unsafe.SliceData(finished), len(finished))
 }
 
 // Decode sends req and unmarshals the reply as a T.
@@ -151,8 +160,7 @@ func transportError(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return fault.Uncertain(ctx.Err())
 	case errors.Is(err, context.DeadlineExceeded):
-		// Not wrapped: callers would take it for the end of their own context.
-		return fault.Uncertain(errors.New("the engine did not answer in time"))
+		return ErrTimeout
 	case isTLSFailure(err):
 		return fmt.Errorf("TLS: %w", err)
 	case errors.Is(err, elastic.ErrNoClient), errors.As(err, &op) && op.Op == "dial":

@@ -42,6 +42,9 @@ func HasStatus(err error, status int) bool {
 	return ok && e.Status == status
 }
 
+// IsTooLarge reports whether the server refused a whole request for its size, and so stored none of it.
+func IsTooLarge(err error) bool { return HasStatus(err, http.StatusRequestEntityTooLarge) }
+
 // MayBeMappingRace reports whether a rejection can come from another write that mapped the same new field
 // at the same moment, as another type. A document at odds with itself gets the same words.
 func MayBeMappingRace(err error) bool {
@@ -60,6 +63,10 @@ func (e *Error) Class() fault.Class {
 		return fault.NoIndex
 	case e.Type == "cluster_block_exception":
 		return e.blockClass()
+	case strings.Contains(e.Reason, "timed out while waiting for a dynamic mapping update"):
+		return fault.Unknown
+	case e.Type == "illegal_state_exception" && strings.Contains(e.Reason, "non-existent pipeline"):
+		return fault.Refused
 	case e.write && e.rejectsDocument():
 		return fault.Rejected
 	case e.Status == 0 && !lastingReadFailures[e.Type]:
@@ -107,6 +114,7 @@ var (
 		"not_x_content_exception":          true,
 		"fail_processor_exception":         true,
 		"script_exception":                 true,
+		"find_match":                       true, // a dissect processor's
 	}
 	setUpFaults = []string{
 		"pipeline with id [", "no write index is defined", "backing ind", "in data streams", "shards open",

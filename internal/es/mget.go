@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/createonce/createonce/internal/fault"
 )
 
@@ -36,86 +34,147 @@ type MultiGet struct {
 	Alias   string // if set, the index of every Ref, none of which has a routing
 	Source  bool
 	Routing bool // report it even without the source, which is slower
+	// Vectors keeps vector fields in the source, where Elasticsearch 9.2 would leave them out.
+	// Older engines refuse such a request; see RefusesVectors.
+	Vectors bool
+}
+
+const vectorsParam = "_source_exclude_vectors"
+
+// RefusesVectors reports whether err means that the engine does not know MultiGet.Vectors.
+func RefusesVectors(err error) bool {
+	return HasStatus(err, http.StatusBadRequest) && strings.Contains(err.Error(), vectorsParam)
 }
 
 // Send reads all refs in one request.
 func (m MultiGet) Send(ctx context.Context, c Client, refs []Ref) ([]Doc, error) {
-	req := Request{
-		Method: http.MethodPost,
-		Path:   "/_mget",
-		Params: url.Values{"_source": {strconv.FormatBool(m.Source)}},
-		Body:   m.encode(refs),
-	}
-	if m.Routing && !m.Source {
-		req.Params.Set("stored_fields", "_routing")
-	}
-	if m.Alias != "" {
-		req.Path = Path(m.Alias, "_mget")
-	}
-	reply, err := c.Do(ctx, req)
+	reply, err := c.exchange(ctx, m.request(refs))
 	if err != nil {
 		return nil, err
 	}
 	docs := make([]Doc, 0, len(refs))
-	if gjson.Valid(reply) {
-		gjson.Get(reply, "docs").ForEach(func(_, item gjson.Result) bool {
-			doc := parseDoc(item)
-			if m.Alias == "" {
-				doc.Index = kept(doc.Index, refs[min(len(docs), len(refs)-1)].Index)
-			}
-			docs = append(docs, doc)
-			return true
-		})
+	r := newReplyReader(reply)
+	for range r.list("docs") {
+		docs = append(docs, Doc{Err: errNoVerdict})
+		doc := &docs[len(docs)-1]
+		doc.parse(r)
+		if m.Alias == "" && len(docs) <= len(refs) {
+			doc.Index = kept(doc.Index, refs[len(docs)-1].Index)
+			doc.Routing = kept(doc.Routing, refs[len(docs)-1].Routing)
+		}
 	}
-	if len(docs) != len(refs) {
+	switch {
+	case r.Error() != nil:
+		// The parser's own message would quote the documents.
+		return nil, fault.Uncertain(errors.New("unreadable reply to a read"))
+	case len(docs) != len(refs):
 		return nil, fault.Uncertain(fmt.Errorf("the reply to a read of %d documents has %d", len(refs), len(docs)))
 	}
 	return docs, nil
 }
 
-func (m MultiGet) encode(refs []Ref) string {
-	const typicalRef = 80
-	body := append(make([]byte, 0, typicalRef*len(refs)), `{"docs":[`...)
-	if m.Alias != "" {
-		body = append(body[:0], `{"ids":[`...)
+// SendAll reads all refs, in as many requests as it takes. Every failure is in the answers.
+func (m MultiGet) SendAll(ctx context.Context, c Client, refs []Ref) (docs []Doc) {
+	// The size of a reply with sources is not known beforehand, so it gets fewer of them.
+	const sourcesPerRequest = 250
+	limit := BatchItems
+	if m.Source && m.Alias == "" {
+		limit = sourcesPerRequest
 	}
-	for i, ref := range refs {
+	for len(refs) > 0 {
+		batch := refs[:min(limit, len(refs))]
+		got, err := m.Send(ctx, c, batch)
+		if IsTooLarge(err) && len(batch) > 1 {
+			limit = len(batch) / 2
+			continue
+		}
+		if err != nil {
+			for range refs {
+				docs = append(docs, Doc{Err: err})
+			}
+			return docs
+		}
+		if docs == nil {
+			docs = got
+		} else {
+			docs = append(docs, got...)
+		}
+		refs = refs[len(batch):]
+	}
+	return docs
+}
+
+func (m MultiGet) request(refs []Ref) Request {
+	req := Request{Method: http.MethodPost, Path: "/_mget", Params: url.Values{"_source": {strconv.FormatBool(m.Source)}}}
+	if m.Routing && !m.Source {
+		req.Params.Set("stored_fields", "_routing")
+	}
+	if m.Vectors {
+		req.Params.Set(vectorsParam, "false")
+	}
+	if m.Alias != "" {
+		req.Path, req.Body = Path(m.Alias, "_mget"), encodeIDs(refs)
+	} else {
+		req.Body = encodeRefs(refs)
+	}
+	return req
+}
+
+func newReadBody(refs []Ref, framing int) []byte {
+	size := len(`{"docs":[]}`)
+	for i := range refs {
+		size += framing + len(refs[i].ID) + len(refs[i].Index) + len(refs[i].Routing)
+	}
+	return make([]byte, 0, size)
+}
+
+func encodeIDs(refs []Ref) string {
+	body := append(newReadBody(refs, len(`"",`)), `{"ids":[`...)
+	for i := range refs {
 		if i > 0 {
 			body = append(body, ',')
 		}
-		if m.Alias != "" {
-			body = AppendString(body, ref.ID)
-			continue
+		body = AppendString(body, refs[i].ID)
+	}
+	return asString(append(body, "]}"...))
+}
+
+func encodeRefs(refs []Ref) string {
+	body := append(newReadBody(refs, len(`{"_id":"","_index":"","routing":""},`)), `{"docs":[`...)
+	for i := range refs {
+		if i > 0 {
+			body = append(body, ',')
 		}
-		body = AppendString(append(body, `{"_id":`...), ref.ID)
-		body = AppendField(body, "_index", ref.Index)
-		body = AppendField(body, "routing", ref.Routing)
+		body = append(body, `{"_id":`...)
+		body = AppendString(body, refs[i].ID)
+		body = AppendField(body, "_index", refs[i].Index)
+		body = AppendField(body, "routing", refs[i].Routing)
 		body = append(body, '}')
 	}
-	return string(append(body, "]}"...))
+	return asString(append(body, "]}"...))
 }
 
 var errNoVerdict = fault.Uncertain(errors.New("a read has neither a result nor an error"))
 
-func parseDoc(item gjson.Result) Doc {
-	doc := Doc{Err: errNoVerdict}
-	item.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
+func (d *Doc) parse(r *replyReader) {
+	var refusal *Error
+	for field := range r.fields {
+		switch field {
 		case "_index":
-			doc.Index = value.Str
+			d.Index = r.text()
 		case "_routing":
-			doc.Routing = strings.Clone(value.Str)
+			d.Routing = r.text()
 		case "_source":
-			doc.Source = value.Raw
+			d.Source = asString(r.Raw())
 		case "found":
-			doc.Found, doc.Err = value.Bool(), nil
+			d.Found, d.Err = r.Bool(), nil
 		case "error":
-			doc.Err = parseError(0, value)
-			return false
+			refusal = r.refusal()
 		default:
-			doc.Version.set(key.Str, value)
+			r.versionField(field, &d.Version)
 		}
-		return true
-	})
-	return doc
+	}
+	if refusal != nil {
+		d.Found, d.Err = false, refusal
+	}
 }

@@ -32,7 +32,10 @@ func CheckID(id string) error {
 
 // DocumentLine returns a copy of a JSON object that is safe as one line of a bulk.
 // Only whitespace changes.
-func DocumentLine(body []byte) ([]byte, error) {
+func DocumentLine(body []byte) ([]byte, error) { return AppendDocumentLine(nil, body) }
+
+// AppendDocumentLine is DocumentLine into a buffer.
+func AppendDocumentLine(dst, body []byte) ([]byte, error) {
 	body = bytes.Trim(body, " \t\r\n")
 	switch {
 	case len(body) == 0:
@@ -47,10 +50,10 @@ func DocumentLine(body []byte) ([]byte, error) {
 		return nil, fault.Reject(errors.New("the body is not a JSON object"))
 	}
 	if bytes.IndexByte(body, '\n') < 0 && bytes.IndexByte(body, '\r') < 0 {
-		return bytes.Clone(body), nil
+		return append(dst, body...), nil
 	}
-	var line bytes.Buffer
-	err := json.Compact(&line, body)
+	line := bytes.NewBuffer(dst)
+	err := json.Compact(line, body)
 	return line.Bytes(), err
 }
 

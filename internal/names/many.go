@@ -2,9 +2,7 @@ package names
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
+	"net/url"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -16,8 +14,7 @@ import (
 // Resolved is the answer for one name.
 type Resolved struct {
 	Target
-	Members []string // the concrete indices that the name stands for
-	Err     error
+	Err error
 }
 
 const (
@@ -29,29 +26,78 @@ const (
 // ResolveAll is Resolve for many names, which share requests. It returns one answer for each, in order.
 // A backing index is no error here: its Target names its stream, and is Unwritable.
 func ResolveAll(ctx context.Context, c es.Client, names []string) []Resolved {
-	answers := make([]Resolved, len(names))
+	type listing struct {
+		resolution
+		err error
+	}
 	listed := make([]*listing, len(names)) // nil if the name must be asked about alone
+	groups := lists(names)
+	Concurrently(len(groups), func(g int) {
+		if len(groups[g]) == 1 {
+			return
+		}
+		var found listing
+		found.resolution, found.err = resolveExpression(ctx, c, join(names, groups[g]))
+		if found.err != nil && !fault.Classify(found.err).Transient() {
+			return // one missing or forbidden name fails a whole list
+		}
+		for _, at := range groups[g] {
+			listed[at] = &found
+		}
+	})
+	answers := make([]Resolved, len(names))
+	Concurrently(len(names), func(at int) {
+		answer := &answers[at]
+		switch found := listed[at]; {
+		case found == nil:
+			answer.Target, answer.Err = resolveAlone(ctx, c, names[at])
+		case found.err != nil:
+			answer.Err = found.err
+		default:
+			answer.Target, answer.Err = found.target(ctx, c, names[at])
+		}
+	})
+	return answers
+}
+
+// Concurrently makes count look-ups, a few at a time.
+func Concurrently(count int, lookUp func(i int)) {
+	if count == 1 {
+		lookUp(0)
+		return
+	}
 	var lookups errgroup.Group
 	lookups.SetLimit(lookupsAtOnce)
-	for _, list := range lists(names) {
+	for i := range count {
 		lookups.Go(func() error {
-			readList(ctx, c, names, list, listed)
+			lookUp(i)
 			return nil
 		})
 	}
 	_ = lookups.Wait()
-	for at, name := range names {
-		lookups.Go(func() error {
-			found := listed[at]
-			if found == nil && Check(name) == nil {
-				found = readListing(ctx, c, names, []int{at})
-			}
-			answers[at] = found.resolve(ctx, c, name)
-			return nil
-		})
+}
+
+// TimeSeries returns those of the concrete indices that derive their documents' IDs.
+// It passes over an index whose settings the role may not read.
+func TimeSeries(ctx context.Context, c es.Client, indices []string) (map[string]bool, error) {
+	found := map[string]bool{}
+	params := url.Values{"filter_path": {"*.settings.index.mode"}, "ignore_unavailable": {"true"}}
+	for _, group := range lists(indices) {
+		reply, err := es.Get[map[string]struct {
+			Settings struct {
+				Index struct {
+					Mode string `json:"mode"`
+				} `json:"index"`
+			} `json:"settings"`
+		}](ctx, c, es.Path(join(indices, group), "_settings"), params)
+		if fault.Classify(err).Transient() {
+			return nil, err
+		}
+		for index, described := range reply {
+			found[index] = described.Settings.Index.Mode == "time_series"
+		}
 	}
-	_ = lookups.Wait()
-	return answers
+	return found, nil
 }
 
 // lists groups the positions of plain names, so that each group fits in a request line.
@@ -72,107 +118,10 @@ func lists(names []string) (all [][]int) {
 	return all
 }
 
-// readList fills in listed for as much of the list as it can. One forbidden name fails a whole list,
-// and so does a missing one on Elasticsearch 8. ignore_unavailable would make the first look like the second.
-func readList(ctx context.Context, c es.Client, names []string, list []int, listed []*listing) {
-	for len(list) > 0 {
-		found := readListing(ctx, c, names, list)
-		refusal, refused := errors.AsType[*es.Error](found.err)
-		if !refused || len(list) == 1 || refusal.Class().Transient() {
-			for _, at := range list {
-				listed[at] = found
-			}
-			return
-		}
-		missing := slices.IndexFunc(list, func(at int) bool { return names[at] == refusal.Index })
-		if missing < 0 || refusal.Class() != fault.NoIndex {
-			return
-		}
-		listed[list[missing]] = found
-		list = slices.Delete(list, missing, missing+1)
-	}
-}
-
-// listing is the engine's description of some names.
-type listing struct {
-	indices map[string]resolvedIndex
-	aliases map[string][]string
-	streams map[string][]string
-	err     error
-}
-
-func readListing(ctx context.Context, c es.Client, names []string, list []int) *listing {
-	parts := make([]string, len(list))
-	for i, at := range list {
+func join(names []string, positions []int) string {
+	parts := make([]string, len(positions))
+	for i, at := range positions {
 		parts[i] = names[at]
 	}
-	reply, err := resolveExpression(ctx, c, strings.Join(parts, ","))
-	found := &listing{map[string]resolvedIndex{}, map[string][]string{}, map[string][]string{}, err}
-	for _, index := range reply.Indices {
-		found.indices[index.Name] = index
-	}
-	for _, alias := range reply.Aliases {
-		found.aliases[alias.Name] = alias.Indices
-	}
-	for _, stream := range reply.Streams {
-		found.streams[stream.Name] = stream.Backing
-	}
-	return found
-}
-
-// resolve answers from the listing where that is enough, and otherwise asks the engine for more.
-func (l *listing) resolve(ctx context.Context, c es.Client, name string) Resolved {
-	if l != nil && fault.Classify(l.err).Transient() {
-		return Resolved{Err: l.err}
-	}
-	if l == nil || l.err != nil && (isDateMath(name) || fault.Classify(l.err) != fault.NoIndex) {
-		return resolveAlone(ctx, c, name)
-	}
-	if isDateMath(name) {
-		if l.onlyName() == "" {
-			return resolveAlone(ctx, c, name)
-		}
-		name = l.onlyName()
-	}
-	if members, ok := l.aliases[name]; ok {
-		target, err := resolveAlias(ctx, c, name)
-		return Resolved{target, members, err}
-	}
-	if backing := l.streams[name]; len(backing) > 0 {
-		target, err := resolveStream(ctx, c, name)
-		return Resolved{target, backing, err}
-	}
-	index, ok := l.indices[name]
-	switch {
-	case !ok:
-		return Resolved{Target: Target{Index: name, Missing: true}, Members: []string{name}}
-	case index.Stream != "":
-		return Resolved{Target: Target{Index: name, Stream: index.Stream, Unwritable: errBacking(index)}, Members: []string{name}}
-	case index.has("closed") || index.has("hidden"):
-		return resolveAlone(ctx, c, name)
-	}
-	return Resolved{Target: Target{Index: name, Aliases: index.Aliases}, Members: []string{name}}
-}
-
-// onlyName returns what a listing of one name is about, or nothing if that is missing.
-func (l *listing) onlyName() string {
-	for name := range l.aliases {
-		return name
-	}
-	for name := range l.streams {
-		return name
-	}
-	for name := range l.indices {
-		return name
-	}
-	return ""
-}
-
-func resolveAlone(ctx context.Context, c es.Client, name string) Resolved {
-	target, err := Resolve(ctx, c, name)
-	return Resolved{target, []string{target.Index}, err}
-}
-
-func errBacking(index resolvedIndex) error {
-	return fault.Reject(fmt.Errorf("%q is a backing index; write to its data stream %q", index.Name, index.Stream))
+	return strings.Join(parts, ",")
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -18,7 +19,8 @@ import (
 // Settings are the facts about an index that matter to the guard.
 type Settings struct {
 	UUID        string // empty if the index does not exist
-	Blocked     bool   // it answers writes with 403
+	Created     time.Time
+	Blocked     bool // it answers writes with 403
 	Closed      bool
 	Hidden      bool
 	ResizedFrom string // the UUID or name of the index that this one was shrunk, split or cloned from
@@ -51,6 +53,7 @@ func ReadSettings(ctx context.Context, c es.Client, index string) (Settings, err
 
 type indexSettings struct {
 	UUID       string `json:"index.uuid"`
+	Created    int64  `json:"index.creation_date,string"`
 	Write      string `json:"index.blocks.write"`
 	Read       string `json:"index.blocks.read_only"`
 	Closed     string `json:"index.verified_before_close"`
@@ -71,6 +74,7 @@ func readSettings(ctx context.Context, c es.Client, expression string) (map[stri
 		s := index.Settings
 		all[name] = Settings{
 			UUID:        s.UUID,
+			Created:     time.UnixMilli(s.Created),
 			Blocked:     s.Write == "true" || s.Read == "true",
 			Closed:      s.Closed == "true",
 			Hidden:      s.Hidden == "true",
@@ -99,4 +103,11 @@ func WriteSettings(ctx context.Context, c es.Client, name string) (Settings, err
 	}
 	index := gjson.Get(reply, "template.settings.index")
 	return Settings{Default: index.Get("default_pipeline").Str, Final: index.Get("final_pipeline").Str}, err
+}
+
+// RequiresRouting reports whether the index refuses a document that has no routing.
+func RequiresRouting(ctx context.Context, c es.Client, index string) (bool, error) {
+	params := url.Values{"filter_path": {"*.mappings._routing"}}
+	reply, err := c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path(index, "_mapping"), Params: params})
+	return gjson.Get(reply, "*.mappings._routing.required").Bool(), err
 }

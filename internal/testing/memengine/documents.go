@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -18,6 +19,20 @@ type Doc struct {
 	Source  string
 	Routing string
 	Version es.Version
+	deleted time.Time
+}
+
+// gcDeletes is how long the engine remembers the version of a deleted document.
+const gcDeletes = time.Minute
+
+func (d Doc) exists() bool { return d.Source != "" }
+
+// number returns the version that a write is compared with, if there is one.
+func (d Doc) number() (_ int64, known bool) {
+	if !d.exists() && time.Since(d.deleted) >= gcDeletes {
+		return 0, false
+	}
+	return d.Version.Number, true
 }
 
 // Holding is a document and the index that holds it.
@@ -102,6 +117,11 @@ func (r Request) Items() (items []Item) {
 	return items
 }
 
+// ExternalVersion returns the item's version, if it has one.
+func (i Item) ExternalVersion() (_ int64, has bool) {
+	return i.meta.Get("version").Int(), i.meta.Get("version_type").Exists()
+}
+
 // Refusal returns the answer to a bulk item that the engine refused.
 func (i Item) Refusal(status int, kind string) string {
 	return i.refused(i.Index, &refusal{status, kind, "injected"})
@@ -124,10 +144,11 @@ func (e *Engine) bulk(req Request) Reply {
 
 func (e *Engine) bulkTarget(item Item, requireAlias bool) (*index, *refusal) {
 	in := e.writeIndex(item.Index)
+	_, versioned := item.ExternalVersion()
 	switch {
 	case in == nil && len(e.matching(item.Index)) > 0:
 		return nil, illegal("no write index is defined for alias [" + item.Index + "]")
-	case in == nil && item.Action == "delete", requireAlias && item.Action != "delete" && (in == nil || in.name == item.Index):
+	case in == nil && item.Action == "delete" && !versioned, requireAlias && item.Action != "delete" && (in == nil || in.name == item.Index):
 		return nil, noSuchIndex(item.Index)
 	case in == nil:
 		return e.addIndex(item.Index), nil
@@ -142,7 +163,15 @@ func (in *index) write(item Item) string {
 	if refused := in.refuse(item, old); refused != nil {
 		return item.refused(in.name, refused)
 	}
-	doc := Doc{item.Body, item.meta.Get("routing").Str, es.Version{SeqNo: in.nextSeq, PrimaryTerm: in.term, Number: old.Version.Number + 1}}
+	number, versioned := item.ExternalVersion()
+	if !versioned {
+		number, _ = old.number()
+		number++
+	}
+	doc := Doc{Source: item.Body, Routing: item.meta.Get("routing").Str, Version: es.Version{SeqNo: in.nextSeq, PrimaryTerm: in.term, Number: number}}
+	if !doc.exists() {
+		doc.deleted = time.Now()
+	}
 	in.docs[item.ID] = doc
 	in.nextSeq++
 	status, result := http.StatusOK, "updated"
@@ -165,11 +194,19 @@ func (in *index) refuse(item Item, old Doc) *refusal {
 		return &refusal{http.StatusForbidden, "cluster_block_exception", "index [" + in.name + "] blocked by: [FORBIDDEN/8/index write (api)];"}
 	case gjson.Get(item.Body, "_id").Exists():
 		return &refusal{http.StatusBadRequest, "mapper_parsing_exception", "Field [_id] is a metadata field"}
-	case item.Action == "create" && old.Source != "",
+	case item.Action == "update":
+		return illegal("memengine has no update")
+	case item.Action == "create" && old.Source != "", item.isStale(old),
 		seqNo.Exists() && (old.Source == "" || seqNo.Int() != old.Version.SeqNo || term.Int() != old.Version.PrimaryTerm):
 		return &refusal{http.StatusConflict, "version_conflict_engine_exception", "version conflict"}
 	}
 	return nil
+}
+
+func (i Item) isStale(old Doc) bool {
+	offered, versioned := i.ExternalVersion()
+	stored, known := old.number()
+	return versioned && known && (offered < stored || offered == stored && i.meta.Get("version_type").Str == "external")
 }
 
 func (d Doc) versionFields() string {

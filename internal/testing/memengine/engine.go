@@ -119,7 +119,7 @@ func (e *Engine) Handle(req Request) Reply {
 		return ok(`{"_shards":{"total":1,"successful":1,"failed":0}}`)
 	case "GET _resolve/index/*":
 		return e.resolve(name)
-	case "GET *", "GET */_settings", "GET _alias/*":
+	case "GET *", "GET */_settings", "GET */_alias/*":
 		return e.describe(name)
 	case "GET */_mapping":
 		return e.markedMappings(name)
@@ -133,8 +133,10 @@ func (e *Engine) Handle(req Request) Reply {
 		return e.rollOver(name, names[len(names)-1])
 	case "PUT _data_stream/*":
 		return e.createStream(name)
-	case "GET _data_stream/*":
-		return e.describeStream(name)
+	case "PUT */_clone/*", "POST */_clone/*":
+		return e.clone(name, names[1])
+	case "POST _aliases":
+		return e.changeAliases(req.Body)
 	default:
 		return refusal{http.StatusBadRequest, "unsupported_operation_exception", "memengine has no " + route}.reply()
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -33,6 +34,7 @@ func (e *Engine) addIndex(name string) *index {
 		name: name, mappings: "{}", term: 1, aliases: map[string]string{}, docs: map[string]Doc{},
 		settings: map[string]string{"index.uuid": "uuid" + strconv.Itoa(e.created), "index.number_of_shards": "1"},
 	}
+	in.settings["index.creation_date"] = strconv.FormatInt(time.Now().UnixMilli(), 10)
 	e.indices[name] = in
 	return in
 }
@@ -122,7 +124,7 @@ func (e *Engine) markedMappings(name string) Reply {
 }
 
 func (e *Engine) resolve(expression string) Reply {
-	matches := names.Patterns{expression}.Match
+	matches := names.Patterns(strings.Split(expression, ",")).Match
 	var indices []string
 	aliases, streams := map[string][]string{}, map[string][]string{}
 	for _, in := range e.matching(expression) {
@@ -135,7 +137,7 @@ func (e *Engine) resolve(expression string) Reply {
 				es.Quote(in.name), list(in.aliasNames(), es.Quote), attributes, es.Quote(in.stream)))
 		}
 		if matches(in.stream) {
-			streams[in.stream] = append(streams[in.stream], in.name)
+			streams[in.stream] = append(streams[in.stream], in.name) // in order of name, and so of age
 		}
 		for alias := range in.aliases {
 			if matches(alias) {
@@ -187,10 +189,34 @@ func (e *Engine) createStream(name string) Reply {
 	return e.rollOver(name, "")
 }
 
-func (e *Engine) describeStream(name string) Reply {
-	if e.streams[name] == nil {
-		return noSuchIndex(name).reply()
+// clone copies an index with its versions, as a shrink or a split does.
+func (e *Engine) clone(source, target string) Reply {
+	from := e.indices[source]
+	if from == nil {
+		return noSuchIndex(source).reply()
 	}
-	backing := list(e.matching(name), func(in *index) string { return `{"index_name":` + es.Quote(in.name) + `}` })
-	return ok(`{"data_streams":[{"indices":[` + backing + `]}]}`)
+	to := e.addIndex(target)
+	to.docs, to.nextSeq, to.term, to.mappings = maps.Clone(from.docs), from.nextSeq, from.term+1, from.mappings
+	to.settings["index.resize.source.uuid"] = from.settings["index.uuid"]
+	return acknowledged
+}
+
+func (e *Engine) changeAliases(body string) Reply {
+	for _, wrapper := range gjson.Get(body, "actions").Array() {
+		for verb, action := range wrapper.ForEach {
+			name, alias := action.Get("index").Str, action.Get("alias").Str
+			in := e.indices[name]
+			switch {
+			case in == nil:
+				return noSuchIndex(name).reply()
+			case verb.Str == "add":
+				in.aliases[alias] = action.Get("{is_write_index}").Raw
+			case verb.Str == "remove":
+				delete(in.aliases, alias)
+			default:
+				delete(e.indices, name)
+			}
+		}
+	}
+	return acknowledged
 }

@@ -1,0 +1,141 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/protocol"
+)
+
+// Job is one call on its way to a result. Its maker fills in the exported fields.
+type Job struct {
+	protocol.Request
+	Options
+	Pipeline string
+	Extra    string // as in es.Write
+	// Change gives an Update its body, or nil to write nothing. It runs on the goroutine that awaits the job.
+	Change func(*protocol.Sighting) ([]byte, error)
+	Tag    any
+
+	// Body and Shards may be read once the job is done.
+	Body   []byte
+	Shards es.Shards
+
+	state  atomic.Uint32
+	result protocol.Result
+	call   protocol.Call
+
+	// The rest is guarded by the driver's mutex.
+	session    *Session
+	number     uint64 // in the order of starting
+	weight     int64
+	submitted  protocol.Instant
+	dueAt      protocol.Instant // while it is in the timer heap
+	nextOfID   *Job             // in the session
+	nextChange *Job             // in the driver
+	isChanging bool             // it is in the driver's line for its ID
+	observed   bool
+	outlook    outlook
+}
+
+// Options are the parameters of a bulk. Only jobs with the same options share one.
+type Options struct {
+	Refresh             string
+	WaitForActiveShards string
+}
+
+const (
+	running = iota
+	parked  // until its caller has run Change
+	done
+)
+
+// outlook is what a caller that leaves early must be told.
+type outlook struct {
+	cause    error
+	inDoubt  bool
+	diverted bool
+}
+
+var jobs = sync.Pool{New: func() any { return new(Job) }}
+
+// NewJob returns an empty job.
+func NewJob() *Job { return jobs.Get().(*Job) }
+
+// Done reports whether the job has its result.
+func (j *Job) Done() bool { return j.state.Load() == done }
+
+// Recycle ends the use of a job and its result. One that is not done is left alone, because its
+// body may be in a request that outlives the caller.
+func (j *Job) Recycle() {
+	const largestKept = 4 << 10
+	if !j.Done() {
+		return
+	}
+	body := j.Body[:0]
+	*j = Job{}
+	if cap(body) <= largestKept {
+		j.Body = body
+	}
+	jobs.Put(j)
+}
+
+// size estimates what the job adds to a bulk.
+func (j *Job) size() int {
+	const framing = 100
+	return framing + len(j.ID) + len(j.Body)
+}
+
+// appliesOnce reports whether repeating the job could apply it twice.
+func (j *Job) appliesOnce() bool {
+	return j.Kind == protocol.Update || j.Kind == protocol.Delete && j.Versioning == protocol.Unversioned
+}
+
+// claims reports whether the job may write a new claim and then a document.
+func (j *Job) claims() bool {
+	return j.Kind == protocol.Create || j.Kind == protocol.Replace || j.Versioning != protocol.Unversioned
+}
+
+// unfinished is the result of a job that its caller has left.
+func (j *Job) unfinished(why error) protocol.Result {
+	result := protocol.Result{Failure: protocol.Temporary, Diverted: j.outlook.diverted, Err: why}
+	if j.outlook.inDoubt {
+		result.Failure = protocol.Unknown
+	}
+	if cause := j.outlook.cause; cause != nil && !errors.Is(cause, why) {
+		result.Err = fmt.Errorf("%w, after: %w", why, cause)
+	}
+	return result
+}
+
+func (j *Job) context() context.Context { return j.session.ctx }
+
+// Panic carries a panic in a user's function to the goroutine of the call that it belongs to.
+type Panic struct {
+	Value any
+	Stack []byte
+}
+
+func (p *Panic) Error() string { return fmt.Sprintf("panic: %v\n%s", p.Value, p.Stack) }
+
+// Protect runs a user's function, and returns its panic as a *Panic.
+func Protect(run func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = &Panic{value, debug.Stack()}
+		}
+	}()
+	return run()
+}
+
+// Repanic goes on with the panic that err carries, if any.
+func Repanic(err error) {
+	if p, ok := errors.AsType[*Panic](err); ok {
+		panic(p.Value)
+	}
+}

@@ -1,0 +1,262 @@
+package driver
+
+import (
+	"slices"
+	"time"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/protocol"
+)
+
+// stage is a kind of exchange with the engine.
+type stage uint8
+
+// A write lane takes a batch through the first four stages in one turn. So a claim is written only
+// when its document's write can follow at once, and no authority runs out in a queue.
+// Every other lane has one stage.
+const (
+	resolving stage = iota
+	guessing
+	claiming
+	writing
+
+	resolvingOnly // for calls that go on to read a claim
+	readingClaims
+	readingPlaces
+	readingNamed
+	searching
+	describing
+	checkingRoles
+	askingUser
+	mendingClaims
+
+	stageCount
+	noStage = stageCount
+)
+
+var stages = [...]stage{
+	protocol.Done: noStage, protocol.Change: noStage,
+	protocol.Resolve: resolving, protocol.ReadIndex: guessing, protocol.WriteClaim: claiming,
+	protocol.CreateDoc: writing, protocol.ReplaceDoc: writing, protocol.DeleteDoc: writing,
+	protocol.IndexVersioned: writing, protocol.DeleteVersioned: writing,
+	protocol.ReadClaim: readingClaims, protocol.ReadPlace: readingPlaces, protocol.ReadNamed: readingNamed,
+	protocol.Search: searching, protocol.Describe: describing, protocol.CheckRole: checkingRoles,
+	protocol.AskToDivert: askingUser, protocol.MendClaim: mendingClaims, protocol.DeleteClaim: mendingClaims,
+}
+
+func stageOf(j *Job) stage {
+	s := stages[j.call.Action().Op]
+	if s == resolving && !j.claims() {
+		return resolvingOnly
+	}
+	return s
+}
+
+func (s stage) writes() bool { return s == claiming || s == writing || s == mendingClaims }
+
+// laneKey keeps apart what could hold each other up: a sick index, or a bulk that waits for a refresh.
+type laneKey struct {
+	last    stage
+	index   string // empty for the lane that the other indices share
+	options Options
+}
+
+// ownLanes is how many indices get a lane of a kind to themselves. More would make batches small.
+const ownLanes = 8
+
+func keyOf(j *Job) laneKey {
+	action := j.call.Action()
+	switch s := stageOf(j); {
+	case s == readingPlaces:
+		return laneKey{last: s, index: action.Place.Index}
+	case s > writing:
+		return laneKey{last: s}
+	case s == claiming && !action.Claim.Same(j.call.Asked()):
+		return laneKey{writing, action.Claim.WriteName(), j.Options}
+	case s == writing && !action.Place.Same(j.call.Asked()):
+		return laneKey{writing, action.Place.WriteName(), j.Options}
+	default:
+		return laneKey{writing, j.Name, j.Options}
+	}
+}
+
+// lane is a queue of jobs that can share requests. It exists only while it has work.
+type lane struct {
+	key    laneKey
+	urgent []*Job // these go first, as their claims are written
+	queue  []*Job
+	bytes  int
+	turns  []*turn
+
+	idleWorkers int // those that are about to take a batch
+	isTouched   bool
+	alarm       *time.Timer // set while jobs are held back
+}
+
+func (d *Driver) enqueue(j *Job, urgent bool) {
+	key := keyOf(j)
+	l := d.lanes[key]
+	if l == nil && d.ownLanes[key.last] >= ownLanes {
+		key.index = ""
+		l = d.lanes[key]
+	}
+	if l == nil {
+		l = &lane{key: key}
+		d.lanes[key] = l
+		if key.index != "" {
+			d.ownLanes[key.last]++
+		}
+	}
+	d.push(l, j, urgent)
+}
+
+func (d *Driver) push(l *lane, j *Job, urgent bool) {
+	if urgent {
+		l.urgent = append(l.urgent, j)
+	} else {
+		l.queue = append(l.queue, j)
+	}
+	l.bytes += j.size()
+	d.touch(l)
+}
+
+func (d *Driver) touch(l *lane) {
+	if !l.isTouched {
+		l.isTouched = true
+		d.touched = append(d.touched, l)
+	}
+}
+
+func (l *lane) waiting() int { return len(l.urgent) + len(l.queue) }
+
+func (l *lane) remove(matches func(*Job) bool) []*Job {
+	var removed, more []*Job
+	l.urgent, removed = partition(l.urgent, matches)
+	l.queue, more = partition(l.queue, matches)
+	removed = append(removed, more...)
+	for _, j := range removed {
+		l.bytes -= j.size()
+	}
+	return removed
+}
+
+// dispatch gives a lane another worker if it needs one, or drops it if it has no work.
+func (d *Driver) dispatch(l *lane, now protocol.Instant) {
+	l.isTouched = false
+	switch {
+	case l.idleWorkers > 0, len(l.turns) >= d.config.Concurrency:
+	case d.ready(l, now):
+		l.idleWorkers++
+		go d.work(l)
+	case l.waiting() > 0:
+		d.setAlarm(l, now)
+	case len(l.turns) == 0:
+		d.drop(l)
+	}
+}
+
+func (d *Driver) drop(l *lane) {
+	if l.alarm != nil {
+		l.alarm.Stop()
+	}
+	if d.lanes[l.key] != l {
+		return
+	}
+	delete(d.lanes, l.key)
+	if l.key.index != "" {
+		d.ownLanes[l.key.last]--
+	}
+}
+
+// patience is how long a turn holds back the jobs behind it.
+const patience = 500 * time.Millisecond
+
+// ready reports whether the lane's jobs should take a free slot now, or wait to go with more.
+func (d *Driver) ready(l *lane, now protocol.Instant) bool {
+	if l.waiting() == 0 {
+		return false
+	}
+	underWay, overtakes := 0, false
+	for _, t := range l.turns {
+		if now-t.began < patience {
+			underWay += t.size
+			overtakes = overtakes || len(l.queue) > 0 && l.queue[0].session == t.lastSession
+		}
+	}
+	switch {
+	case underWay == 0:
+		return true
+	case l.key.last == writing && d.history.isEmpty():
+		return false // the first batch shows whether this is a replay, which starts in another way
+	case d.isFull(l, now):
+		return true
+	case overtakes:
+		return false // the engine maps a new field by the first value that it sees
+	default:
+		// A request costs as much as dozens of small documents, so stragglers go with the next one.
+		return l.waiting() >= underWay/2
+	}
+}
+
+// isFull reports whether the lane has a whole batch, or as much as a slot can expect of a small window.
+func (d *Driver) isFull(l *lane, now protocol.Instant) bool {
+	c := &d.config
+	return l.waiting() >= min(c.BatchSize, c.MaxInFlight/c.Concurrency) ||
+		l.bytes >= min(d.refused.limit(now), c.MaxInFlightBytes/c.Concurrency)
+}
+
+// setAlarm looks at the lane again when its oldest turn stops holding it back.
+func (d *Driver) setAlarm(l *lane, now protocol.Instant) {
+	if l.alarm != nil {
+		return
+	}
+	oldest := slices.IndexFunc(l.turns, func(t *turn) bool { return now-t.began < patience })
+	l.alarm = time.AfterFunc(l.turns[oldest].began+patience-now, func() {
+		d.mu.Lock()
+		defer d.unlock(d.now())
+		l.alarm = nil
+		d.touch(l)
+	})
+}
+
+// take removes the next batch from the lane.
+func (d *Driver) take(l *lane, now protocol.Instant) []*Job {
+	batch := make([]*Job, 0, min(l.waiting(), d.config.BatchSize))
+	room := d.refused.limit(now)
+	from := func(queue []*Job) []*Job {
+		taken := 0
+		for _, j := range queue {
+			if len(batch) == cap(batch) || len(batch) > 0 && l.key.last.writes() && j.size() > room {
+				break
+			}
+			batch = append(batch, j)
+			room -= j.size()
+			l.bytes -= j.size()
+			taken++
+		}
+		return slices.Delete(queue, 0, taken)
+	}
+	l.urgent = from(l.urgent)
+	if len(l.urgent) == 0 {
+		l.queue = from(l.queue)
+	}
+	return batch
+}
+
+// sizeLimit remembers for a while how large a request the server refused.
+type sizeLimit struct {
+	bytes int
+	until protocol.Instant
+}
+
+func (s *sizeLimit) limit(now protocol.Instant) int {
+	if now < s.until {
+		return s.bytes
+	}
+	return es.BatchBytes
+}
+
+func (s *sizeLimit) lower(refused int, now protocol.Instant) {
+	const lifetime = time.Minute
+	s.bytes, s.until = min(s.limit(now), refused/2), now+lifetime
+}

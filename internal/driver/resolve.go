@@ -1,0 +1,83 @@
+package driver
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store"
+)
+
+// resolve asks about each of the batch's names once, and gives every job its nonce and the history's advice.
+func (t *turn) resolve(ctx context.Context) {
+	d := t.driver
+	questions, positions := t.questions()
+	resolved := d.store.Resolve(ctx, questions)
+
+	d.mu.Lock()
+	plan := d.history.plan()
+	firstNonce := d.nonces
+	d.nonces += int64(len(t.due))
+	d.mu.Unlock()
+
+	nonces := nonceMaker{prefix: d.config.World.NoncePrefix, count: firstNonce}
+	now := d.now()
+	for i, j := range t.due {
+		target, err := resolved[positions[i]].Target, resolved[positions[i]].Err
+		if err == nil && j.claims() && j.Kind != protocol.Delete {
+			err = d.store.KnownRenamer(target.WriteName(), j.Pipeline)
+		}
+		answer := t.newAnswer(err)
+		if err == nil {
+			answer.Target = target
+			if t.stage == resolving {
+				answer.Nonce, answer.Advice = nonces.next(len(t.due)), plan.advice(target)
+			}
+		}
+		t.step(j, answer, now)
+	}
+}
+
+// questions returns the batch's names, and for each job the position of its own.
+func (t *turn) questions() (questions []store.Question, positions []int) {
+	positions = make([]int, len(t.due))
+	byName := map[string]int{}
+	at := -1
+	for i, j := range t.due {
+		if at < 0 || questions[at].Name != j.Name {
+			var known bool
+			if at, known = byName[j.Name]; !known {
+				at = len(questions)
+				byName[j.Name] = at
+				questions = append(questions, store.Question{Name: j.Name})
+			}
+		}
+		action, q := j.call.Action(), &questions[at]
+		q.Fresh = q.Fresh || action.Fresh
+		q.MakeIndex = q.MakeIndex || action.MakeIndex
+		q.Writer = q.Writer || j.Kind != protocol.Locate || j.Mend
+		positions[i] = at
+	}
+	return questions, positions
+}
+
+// nonceMaker cuts a batch's nonces from one allocation.
+type nonceMaker struct {
+	prefix string
+	count  int64
+	text   strings.Builder
+}
+
+func (n *nonceMaker) next(batchSize int) string {
+	var digits [13]byte
+	n.count++
+	number := strconv.AppendInt(digits[:0], n.count, 36)
+	if n.text.Cap() == 0 {
+		n.text.Grow(batchSize * (len(n.prefix) + len(number) + 1))
+	}
+	start := n.text.Len()
+	n.text.WriteString(n.prefix)
+	n.text.Write(number)
+	return n.text.String()[start:]
+}

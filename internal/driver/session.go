@@ -1,0 +1,257 @@
+package driver
+
+import (
+	"context"
+	"errors"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/protocol"
+)
+
+// Session runs the jobs of one public call: side by side, but those with one ID in order.
+// One goroutine may submit jobs while another awaits them.
+type Session struct {
+	driver  *Driver
+	ctx     context.Context
+	wake    chan struct{}
+	pending []*Job
+
+	// Guarded by the driver's mutex.
+	err        error // why the caller has gone
+	unfinished int
+	only       *Job            // the one unfinished job, until newest is needed
+	newest     map[string]*Job // the newest unfinished job for each ID
+	isWaking   bool
+}
+
+// Open begins a session. Its jobs are abandoned when ctx ends.
+func (d *Driver) Open(ctx context.Context) (*Session, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.Closed() {
+		return nil, ErrClosed
+	}
+	d.active++
+	return &Session{driver: d, ctx: ctx, wake: make(chan struct{}, 1)}, nil
+}
+
+// Close abandons the jobs that are not done.
+func (s *Session) Close() {
+	s.Flush()
+	d := s.driver
+	d.mu.Lock()
+	now := d.now()
+	defer d.unlock(now)
+	if s.unfinished > 0 {
+		d.cancel(s, context.Canceled, now)
+	}
+	d.leave()
+}
+
+// Submit adds a job that has no body. It starts with the next Flush.
+func (s *Session) Submit(j *Job) {
+	if err := es.CheckID(j.ID); err != nil {
+		s.Refuse(j, err)
+		return
+	}
+	s.pending = append(s.pending, j)
+	if len(s.pending) >= s.driver.config.BatchSize {
+		s.Flush()
+	}
+}
+
+// SubmitBody is Submit for a job with a JSON body, which it checks and copies once the driver has room.
+func (s *Session) SubmitBody(j *Job, body []byte) {
+	window := s.driver.window
+	weight := window.Weight(len(body))
+	err := es.CheckID(j.ID)
+	if err == nil && !window.TryAcquire(weight) {
+		s.Flush()
+		err = s.Acquire(window, weight)
+	}
+	if err != nil {
+		s.Refuse(j, err)
+		return
+	}
+	j.Body, err = es.AppendDocumentLine(j.Body[:0], body)
+	if err != nil {
+		window.Release(weight)
+		s.Refuse(j, err)
+		return
+	}
+	j.weight = weight
+	s.Submit(j)
+}
+
+// Acquire waits for room in a window, until the caller goes or the driver gives up.
+func (s *Session) Acquire(window Window, weight int64) error {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	defer context.AfterFunc(s.driver.life, cancel)()
+	if err := window.Acquire(ctx, weight); err != nil {
+		return fault.Unsent(s.Err())
+	}
+	return nil
+}
+
+// Err says why the session's jobs are abandoned, if they are.
+func (s *Session) Err() error {
+	if err := s.ctx.Err(); err != nil {
+		return err
+	}
+	return s.driver.life.Err()
+}
+
+// Refuse ends a job that is not to be sent.
+func (s *Session) Refuse(j *Job, why error) {
+	j.result = protocol.Result{Err: why}
+	switch class := fault.Classify(why); {
+	case class == fault.Rejected:
+		j.result.Failure = protocol.Rejected
+	case class.Transient():
+		j.result.Failure = protocol.Temporary
+	}
+	d := s.driver
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stats.record(j)
+	j.state.Store(done)
+}
+
+// Flush starts the jobs that have been submitted. They travel together and in order, up to a batch.
+func (s *Session) Flush() {
+	if len(s.pending) == 0 {
+		return
+	}
+	d := s.driver
+	d.mu.Lock()
+	now := d.now()
+	for _, j := range s.pending {
+		d.admit(s, j, now)
+	}
+	d.unlock(now)
+	clear(s.pending)
+	s.pending = s.pending[:0]
+}
+
+// Await returns the result of a job that has been flushed, or a failure as soon as the caller has gone.
+func (s *Session) Await(j *Job) *protocol.Result {
+	for {
+		switch j.state.Load() {
+		case done:
+			if j.result.Err != nil {
+				Repanic(j.result.Err)
+			}
+			return &j.result
+		case parked:
+			s.change(j)
+			continue
+		}
+		select {
+		case <-s.wake:
+		case <-s.ctx.Done():
+			return s.abandon(j)
+		case <-s.driver.life.Done():
+			return s.abandon(j)
+		}
+	}
+}
+
+func (s *Session) abandon(j *Job) *protocol.Result {
+	d := s.driver
+	d.mu.Lock()
+	now := d.now()
+	defer d.unlock(now)
+	d.cancel(s, s.Err(), now)
+	if j.state.CompareAndSwap(parked, running) {
+		d.route(j, now)
+	}
+	if j.Done() {
+		return &j.result
+	}
+	return new(j.unfinished(s.err))
+}
+
+var errChangeEnded = errors.New("the function that changes the document did not return")
+
+// change runs the user's function, and resumes the job even if that panics.
+func (s *Session) change(j *Job) {
+	answer := protocol.Answer{Class: fault.Refused, Err: errChangeEnded}
+	defer func() {
+		d := s.driver
+		d.mu.Lock()
+		now := d.now()
+		defer d.unlock(now)
+		j.state.Store(running)
+		j.call.Step(&answer, now)
+		d.route(j, now)
+	}()
+	body, err := j.Change(j.call.Found())
+	if err == nil && body != nil {
+		j.Body, err = es.AppendDocumentLine(j.Body[:0], body)
+	}
+	answer = protocol.Answer{Class: fault.Classify(err), Err: err, Allowed: body != nil}
+}
+
+func (s *Session) wakeUp() {
+	s.isWaking = false
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run is a session of one job without a body.
+func (d *Driver) Run(ctx context.Context, j *Job) *protocol.Result {
+	s, err := d.Open(ctx)
+	if err != nil {
+		return &protocol.Result{Err: err}
+	}
+	defer s.Close()
+	s.Submit(j)
+	s.Flush()
+	return s.Await(j)
+}
+
+// RunAll makes count calls without bodies, and returns their results in order.
+func (d *Driver) RunAll(ctx context.Context, count int, request func(i int) protocol.Request) []protocol.Result {
+	results := make([]protocol.Result, count)
+	s, err := d.Open(ctx)
+	if err != nil {
+		for i := range results {
+			results[i].Err = err
+		}
+		return results
+	}
+	defer s.Close()
+	submit := func(i int, j *Job) {
+		j.Request = request(i)
+		s.Submit(j)
+	}
+	s.Each(count, submit, func(i int, _ *Job, result *protocol.Result) { results[i] = *result })
+	return results
+}
+
+// Each has submit hand in count jobs, and gives their results to collect, in order.
+// It holds no more jobs than the driver works on at once.
+func (s *Session) Each(count int, submit func(i int, j *Job), collect func(i int, j *Job, result *protocol.Result)) {
+	if count == 0 {
+		return
+	}
+	ring := make([]*Job, min(count, s.driver.config.MaxInFlight))
+	for i := range count + len(ring) {
+		slot := &ring[i%len(ring)]
+		if j := *slot; j != nil {
+			if !j.Done() {
+				s.Flush()
+			}
+			collect(i-len(ring), j, s.Await(j))
+			j.Recycle()
+		}
+		if i < count {
+			*slot = NewJob()
+			submit(i, *slot)
+		}
+	}
+}

@@ -1,0 +1,23 @@
+package driver
+
+import (
+	cryptorand "crypto/rand"
+	"math/rand/v2"
+	"time"
+)
+
+// World is everything unpredictable that the protocol uses, so that a simulation can supply it.
+type World struct {
+	Now func() time.Time // the wall clock, which may disagree with other machines'
+	// NoncePrefix is followed by a counter, which compresses far better in the registry than a random nonce each.
+	NoncePrefix string
+	Seed        uint64
+}
+
+func realWorld() World {
+	const prefixLength = 13 // 65 bits
+	return World{Now: time.Now, NoncePrefix: cryptorand.Text()[:prefixLength], Seed: rand.Uint64()}
+}
+
+// SetWorld replaces the world of a driver that has had no call yet.
+func (d *Driver) SetWorld(world World) { d.config.World = world }

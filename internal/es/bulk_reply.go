@@ -1,0 +1,148 @@
+package es
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/createonce/createonce/internal/fault"
+)
+
+// Shards counts the copies of a shard that took a write.
+type Shards struct {
+	Total      int
+	Successful int
+	Failed     int
+}
+
+// Written is the answer to one Write.
+type Written struct {
+	ID      string // part of the whole reply, like Raw: copy it to keep it
+	Index   string
+	Status  int
+	Version Version
+	Shards  Shards
+	Raw     string // the engine's item; empty if the request failed as a whole
+	Err     error
+}
+
+var (
+	// ErrRenamed means that a bulk's reply did not name the document as it was sent.
+	ErrRenamed = errors.New("an ingest pipeline changed the document's _id or _index, so the write is not guarded")
+	// ErrDropped means that an ingest pipeline dropped the document.
+	ErrDropped = fault.Reject(errors.New("an ingest pipeline dropped the document"))
+	// ErrFailureStore means that Elasticsearch set the document aside. It also does so after a failed
+	// shard, so a first run of the write may have stored it.
+	ErrFailureStore = fault.Reject(errors.New("the engine put the document in the failure store"))
+)
+
+func parseBulk(reply []byte, writes []Write) ([]Written, error) {
+	answers := make([]Written, 0, len(writes))
+	r := newReplyReader(reply)
+	for range r.list("items") {
+		answers = append(answers, Written{})
+		answer := &answers[len(answers)-1]
+		for range r.fields {
+			start := r.GetPos()
+			answer.parse(r)
+			answer.Raw = r.since(start)
+		}
+		if len(answers) <= len(writes) {
+			answer.Index = kept(answer.Index, writes[len(answers)-1].Index)
+		}
+	}
+	return answers, r.Error()
+}
+
+func (w *Written) parse(r *replyReader) {
+	var (
+		refusal *Error
+		result  string
+		aside   bool
+	)
+	for field := range r.fields {
+		switch field {
+		case "_id":
+			w.ID = r.text()
+		case "_index":
+			w.Index = r.text()
+		case "_shards":
+			w.Shards.parse(r)
+		case "status":
+			w.Status = r.Int()
+		case "error":
+			refusal = r.refusal()
+		case "result":
+			result = r.text()
+		case "failure_store":
+			aside = r.text() == "used"
+		default:
+			r.versionField(field, &w.Version)
+		}
+	}
+	switch {
+	case refusal != nil:
+		refusal.Status, refusal.write = w.Status, true
+		w.Err = refusal
+	case result == "noop":
+		w.Err = ErrDropped
+	case aside:
+		w.Err = ErrFailureStore
+	case result == "not_found": // a versioned delete, which has left its tombstone
+	case w.Status != http.StatusOK && w.Status != http.StatusCreated:
+		w.Err = fault.Uncertain(fmt.Errorf("a bulk item has status %d and no error", w.Status))
+	}
+}
+
+func (s *Shards) parse(r *replyReader) {
+	for field := range r.fields {
+		switch field {
+		case "total":
+			s.Total = r.Int()
+		case "successful":
+			s.Successful = r.Int()
+		case "failed":
+			s.Failed = r.Int()
+		default:
+			r.SkipRecursive()
+		}
+	}
+}
+
+// matchByID puts answers in the order of writes: items that a pipeline dropped or failed come back
+// out of order. A write with no answer of its own, or with two, met a pipeline that changes IDs.
+func matchByID(writes []Write, answers []Written) []Written {
+	inOrder := true
+	for i := range writes {
+		inOrder = inOrder && writes[i].ID == answers[i].ID
+	}
+	if inOrder {
+		return answers
+	}
+	byID := make(map[string][]Written, len(answers))
+	setAside := 0
+	for _, answer := range answers {
+		if errors.Is(answer.Err, ErrFailureStore) {
+			setAside++ // under an ID of the engine's making
+			continue
+		}
+		byID[answer.ID] = append(byID[answer.ID], answer)
+	}
+	var unanswered []int
+	for i := range writes {
+		own := byID[writes[i].ID]
+		if len(own) == 1 {
+			answers[i] = own[0]
+		} else {
+			unanswered = append(unanswered, i)
+		}
+	}
+	cause := ErrRenamed
+	if len(unanswered) == setAside {
+		cause = ErrFailureStore
+	}
+	for _, i := range unanswered {
+		answers[i] = Written{Err: cause}
+	}
+	return answers
+}

@@ -1,0 +1,106 @@
+package names
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+)
+
+type aliasLink struct {
+	Write   *bool  `json:"is_write_index"`
+	Routing string `json:"index_routing"`
+}
+
+// ResolveAlias is Resolve for a name that is known to be an alias. If the alias still writes to
+// lastIndex, that takes one round trip.
+func ResolveAlias(ctx context.Context, c es.Client, alias, lastIndex string) (Target, error) {
+	var (
+		target    Target
+		targetErr error
+		resolving sync.WaitGroup
+	)
+	if lastIndex != "" {
+		resolving.Go(func() { target, targetErr = resolveAlone(ctx, c, lastIndex) })
+	}
+	links, err := readLinks(ctx, c, alias)
+	resolving.Wait()
+	if err != nil {
+		return Target{}, err
+	}
+	members := slices.Sorted(maps.Keys(links))
+	writeIndex := writeIndexOf(links)
+	if writeIndex == "" {
+		// It can still be read, and is covered if any of its indices is.
+		unwritable := fmt.Errorf("alias %q has no write index", alias)
+		return Target{Index: alias, IsAlias: true, Aliases: members, Members: members, Unwritable: unwritable}, nil
+	}
+	if writeIndex != lastIndex {
+		target, targetErr = resolveAlone(ctx, c, writeIndex)
+	}
+	switch {
+	case targetErr != nil:
+		return Target{}, targetErr
+	case target.Missing:
+		return Target{}, errAliasChanged(alias)
+	case target.Stream != "":
+		members, err = backingOfAll(ctx, c, members)
+	}
+	target.IsAlias, target.Members = true, members
+	target.Routing = links[writeIndex].Routing
+	target.Aliases = append(target.Aliases, alias)
+	return target, err
+}
+
+func errAliasChanged(alias string) error {
+	return fault.Uncertain(fmt.Errorf("alias %q changed while it was being resolved", alias))
+}
+
+// readLinks names the alias twice. With no index in the path, OpenSearch would want a grant on every index.
+func readLinks(ctx context.Context, c es.Client, alias string) (map[string]aliasLink, error) {
+	reply, err := es.Get[map[string]struct {
+		Aliases map[string]aliasLink `json:"aliases"`
+	}](ctx, c, es.Path(alias, "_alias", alias), nil)
+	if es.HasStatus(err, http.StatusNotFound) {
+		return nil, errAliasChanged(alias)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("resolve alias %q: %w", alias, err)
+	}
+	links := make(map[string]aliasLink, len(reply))
+	for member, described := range reply {
+		if link, ok := described.Aliases[alias]; ok {
+			links[member] = link
+		}
+	}
+	if len(links) == 0 {
+		return nil, errAliasChanged(alias)
+	}
+	return links, nil
+}
+
+func writeIndexOf(links map[string]aliasLink) string {
+	for member, link := range links {
+		if link.Write == nil && len(links) == 1 || link.Write != nil && *link.Write {
+			return member
+		}
+	}
+	return ""
+}
+
+func backingOfAll(ctx context.Context, c es.Client, streams []string) (all []string, _ error) {
+	for _, stream := range streams {
+		backing, err := ReadStream(ctx, c, stream)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, backing...)
+	}
+	slices.Sort(all)
+	return all, nil
+}

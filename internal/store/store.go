@@ -1,0 +1,133 @@
+// Package store reads and writes claims, and the places that they name. Its calls take a slice,
+// make as few requests as they can, and return one answer for each item, in order.
+//
+// Every write here is create-only, conditional or versioned, and the package is private so that it stays so.
+package store
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/memo"
+	"github.com/createonce/createonce/internal/names"
+)
+
+var (
+	// ErrRegistry marks any refusal that came from the registry, and so says nothing about a document.
+	ErrRegistry = errors.New("registry")
+	// ErrNotReady means that the registry is missing or unusable.
+	ErrNotReady = errors.New("the registry is not ready")
+	// ErrUncovered means that the registry's patterns do not cover a name.
+	ErrUncovered = errors.New("not covered")
+)
+
+// State is the part of a registry that can change while it is open.
+type State struct {
+	Indices     []string
+	Backfilling bool
+}
+
+// Config says which registry a Store serves.
+type Config struct {
+	Name  string // for messages
+	Alias string
+	State func(context.Context) (State, error)
+	// CreateIndex makes a missing index. With none, an index is never made.
+	CreateIndex func(ctx context.Context, index string) error
+}
+
+// nameLifetime is short because an index still takes writes after a rollover, so nothing else tells.
+const nameLifetime = time.Second
+
+// Store is safe for concurrent use.
+type Store struct {
+	config Config
+	client es.Client
+	access *access.Checker
+
+	names     memo.Memo[names.Target]
+	renamers  renamers
+	oldEngine atomic.Bool // it knows nothing of leaving vectors out
+}
+
+// New returns a store. It sends no request.
+func New(client es.Client, config Config) *Store {
+	s := &Store{config: config, client: client, access: access.New(client)}
+	s.names.Lifetime = nameLifetime
+	s.names.LoadAll = s.loadNames
+	return s
+}
+
+// state bounds the wait for the registry's state, whose own requests know nothing of this client's timeout.
+func (s *Store) state(ctx context.Context) (State, error) {
+	state, err := s.config.State(fromMemory(ctx))
+	if fault.Classify(err) == fault.NotSent && ctx.Err() == nil {
+		bounded, cancel := context.WithTimeout(ctx, s.client.Timeout())
+		defer cancel()
+		state, err = s.config.State(bounded)
+		if err != nil && bounded.Err() != nil && ctx.Err() == nil {
+			err = es.ErrTimeout
+		}
+	}
+	return state, s.registryError(err)
+}
+
+// fromMemory returns a context that has ended, which a memo answers from memory or not at all.
+func fromMemory(ctx context.Context) context.Context {
+	if ctx.Err() != nil {
+		return ctx
+	}
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	return ended
+}
+
+// CheckRole returns nil if the role sees every document and field of the index, or with none of all covered indices.
+func (s *Store) CheckRole(ctx context.Context, index string) error {
+	if index != "" {
+		return s.access.SeesAll(ctx, index)
+	}
+	state, err := s.state(ctx)
+	if err != nil {
+		return err
+	}
+	return s.access.SeesPatterns(ctx, state.Indices)
+}
+
+// once asks each question at most once. A store makes one for each call, so no answer is older than the call.
+type once[K comparable, V any] struct {
+	ask     func(K) (V, error)
+	answers map[K]memo.Answer[V]
+}
+
+func (o *once[K, V]) get(key K) (V, error) {
+	answer, asked := o.answers[key]
+	if !asked {
+		answer.Value, answer.Err = o.ask(key)
+		if o.answers == nil {
+			o.answers = map[K]memo.Answer[V]{}
+		}
+		o.answers[key] = answer
+	}
+	return answer.Value, answer.Err
+}
+
+// layout answers one call's questions about indices and data streams.
+type layout struct {
+	settings once[string, names.Settings]
+	backing  once[string, []string]
+	routed   once[string, bool]
+}
+
+func (s *Store) newLayout(ctx context.Context) *layout {
+	var l layout
+	l.settings.ask = func(index string) (names.Settings, error) { return names.ReadSettings(ctx, s.client, index) }
+	l.backing.ask = func(stream string) ([]string, error) { return names.ReadStream(ctx, s.client, stream) }
+	l.routed.ask = func(index string) (bool, error) { return names.RequiresRouting(ctx, s.client, index) }
+	return &l
+}
