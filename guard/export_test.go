@@ -6,9 +6,9 @@ import (
 	"github.com/createonce/createonce/internal/driver"
 )
 
-// SetWorld replaces the guard's wall clock, nonces and jitter.
-func (g *Guard) SetWorld(now func() time.Time, noncePrefix string, seed uint64) {
-	g.driver.SetWorld(driver.World{Now: now, NoncePrefix: noncePrefix, Seed: seed})
+// SetWorld replaces the guard's wall clock, its nonces and the order in which its workers run.
+func (g *Guard) SetWorld(now func() time.Time, noncePrefix string, yield func(rank int)) {
+	g.driver.SetWorld(driver.World{Now: now, NoncePrefix: noncePrefix, Yield: yield})
 }
 
 // ExpectDuplicates puts the guard in the state that a run of duplicates would: found where they

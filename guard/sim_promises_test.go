@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -17,15 +18,69 @@ import (
 
 // promises is what the world remembers in order to judge the callers.
 type promises struct {
-	broken       string
-	inStreamGap  bool // a write to the data stream landed more than Grace after its claim's
-	claimHistory []memengine.Holding
-	watched      map[*simnet.Op]opState
+	broken    string
+	histories []*history
+	writes    []*write
+	known     map[*simnet.Op]bool
+	troubles  int // faults and pauses so far
+
+	superseded         string // an index whose documents the engine has copied to another
+	movedAway          string // one that was then deleted
+	movedAt, swappedAt time.Time
 }
 
-type opState struct {
+func newPromises() promises { return promises{known: map[*simnet.Op]bool{}} }
+
+// history is what has happened to one ID.
+type history struct {
+	id        string
+	claims    []memengine.Holding
+	claimedAt map[string]time.Time // when each machine sent its last acknowledged write of the claim
+	copies    int                  // at the last check
+	allowed   int                  // how many copies are explained
+	mayVanish bool                 // a user or an operator has deleted a copy
+	slowWrite bool                 // a write to the data stream was under way for more than half of Grace
+	gapWrite  *write               // the write that made a second copy there
+	highest   int64                // of the external versions that were acknowledged
+}
+
+// record is what has happened to one caller.
+type record struct {
+	judged       bool
+	silenced     bool            // its machine died before it returned
+	existedAt    map[string]bool // where the document has existed during the call
+	acknowledged bool            // it has been told that its own create was stored
+	reran        bool            // the engine re-ran one of its writes
+	stored       bool            // its body has been stored
+	strayed      bool            // and that in another index than it asked for
+	applied      int             // its updates or deletes that stand
+	wiped        int             // those of them whose index has since been deleted
+	appliedIn    string
+}
+
+// write is an op that writes, as last seen.
+type write struct {
+	*simnet.Op
+	history      *history
+	author       *caller // nil for a claim, and for the deletes that tidy up
 	stood, heard bool
-	authorised   time.Time // when its caller had last sent a write of the claim
+	troubles     int // when it was heard
+}
+
+func (w *world) historyOf(id string) *history {
+	for _, h := range w.histories {
+		if h.id == id {
+			return h
+		}
+	}
+	h := &history{id: id, claimedAt: map[string]time.Time{}, allowed: 1}
+	w.histories = append(w.histories, h)
+	return h
+}
+
+func (w *world) watch(c *caller) {
+	c.existedAt = map[string]bool{}
+	w.historyOf(c.id)
 }
 
 func (w *world) breaks(promise, format string, args ...any) {
@@ -45,94 +100,226 @@ func (w *world) requirePromisesKept() {
 func (w *world) check() {
 	ops := w.Ops()
 	w.watchWrites(ops)
-	if claim := w.Engine.Peek("registry", theID); len(w.claimHistory) == 0 || w.claimHistory[len(w.claimHistory)-1] != claim {
-		w.claimHistory = append(w.claimHistory, claim)
-	}
-
-	copies := w.Engine.Holdings("d-*", theID)
-	if len(copies) > 1 && !w.inStreamGap {
-		w.breaks("Unique", "there are copies in %s and %s", copies[0].Index, copies[1].Index)
-	}
-	for _, op := range ops {
-		if op.Unreplicated && !onClaim(op) && op.Before.Source != "" {
-			copies = append(copies, op.Before) // still there on a replica
+	for _, h := range w.histories {
+		everywhere := w.Engine.Everywhere(h.id)
+		w.checkCopies(h, everywhere)
+		for _, op := range ops {
+			if op.Unreplicated && op.Item.ID == h.id && op.Before.Source != "" {
+				everywhere = append(everywhere, op.Before) // still there on a replica
+			}
+		}
+		for _, c := range w.order {
+			if c.id != h.id || c.judged {
+				continue
+			}
+			for _, held := range everywhere {
+				c.existedAt[held.Index] = true
+			}
 		}
 	}
 	for _, c := range w.order {
-		if c.judged {
-			continue
-		}
-		for _, held := range copies {
-			c.existedAt[held.Index] = true
-		}
-		if c.judged = c.done(); c.judged {
+		if !c.judged && c.returned() {
+			c.judged = true
 			w.judge(c)
 		}
+		w.checkReport(c)
 	}
 }
 
-// watchWrites notes what each caller's writes have done, and what it has been told of them.
+// copiesIn leaves out the claim, and a copy of the engine's making.
+func (w *world) copiesIn(everywhere []memengine.Holding) []memengine.Holding {
+	return slices.DeleteFunc(slices.Clone(everywhere), func(held memengine.Holding) bool {
+		return held.Index == "registry" || held.Index == w.superseded
+	})
+}
+
+func (w *world) checkCopies(h *history, everywhere []memengine.Holding) {
+	if claim := w.Engine.Peek("registry", h.id); len(h.claims) == 0 || h.claims[len(h.claims)-1] != claim {
+		h.claims = append(h.claims, claim)
+	}
+	copies := w.copiesIn(everywhere)
+	switch {
+	case len(copies) > h.allowed:
+		w.breaks("Unique", "%s has copies in %s and %s", h.id, copies[0].Index, copies[1].Index)
+	case len(copies) == 0 && h.copies > 0 && !h.mayVanish && !w.undoneByFailover(h):
+		w.breaks("NoLoss", "the last copy of %s is gone, and nobody deleted it", h.id)
+	case len(copies) == 1 && copies[0].Version.Number < h.highest:
+		w.breaks("HighestVersion", "%s has version %d, and %d was acknowledged", h.id, copies[0].Version.Number, h.highest)
+	}
+	h.copies = len(copies)
+}
+
+// undoneByFailover reports whether the ID has no write that was both stored and answered.
+func (w *world) undoneByFailover(h *history) bool {
+	return slices.ContainsFunc(w.writes, func(x *write) bool { return x.history == h && createsDocument(x.Op) && !x.stood }) &&
+		!slices.ContainsFunc(w.writes, func(x *write) bool { return x.history == h && createsDocument(x.Op) && x.stood })
+}
+
+// watchWrites notes what each write has done, and what its client has been told of it.
 func (w *world) watchWrites(current []*simnet.Op) {
-	for _, op := range current {
-		if _, known := w.watched[op]; !known && op.IsWrite() {
-			w.watched[op] = opState{authorised: w.callers[op.Client].claimedAt}
-			if onClaim(op) {
-				w.callers[op.Client].claimedAt = op.Sent
-			}
+	for _, x := range w.writes {
+		if !x.heard && x.Heard() {
+			w.hear(x)
 		}
 	}
-	for op, was := range w.watched {
-		if onClaim(op) {
-			continue
+	for _, op := range current {
+		isProbe := strings.HasPrefix(op.Item.ID, "createonce")
+		if op.IsWrite() && !isProbe && !w.known[op] {
+			w.known[op] = true
+			w.writes = append(w.writes, w.newWrite(op))
 		}
-		c := w.callers[op.Client]
-		now := opState{stood: op.Landed && op.After != op.Before || was.stood && op.Landed, heard: op.Landed && !op.Awaited(), authorised: was.authorised}
-		c.metBlock = c.metBlock || op.Status() == http.StatusForbidden
-		switch {
-		case createsDocument(op):
-			c.acknowledged = c.acknowledged || now.heard && op.Status() == http.StatusCreated
-			if now.stood && !was.stood && op.Item.Index == stream && time.Since(was.authorised) >= grace-time.Millisecond {
-				w.inStreamGap = true
-			}
-		case now.stood && !was.stood:
-			c.appliedIn = op.Item.Index
-			if c.applied++; op.Before.Source == "" {
-				w.breaks("Unique", "%s made a document without a create", c.name)
-			}
-		case was.stood && !now.stood:
-			c.applied--
+	}
+	for _, x := range w.writes {
+		stood := x.Landed && (x.stood || x.After != x.Before)
+		if stood != x.stood && !onClaim(x.Op) {
+			w.land(x, stood)
 		}
-		w.watched[op] = now
+		x.stood = stood
+	}
+}
+
+// newWrite holds a write to rule 1 as it leaves.
+func (w *world) newWrite(op *simnet.Op) *write {
+	x := &write{Op: op, history: w.historyOf(op.Item.ID), author: w.authorOf(op)}
+	if !createsDocument(op) {
+		return x
+	}
+	authority := horizon / 2
+	if op.Item.Index == stream {
+		authority = grace / 2
+	}
+	if age := op.Sent.Sub(x.history.claimedAt[op.Client]); age > authority {
+		w.breaks("Authority", "%s left %v after its claim's write", op, age)
+	}
+	return x
+}
+
+func (w *world) authorOf(op *simnet.Op) *caller {
+	version, _ := op.Item.ExternalVersion()
+	by := gjson.Get(op.Item.Body, "by").Str
+	for _, c := range w.machines[op.Client].callers {
+		deletes := op.Item.Action == "delete" && c.deletes() && c.id == op.Item.ID && c.version == version
+		if !onClaim(op) && (c.name == by || deletes) {
+			return c
+		}
+	}
+	return nil
+}
+
+func (w *world) hear(x *write) {
+	x.heard, x.troubles = true, w.troubles
+	m, status := w.machines[x.Client], x.Status()
+	switch {
+	case onClaim(x.Op):
+		if x.Item.Action != "delete" && status < http.StatusMultipleChoices && x.Sent.After(x.history.claimedAt[m.name]) {
+			x.history.claimedAt[m.name] = x.Sent
+		}
+	case status == http.StatusForbidden:
+		m.metBlock = true
+	case status == http.StatusCreated:
+		x.author.acknowledged = true
+	}
+}
+
+// land notes that a write of a document has taken effect, or that a failover has undone it.
+func (w *world) land(x *write, stands bool) {
+	c, h := x.author, x.history
+	switch {
+	case c == nil:
+	case !stands && !createsDocument(x.Op):
+		c.applied--
+	case !stands:
+	case createsDocument(x.Op):
+		w.explainCopy(x)
+	default:
+		c.appliedIn = x.Item.Index
+		c.applied++
+		h.mayVanish = h.mayVanish || c.deletes()
+		if x.Before.Source == "" && x.After.Source != "" {
+			w.breaks("Unique", "%s made a document without a create", c.name)
+		}
+		if x.After.Index == retired && !w.swappedAt.IsZero() && c.started.After(w.swappedAt) && w.Engine.Peek(live, h.id).Source != "" {
+			w.breaks("Follow", "%s changed the retired copy of %s", c.name, h.id)
+		}
+	}
+	if c != nil && stands && x.After.Source != "" {
+		c.stored = true
+		isPlain := strings.HasPrefix(c.index, "d-") && c.index != alias && c.index != stream
+		c.strayed = c.strayed || isPlain && x.Item.Index != c.index && c.index != w.movedAway
+	}
+}
+
+// explainCopy allows a second copy in the two cases that docs/guarantees.md names.
+func (w *world) explainCopy(x *write) {
+	h := x.history
+	h.slowWrite = h.slowWrite || x.Item.Index == stream && time.Since(x.Sent) > grace/2-time.Millisecond
+	switch copies := len(w.copiesIn(w.Engine.Everywhere(h.id))); {
+	case copies <= h.allowed:
+	case x.Item.Index == stream && h.slowWrite:
+		h.allowed, h.gapWrite = copies, x
+	case x.Item.Index == w.movedAway && !x.author.started.After(w.movedAt):
+		h.allowed = copies // the call was under way during the move, and made the old index again
+	}
+}
+
+// checkGapIsClosed expects a writer that heard of its second copy in a data stream, and met no trouble since, to have taken it back.
+func (w *world) checkGapIsClosed() {
+	for _, h := range w.histories {
+		x := h.gapWrite
+		if x != nil && h.allowed == 2 && h.copies > 1 && x.author.acknowledged && x.heard && x.troubles == w.troubles && x.author.done() && !x.author.on.blind {
+			w.breaks("Unique", "%s heard of its second copy of %s, and left it", x.author.name, h.id)
+		}
 	}
 }
 
 func (w *world) judge(c *caller) {
 	w.Note(fmt.Sprint(c.name, " returns: ", c.summary()))
 	r := c.result
+	hasPlace := c.err == nil && r.Index != "" && r.Outcome != guard.NotFound && r.Outcome != guard.Stale
 	switch {
 	case r.Outcome == guard.Created && !c.acknowledged:
 		w.breaks("OneWinner", "%s reports Created, and no create of its own was acknowledged", c.name)
-	case c.err == nil && r.Index != "" && !c.existedAt[r.Index]:
+	case hasPlace && !c.existedAt[r.Index]:
 		w.breaks("TrueLocation", "%s reports %s, where the document was not during the call", c.name, r.Index)
-	case c.err == nil && !r.Diverted && w.isMixed(c):
-		w.breaks("NoMixing", "%s asked for %s, its body is in %s, and it does not report Diverted", c.name, c.index, r.Index)
-	case c.operation != opUpdate && c.operation != opDelete:
+	case r.Outcome == guard.Replaced && !c.stored:
+		w.breaks("NoLoss", "%s reports Replaced, and its body was never stored", c.name)
+	case c.version != 0:
+		w.judgeVersioned(c)
+	case c.operation != opUpdate && !c.deletes():
 	case c.applied-c.wiped > 1 && !c.reran:
 		w.breaks("AtMostOnce", "%s applied its %s %d times", c.name, c.operation, c.applied)
 	case c.err == nil && c.operation == opUpdate && c.applied == 0:
 		w.breaks("AtMostOnce", "%s reports an update that was not applied", c.name)
-	case c.err != nil && !errors.Is(c.err, guard.ErrUnknown) && c.applied > 0 && !c.reran:
-		w.breaks("AtMostOnce", "%s applied its %s and reports: %v", c.name, c.operation, c.err)
 	}
 }
 
-func (w *world) isMixed(c *caller) bool {
-	if c.index == "" || c.index == alias || c.index == stream {
-		return false
+func (w *world) judgeVersioned(c *caller) {
+	h := w.historyOf(c.id)
+	isAsHigh := func(other *caller) bool {
+		return other.id == c.id && (other.version > c.version || other == c && (c.stored || c.deletes()))
 	}
-	return slices.ContainsFunc(w.Engine.Holdings("d-*", theID), func(held memengine.Holding) bool {
-		return gjson.Get(held.Source, "by").Str == c.name && held.Index != c.index
-	})
+	switch {
+	case c.err != nil:
+	case c.result.Outcome == guard.NotFound && c.result.Index == "" && c.on.config.Confine: // the ID is another tenant's
+	case c.result.Outcome != guard.Stale:
+		h.highest = max(h.highest, c.version)
+	case !slices.ContainsFunc(w.order, isAsHigh):
+		w.breaks("HighestVersion", "%s is told that it is stale, and no higher version was offered", c.name)
+	}
+}
+
+// checkReport holds a result, failed or not, to what its call's writes do, even after it has returned.
+func (w *world) checkReport(c *caller) {
+	switch {
+	case !c.judged || c.silenced:
+	case c.strayed && !c.result.Diverted:
+		w.breaks("NoMixing", "%s asked for %s, its body is elsewhere, and it does not report Diverted", c.name, c.index)
+	case c.reran:
+	case c.stored && c.operation == opCreate && c.badBody:
+		w.breaks("Rejected", "%s had a body stored that the engine refuses", c.name)
+	case c.err != nil && !errors.Is(c.err, guard.ErrUnknown) && c.applied > 0 && !c.isRequest():
+		w.breaks("AtMostOnce", "%s applied its %s and reports: %v", c.name, c.operation, c.err)
+	}
 }
 
 func (c *caller) summary() string {
@@ -157,23 +344,44 @@ func (c *caller) summary() string {
 
 // checkNoStuckID ends every caller, and then expects a new one to succeed in the promised time.
 func (w *world) checkNoStuckID() {
-	w.close()
+	w.killAll()
 	for _, op := range w.Ops() {
 		w.Answer(op)
 	}
-	latecomer := func() *caller {
-		return w.finish(w.start(plan{operation: opCreate, index: "d-fresh", config: guard.Config{RecreateExpired: true, RetryFor: 2 * grace}}))
+	w.slowNames = false
+	failed := w.offerAll(w.histories)
+	for _, h := range failed {
+		claim := gjson.Parse(w.Engine.Peek("registry", h.id).Source)
+		index := w.Engine.Do(http.MethodGet, "/"+claim.Get("index").Str, "")
+		takesWrites := index.Status == http.StatusOK && !gjson.Get(index.Body, `*.settings.index\.blocks\.write`).Bool()
+		if takesWrites && !claim.Get("stream").Exists() {
+			w.breaks("NoStuckID", "%s is still blocked after Grace", h.id)
+		}
 	}
-	if latecomer().err == nil {
+	if len(failed) == 0 {
 		return
 	}
-	claim := gjson.Parse(w.Engine.Peek("registry", theID).Source)
-	index := w.Engine.Do(http.MethodGet, "/"+claim.Get("index").Str, "")
-	takesWrites := index.Status == http.StatusOK && !gjson.Get(index.Body, `*.settings.index\.blocks\.write`).Bool()
-	if takesWrites && !claim.Get("stream").Exists() {
-		w.breaks("NoStuckID", "the ID is still blocked after Grace")
+	w.advance(horizon + maxSkew)
+	if failed = w.offerAll(failed); len(failed) > 0 {
+		w.breaks("NoStuckID", "%s is still blocked after Horizon", failed[0].id)
 	}
-	if w.advance(horizon + maxSkew); latecomer().err != nil {
-		w.breaks("NoStuckID", "the ID is still blocked after Horizon")
+}
+
+// offerAll offers each ID to a fresh index, and returns those that fail. An ID that has external
+// versions is offered with the lowest, which must change nothing.
+func (w *world) offerAll(histories []*history) (failed []*history) {
+	plans := make([]plan, len(histories))
+	for i, h := range histories {
+		plans[i] = plan{operation: opCreate, id: h.id, index: "d-fresh"}
+		plans[i].config = guard.Config{RecreateExpired: true, RetryFor: 2 * grace}
+		if slices.ContainsFunc(w.order, func(c *caller) bool { return c.version != 0 }) {
+			plans[i].operation, plans[i].version = opReplace, 1
+		}
 	}
+	for i, c := range w.finish(w.start(plans...)).on.callers {
+		if c.err != nil {
+			failed = append(failed, histories[i])
+		}
+	}
+	return failed
 }

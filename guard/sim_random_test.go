@@ -2,21 +2,18 @@ package guard_test
 
 import (
 	"flag"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/testing/simnet"
@@ -31,37 +28,47 @@ func defaultSchedules() uint64 {
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		return 500
 	}
-	return 10_000
+	return 5000
 }
 
 type fault string
 
 const (
-	crash         fault = "caller dies"
-	cancellation  fault = "caller is cancelled"
-	lostRequest   fault = "request lost"
-	lostReply     fault = "reply lost"
-	lateRequest   fault = "request lands late"
-	rerun         fault = "request re-run"
-	lateCopy      fault = "copy lands late"
-	throttled     fault = "429"
-	unavailable   fault = "503"
-	stored403     fault = "403 for a stored write"
-	stored429     fault = "429 for a stored write"
-	staleRead     fault = "stale read"
-	failover      fault = "unreplicated write lost"
-	pause         fault = "pause"
-	clockSkew     fault = "clock skew"
-	rollover      fault = "rollover"
-	writeBlock    fault = "write block"
-	deletedIndex  fault = "index deleted"
-	noFault       fault = "(schedules with no fault)"
-	streamGapSeen fault = "(copies from the data-stream gap)"
+	crash            fault = "caller dies"
+	cancellation     fault = "caller is cancelled"
+	lostRequest      fault = "request lost"
+	lostReply        fault = "reply lost"
+	lateRequest      fault = "request lands late"
+	rerun            fault = "request re-run"
+	lateCopy         fault = "copy lands late"
+	throttled        fault = "429"
+	unavailable      fault = "503"
+	stored403        fault = "403 for a stored write"
+	stored429        fault = "429 for a stored write"
+	staleRead        fault = "stale read"
+	failover         fault = "unreplicated write lost"
+	pause            fault = "pause"
+	clockSkew        fault = "clock skew"
+	rollover         fault = "rollover"
+	writeBlock       fault = "write block"
+	deletedIndex     fault = "index deleted"
+	tooLarge         fault = "413"
+	slowRefresh      fault = "wait for a refresh"
+	blindRole        fault = "role that hides documents"
+	upkeep           fault = "repair or prune"
+	shrink           fault = "shrink"
+	reindex          fault = "reindex and swap"
+	externalVersions fault = "(schedules with external versions)"
+	sharedBatch      fault = "(batches of several items)"
+	noFault          fault = "(schedules with no fault)"
+	streamGapLeft    fault = "(copies from the data-stream gap that stayed)"
+	streamGapClosed  fault = "(copies from the data-stream gap that were taken back)"
 )
 
 var allFaults = []fault{
 	crash, cancellation, lostRequest, lostReply, lateRequest, rerun, lateCopy, throttled, unavailable, stored403, stored429,
-	staleRead, failover, pause, clockSkew, rollover, writeBlock, deletedIndex, noFault,
+	staleRead, failover, pause, clockSkew, rollover, writeBlock, deletedIndex,
+	tooLarge, slowRefresh, blindRole, upkeep, shrink, reindex, externalVersions, sharedBatch, noFault,
 }
 
 func TestSimulation(t *testing.T) {
@@ -113,8 +120,9 @@ type search struct {
 	random    *rand.Rand
 	enabled   map[fault]bool // a schedule uses only some kinds, so that rare combinations come up
 	counts    map[fault]int
-	waiting   []plan
-	favourite string // the client whose requests go next, for a while
+	waiting   [][]plan // calls that have not started
+	operator  []func() // steps of a move that have not been taken
+	favourite string   // the client whose requests go next, for a while
 	streaming bool
 	rolled    int
 }
@@ -125,7 +133,7 @@ func runSchedule(t *testing.T, seed uint64) (trace string, counts map[fault]int)
 		defer s.close()
 		faultless := s.oneIn(20)
 		s.prepare(faultless)
-		const longest = 400
+		const longest = 600
 		for moves := 0; moves < longest && s.broken == "" && s.move(); {
 			moves++
 		}
@@ -133,11 +141,16 @@ func runSchedule(t *testing.T, seed uint64) (trace string, counts map[fault]int)
 			s.checkFaultless()
 		}
 		if s.broken == "" {
+			s.checkGapIsClosed()
 			s.checkNoStuckID()
 		}
 		s.requirePromisesKept()
-		if len(s.Engine.Holdings("d-*", theID)) > 1 {
-			s.counts[streamGapSeen]++
+		for _, h := range s.histories {
+			if h.gapWrite != nil && h.copies > 1 {
+				s.counts[streamGapLeft]++
+			} else if h.gapWrite != nil {
+				s.counts[streamGapClosed]++
+			}
 		}
 		trace, counts = s.Trace(), s.counts
 	})
@@ -154,48 +167,8 @@ func (s *search) strikes(kind fault, odds int) bool {
 		return false
 	}
 	s.counts[kind]++
+	s.troubles++
 	return true
-}
-
-func (s *search) prepare(faultless bool) {
-	for _, kind := range allFaults {
-		s.enabled[kind] = !faultless && s.oneIn(2)
-	}
-	operations, targets := []operation{opCreate}, []string{"d-a", "d-b", "d-missing", alias}
-	if !faultless {
-		operations = append(operations, opCreate, opCreate, opCreate, opReplace, opUpdate, opDelete, opRelease, opGet)
-	}
-	switch {
-	case s.oneIn(6):
-		// What a data stream assumes besides: no skew, no second copy of a request, and sound reads.
-		s.streaming, targets = true, []string{stream, stream, "d-a"}
-		s.enabled[clockSkew], s.enabled[lateCopy] = false, false
-		s.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")
-	case !faultless && s.oneIn(5):
-		s.Note("d-1 holds the document, and the backfill is unfinished")
-		s.Engine.Do(http.MethodPost, "/d-1/_bulk", `{"create":{"_id":"`+theID+`"}}`+"\n{}\n")
-		mapping := gjson.Get(s.Engine.Do(http.MethodGet, "/registry", "").Body, "registry.mappings").Raw
-		s.Engine.Do(http.MethodPut, "/registry/_mapping", strings.Replace(mapping, `"adopted":["d-*"]`, `"adopted":[]`, 1))
-		s.waiting = append(s.waiting, plan{operation: opBackfill})
-	}
-	for i := range 3 + s.random.IntN(4) {
-		p := plan{operation: pick(s, operations...), lookFirst: s.oneIn(4), fetch: s.oneIn(4)}
-		if i < 2 {
-			p.operation = opCreate
-		}
-		if p.operation == opCreate || p.operation == opReplace {
-			p.index = pick(s, targets...)
-		}
-		if !faultless {
-			p.badBody = s.oneIn(6)
-			p.config = guard.Config{RecreateExpired: s.oneIn(2), RetryFor: pick(s, grace/2, 3*grace, 3*horizon), RequestTimeout: pick(s, 0, 0, 2*grace)}
-		}
-		if s.strikes(clockSkew, 2) {
-			p.skew = pick(s, -maxSkew, -grace/2, grace/2, maxSkew)
-		}
-		s.waiting = append(s.waiting, p)
-	}
-	s.random.Shuffle(len(s.waiting)-1, func(i, j int) { s.waiting[i+1], s.waiting[j+1] = s.waiting[j+1], s.waiting[i+1] })
 }
 
 // move does one thing, and reports whether there is more to do.
@@ -204,7 +177,11 @@ func (s *search) move() bool {
 	running := slices.DeleteFunc(slices.Clone(s.order), (*caller).done)
 	switch {
 	case len(s.waiting) > 0 && (len(running) == 0 || s.oneIn(12)):
-		s.favourite, s.waiting = s.start(s.waiting[0]).name, s.waiting[1:]
+		s.shareMachine(s.waiting[0])
+		s.favourite, s.waiting = s.start(s.waiting[0]...).on.name, s.waiting[1:]
+	case len(s.operator) > 0 && s.oneIn(12):
+		s.operator[0]()
+		s.operator = s.operator[1:]
 	case len(running) == 0 && len(ops) == 0:
 		return false
 	case len(running) > 0 && s.strikes(crash, 60):
@@ -227,10 +204,7 @@ func (s *search) disturbCluster() bool {
 	writeIndex := s.Engine.Peek(alias, theID).Index
 	switch {
 	case s.strikes(rollover, 25):
-		s.rolled++
-		s.Note("rollover")
-		s.Engine.Do(http.MethodPost, fmt.Sprintf("/%s/_rollover/d-%d", alias, s.rolled+1), "")
-		s.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
+		s.rollOver()
 		if s.strikes(writeBlock, 2) {
 			s.setBlock(writeIndex, true)
 		}
@@ -250,15 +224,17 @@ func (s *search) disturbCluster() bool {
 func (s *search) moveRequest(ops []*simnet.Op, running []*caller) {
 	faulty := s.enabled[pause]
 	if len(running) > 0 && s.oneIn(8) {
-		s.favourite = pick(s, running...).name
+		s.favourite = pick(s, running...).on.name
 	}
+	isFavourite := func(c *caller) bool { return c.on.name == s.favourite }
 	favoured := slices.IndexFunc(ops, func(op *simnet.Op) bool { return op.Client == s.favourite && op.Awaited() })
 	switch {
 	case favoured >= 0 && !s.oneIn(15):
 		s.moveOp(ops[favoured], ops)
 	case len(ops) == 0:
 		s.advance(grace / 20 * time.Duration(1+s.random.IntN(4)))
-	case faulty && favoured < 0 && !s.callers[s.favourite].done() && !s.oneIn(4):
+	case faulty && favoured < 0 && slices.ContainsFunc(running, isFavourite) && !s.oneIn(4):
+		s.troubles++
 		s.advance(grace / 2)
 	default:
 		s.moveOp(pick(s, ops...), ops)
@@ -271,8 +247,11 @@ func (s *search) moveOp(op *simnet.Op, ops []*simnet.Op) {
 		s.moveLanded(op, odds/2)
 		return
 	}
+	if s.refusesAsTooLarge(op) {
+		return
+	}
 	if op.Awaited() && op.IsWrite() && s.strikes(lateCopy, odds/2) {
-		s.callers[op.Client].reran = true
+		s.noteRerun(op)
 		s.Copy(op)
 	}
 	switch {
@@ -287,7 +266,7 @@ func (s *search) moveOp(op *simnet.Op, ops []*simnet.Op) {
 	case s.strikes(unavailable, 2*odds):
 		s.Refuse(op, http.StatusServiceUnavailable)
 	case op.IsWrite() && s.strikes(rerun, odds):
-		s.callers[op.Client].reran = true
+		s.noteRerun(op)
 		s.Rerun(op)
 	case op.IsWrite():
 		s.Land(op)
@@ -296,9 +275,32 @@ func (s *search) moveOp(op *simnet.Op, ops []*simnet.Op) {
 	}
 }
 
+func (s *search) noteRerun(op *simnet.Op) {
+	if c := s.authorOf(op); c != nil {
+		c.reran = true
+	}
+}
+
+// refusesAsTooLarge plays a gateway, which may be slow about it.
+func (s *search) refusesAsTooLarge(op *simnet.Op) bool {
+	batch, limit := op.Batch(), s.machines[op.Client].largestBatch
+	if len(batch) == 1 || !op.Awaited() || slices.ContainsFunc(batch, func(op *simnet.Op) bool { return op.Landed }) {
+		return false
+	}
+	s.counts[sharedBatch]++
+	if limit == 0 || len(batch) <= limit || !s.strikes(tooLarge, 1) {
+		return false
+	}
+	s.RefuseAsTooLarge(op)
+	return true
+}
+
 func (s *search) moveLanded(op *simnet.Op, odds int) {
 	stored := op.Awaited() && op.Unreplicated
 	switch {
+	case op.Awaited() && op.Params.Get("refresh") == "wait_for" && s.strikes(slowRefresh, 2):
+		op.Unreplicated = false
+		s.advance(pick(s, grace, 3*grace)) // meanwhile its lane's queue waits
 	case s.CanLose(op) && s.strikes(failover, odds/2):
 		if s.FailOver(op); s.oneIn(2) {
 			s.Drop(op)
@@ -308,7 +310,7 @@ func (s *search) moveLanded(op *simnet.Op, odds int) {
 	case stored && s.strikes(stored429, odds):
 		s.Refuse(op, http.StatusTooManyRequests)
 	case stored && !onClaim(op) && s.strikes(stored403, odds):
-		s.callers[op.Client].reran = true
+		s.noteRerun(op)
 		s.setBlock(op.After.Index, true)
 		s.Refuse(op, http.StatusForbidden)
 	default:
@@ -321,15 +323,15 @@ func (s *search) landRead(read *simnet.Op, ops []*simnet.Op) {
 	searches := read.Path[len(read.Path)-1] == "_search"
 	switch {
 	case read.Item.Action == "get" && onClaim(read) && s.strikes(staleRead, 6):
-		s.LandStale(read, pick(s, s.claimHistory...))
+		s.LandStale(read, pick(s, s.historyOf(read.Item.ID).claims...))
 		return
-	case searches, readsDocument(read) && (s.streaming || s.mayRelease(read)):
+	case searches, readsDocument(read) && (s.streaming || s.machines[read.Client].callers[0].isUpkeep() || s.mayRelease(read)):
 		for _, write := range ops {
 			write.Unreplicated = write.Unreplicated && onClaim(write) // a sound read
 		}
 	case readsDocument(read):
 		for _, write := range ops {
-			if s.CanLose(write) && write.After.Index == read.Item.Index && s.strikes(staleRead, 2) {
+			if s.CanLose(write) && write.After.Index == read.Item.Index && write.Item.ID == read.Item.ID && s.strikes(staleRead, 2) {
 				s.LandStale(read, write.Before)
 				return
 			}
@@ -344,7 +346,7 @@ func (s *search) landRead(read *simnet.Op, ops []*simnet.Op) {
 // checkFaultless holds a schedule with no faults to the stronger promises.
 func (s *search) checkFaultless() {
 	s.counts[noFault]++
-	winners := 0
+	winners := map[string]int{}
 	for _, c := range s.order {
 		if !c.done() || c.err != nil {
 			s.breaks("OneWinner", "without faults %s did not succeed: %v", c.name, c.err)
@@ -353,10 +355,12 @@ func (s *search) checkFaultless() {
 			s.breaks("NoMixing", "without faults %s was diverted", c.name)
 		}
 		if c.result.Outcome == guard.Created {
-			winners++
+			winners[c.id]++
 		}
 	}
-	if winners != 1 {
-		s.breaks("OneWinner", "without faults there are %d winners", winners)
+	for _, h := range s.histories {
+		if winners[h.id] != 1 {
+			s.breaks("OneWinner", "without faults %s has %d winners", h.id, winners[h.id])
+		}
 	}
 }

@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -20,7 +21,7 @@ func (w *world) tidy(c *caller) {
 	}
 }
 
-// Each script is the schedule that breaks one tempting design; sim_teeth_test.go has those designs.
+// Each script is the schedule that breaks one tempting design.
 // It returns the caller that arrives last, and what that caller should be told.
 var scripts = map[string]func(w *world) (*caller, string){
 	"TimedOutWriteLandsLater": func(w *world) (*caller, string) {
@@ -81,7 +82,7 @@ var scripts = map[string]func(w *world) (*caller, string){
 		a := w.start(createIn("d-a"))
 		w.until(a, createsDocument)
 		w.deleteIndex("d-a")
-		b := w.finish(w.start(plan{operation: opCreate, index: "d-b", config: guard.Config{RecreateExpired: true}}))
+		b := w.finish(w.start(plan{operation: opCreate, index: "d-b", machinePlan: machinePlan{config: guard.Config{RecreateExpired: true}}}))
 		w.finish(a)
 		return b, guard.ErrPending.Error()
 	},
@@ -105,7 +106,7 @@ var scripts = map[string]func(w *world) (*caller, string){
 		return w.finish(w.start(createIn("d-b"))), "located in d-a"
 	},
 	"CreatorSleepsPastHorizon": func(w *world) (*caller, string) {
-		a := w.start(plan{operation: opCreate, index: "d-a", config: guard.Config{RetryFor: 5 * horizon}})
+		a := w.start(plan{operation: opCreate, index: "d-a", machinePlan: machinePlan{config: guard.Config{RetryFor: 5 * horizon}}})
 		w.Land(w.until(a, createsClaim))
 		w.advance(horizon)
 		w.finish(w.start(plan{operation: opRelease}))
@@ -171,7 +172,19 @@ func TestHolderLeavesABlockedIndexAfterGrace(t *testing.T) {
 		w.Engine.Do(http.MethodPost, "/"+alias+"/_rollover/d-2", "")
 		w.setBlock("d-1", true)
 		require.Equal(w.t, "created in d-2", w.finish(a).summary(), w.Trace())
-		require.EqualValues(w.t, 1, a.guard.Stats().Released)
+		require.EqualValues(w.t, 1, a.on.guard.Stats().Released)
+	})
+}
+
+func TestHolderDoesNotMakeARetiredIndexAgain(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.start(plan{operation: opCreate, index: live, machinePlan: machinePlan{config: guard.Config{RecreateExpired: true}}})
+		write := w.until(a, createsDocument)
+		w.copyIndex(retired, "v2")
+		w.swap("v2")
+		w.Answer(write)
+		w.dropSource(retired, "v2", false)
+		require.Equal(w.t, "created in v2", w.finish(a).summary(), w.Trace())
 	})
 }
 
@@ -193,7 +206,7 @@ func TestCallDoesNotWaitForItself(t *testing.T) {
 		a := w.start(createIn("d-a"))
 		w.Drop(w.until(a, createsDocument))
 		require.Equal(w.t, "created in d-a", w.finish(a).summary())
-		require.Zero(w.t, a.guard.Stats().TakenOver)
+		require.Zero(w.t, a.on.guard.Stats().TakenOver)
 	})
 }
 
@@ -223,5 +236,83 @@ func TestFinisherInAStreamTrustsNoReadFromWithinGrace(t *testing.T) {
 		w.advance(2 * grace)
 		w.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
 		require.Equal(w.t, guard.Located, w.finish(b).result.Outcome, w.Trace())
+	})
+}
+
+func createsIn(index string, ids ...string) (plans []plan) {
+	for _, id := range ids {
+		plans = append(plans, plan{operation: opCreate, id: id, index: index})
+	}
+	return plans
+}
+
+func TestStreamWriteThatQueuesBehindARefreshMakesNoCopy(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")
+		m := w.newMachine(machinePlan{config: guard.Config{Concurrency: 2}})
+		waitFor := func(id string) *caller {
+			return w.start(plan{operation: opCreate, id: id, index: stream, refresh: guard.RefreshWaitFor, on: m})
+		}
+		serveAllButWrites := func() {
+			for {
+				ops := slices.DeleteFunc(w.Ops(), createsDocument)
+				if len(ops) == 0 {
+					return
+				}
+				w.Answer(ops[0])
+			}
+		}
+		var queued *caller
+		for _, id := range []string{"y", "z", theID} {
+			queued = waitFor(id)
+			serveAllButWrites()
+			w.advance(grace / 3)
+		}
+		w.finish(w.start(createIn(stream)))
+		w.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
+		require.Equal(w.t, "located in .ds-d-stream-000001", w.finish(queued).summary(), w.Trace())
+	})
+}
+
+func TestNoPartOfASplitBulkLeavesAfterItsAuthority(t *testing.T) {
+	simulate(t, func(w *world) {
+		plans := createsIn("d-a", "w", theID, "y", "z")
+		plans[0].config.RetryFor = 5 * horizon
+		a := w.start(plans...)
+		for op := w.until(a, createsDocument); op != nil; op = w.until(a, createsDocument) {
+			if len(op.Batch()) > 1 {
+				w.Advance(landWithin)
+				w.RefuseAsTooLarge(op)
+			} else {
+				w.Answer(op)
+			}
+		}
+		require.Equal(w.t, "created in d-a", a.summary(), w.Trace())
+	})
+}
+
+func TestFailedResultSaysThatItsBodyMayBeElsewhere(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.start(createIn("d-a"))
+		w.Drop(w.until(a, createsDocument))
+		w.kill(a)
+		b := w.start(createIn("d-b"))
+		write := w.until(b, createsDocument)
+		b.cancel()
+		w.Land(write)
+		require.ErrorIs(w.t, b.err, guard.ErrTemporary)
+		require.True(w.t, b.result.Diverted)
+	})
+}
+
+func TestLateWriterInAStreamTakesItsCopyBack(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")
+		a := w.start(createIn(stream))
+		w.until(a, createsDocument)
+		w.finish(w.start(createIn(stream)))
+		w.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
+		require.Equal(w.t, "located in .ds-d-stream-000001", w.finish(a).summary(), w.Trace())
+		require.Len(w.t, w.Engine.Holdings(stream, theID), 1)
 	})
 }

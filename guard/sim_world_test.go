@@ -5,20 +5,23 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/admin"
+	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/internal/testing/simnet"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
 
-// The simulation runs real guards, one for each caller, that all want one ID.
+// The simulation runs real guards, each on its own machine, whose callers want the same few IDs.
 const (
 	theID   = "x"
 	grace   = 2 * time.Second
@@ -29,6 +32,9 @@ const (
 
 	alias  = "d-write"
 	stream = "d-stream"
+	// live is an alias that the registry covers by name, of an index that it covers in no other way.
+	live    = "live"
+	retired = "v1"
 )
 
 type operation string
@@ -36,45 +42,70 @@ type operation string
 const (
 	opCreate   operation = "create"
 	opReplace  operation = "replace"
+	opRemove   operation = "remove" // a request with Delete
 	opUpdate   operation = "update"
 	opDelete   operation = "delete"
 	opRelease  operation = "release"
 	opGet      operation = "get"
 	opBackfill operation = "backfill"
+	opRepair   operation = "repair"
+	opPrune    operation = "prune"
 )
 
 // plan is what a caller does, and on what kind of machine.
 type plan struct {
 	operation operation
+	id        string // theID if empty
 	index     string
+	version   int64 // external, if not zero
 	badBody   bool
 	fetch     bool
-	lookFirst bool
-	skew      time.Duration
-	config    guard.Config
+	refresh   guard.Refresh
+
+	on *machine // a new one if nil, which the rest describes
+	machinePlan
+}
+
+type machinePlan struct {
+	lookFirst, guessFirst bool
+	blind                 bool // its role hides every document
+	largestBatch          int  // its gateway refuses more items than this, if set
+	skew                  time.Duration
+	config                guard.Config
+}
+
+func (p plan) isRequest() bool {
+	return p.operation == opCreate || p.operation == opReplace || p.operation == opRemove
+}
+
+func (p plan) deletes() bool { return p.operation == opDelete || p.operation == opRemove }
+
+func (p plan) isUpkeep() bool {
+	return p.operation == opBackfill || p.operation == opRepair || p.operation == opPrune
+}
+
+type machine struct {
+	machinePlan
+	name     string
+	guard    *guard.Guard
+	registry *registry.Registry
+	callers  []*caller
+	dead     bool
+	metBlock bool
 }
 
 type caller struct {
 	plan
-	name   string
-	guard  *guard.Guard
-	cancel context.CancelFunc
-	ended  chan struct{} // closed when the call and its guard have finished
-	result guard.Result
-	err    error
-	judged bool
-
-	existedAt    map[string]bool // where the document has existed during the call
-	acknowledged bool            // it has been told that its own create was stored
-	metBlock     bool
-	reran        bool // the engine re-ran one of its writes
-	applied      int  // its updates or deletes that stand
-	wiped        int  // those of them whose index has since been deleted
-	appliedIn    string
-	claimedAt    time.Time
+	name    string
+	started time.Time
+	cancel  context.CancelFunc
+	ended   chan struct{}
+	result  guard.Result
+	err     error
+	record
 }
 
-func (c *caller) done() bool {
+func (c *caller) returned() bool {
 	select {
 	case <-c.ended:
 		return true
@@ -83,120 +114,247 @@ func (c *caller) done() bool {
 	}
 }
 
+// done reports whether the call has returned and, as far as one can tell, tidied up.
+func (c *caller) done() bool {
+	working := func(other *caller) bool { return !other.returned() }
+	return c.returned() && (c.on.guard.Stats().InFlight == 0 || slices.ContainsFunc(c.on.callers, working))
+}
+
 // world is one schedule's engine, network and callers.
 type world struct {
 	*simnet.Net
 	promises
-	t       *testing.T
-	seed    uint64
-	callers map[string]*caller
-	order   []*caller
+	t        *testing.T
+	seed     uint64
+	machines map[string]*machine
+	order    []*caller
+	// slowNames makes look-ups of names and settings wait for a move, like reads and writes.
+	slowNames bool
 }
 
-func newWorld(t *testing.T, seed uint64) *world {
-	w := &world{Net: simnet.New(), t: t, seed: seed, callers: map[string]*caller{}}
-	_, err := registry.Init(t.Context(), w.Engine.Client(), "registry", registry.Spec{Indices: []string{"d-*"}, Horizon: horizon})
-	require.NoError(t, err)
-	w.Engine.Do(http.MethodPut, "/d-1", `{"aliases":{"`+alias+`":{"is_write_index":true}}}`)
-	for _, index := range []string{"d-a", "d-b"} {
-		w.Engine.Do(http.MethodPut, "/"+index, "")
+// firstEngine is what every schedule starts from.
+var firstEngine = sync.OnceValue(func() *memengine.Engine {
+	engine := memengine.New()
+	engine.Do(http.MethodPut, "/d-1", `{"aliases":{"`+alias+`":{"is_write_index":true}}}`)
+	engine.Do(http.MethodPut, "/"+retired, `{"aliases":{"`+live+`":{}}}`)
+	engine.Do(http.MethodPut, "/d-a", "")
+	engine.Do(http.MethodPut, "/d-b", "")
+	spec := registry.Spec{Indices: []string{"d-*", live}, Horizon: horizon}
+	if _, err := registry.Init(context.Background(), engine.Client(), "registry", spec); err != nil {
+		panic(err)
 	}
-	w.watched = map[*simnet.Op]opState{}
-	w.AfterMove = w.check
+	return engine
+})
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{Net: simnet.New(), t: t, seed: seed, machines: map[string]*machine{}, promises: newPromises()}
+	w.Engine = firstEngine().Copy()
+	w.AfterMove, w.Shortcut, w.Hides = w.check, w.shortcut, w.hides
 	return w
 }
 
-func (w *world) start(p plan) *caller {
-	c := &caller{plan: p, name: string(rune('A' + len(w.order))), ended: make(chan struct{}), existedAt: map[string]bool{}}
+// shortcut plays OpenSearch's security plugin, and answers look-ups unless they are to be slow.
+func (w *world) shortcut(client string, req memengine.Request) (memengine.Reply, bool) {
+	switch {
+	case req.Path[0] == "_plugins":
+		return memengine.Reply{Status: http.StatusOK, Body: `{"user_name":"` + client + `"}`}, true
+	case req.Path[0] == "_bulk" && strings.HasPrefix(req.Body, `{"update"`):
+		if w.machines[client].blind && !strings.Contains(req.Body, "registry") {
+			const refusal = `{"error":{"type":"security_exception","reason":"Update is not supported when FLS or DLS or Fieldmasking is activated"}}`
+			return memengine.Reply{Status: http.StatusInternalServerError, Body: refusal}, true
+		}
+		return memengine.Reply{Status: http.StatusOK, Body: `{"errors":true}`}, true
+	case req.Path[0] == "_security", req.Method == http.MethodGet && !w.slowNames && !w.machines[client].dead:
+		return w.Engine.Handle(req), true
+	default:
+		return memengine.Reply{}, false
+	}
+}
+
+func (w *world) hides(op *simnet.Op) bool {
+	return w.machines[op.Client].blind && !onClaim(op) && !strings.HasPrefix(op.Path[0], "registry")
+}
+
+func (w *world) newMachine(p machinePlan) *machine {
+	m := &machine{machinePlan: p, name: string(rune('A' + len(w.machines)))}
+	w.machines[m.name] = m
+	var err error
 	w.Direct.Store(true)
-	client := w.Client(c.name)
-	reg, err := registry.Open(w.t.Context(), client, "registry")
+	m.registry, err = registry.Open(w.t.Context(), w.Client(m.name), "registry")
 	require.NoError(w.t, err)
 	w.Direct.Store(false)
 
 	p.config.Grace = grace
 	p.config.RequestTimeout = cmp.Or(p.config.RequestTimeout, 10*horizon) // so that a held reply is a pause
-	c.guard, err = guard.New(reg, p.config)
+	m.guard, err = guard.New(m.registry, p.config)
 	require.NoError(w.t, err)
-	c.guard.SetWorld(func() time.Time { return time.Now().Add(p.skew) }, c.name, w.seed<<8+uint64(len(w.order))<<4)
-	if p.lookFirst {
-		c.guard.ExpectDuplicates(false)
+	m.guard.SetWorld(func() time.Time { return time.Now().Add(p.skew) }, m.name, w.Yield)
+	if p.lookFirst || p.guessFirst {
+		m.guard.ExpectDuplicates(p.guessFirst)
 	}
-
-	var ctx context.Context
-	ctx, c.cancel = context.WithCancel(w.t.Context())
-	w.callers[c.name], w.order = c, append(w.order, c)
-	w.Note(strings.TrimSpace(fmt.Sprint(c.name, " starts: ", p.operation, " ", p.index)))
-	go func() {
-		defer close(c.ended)
-		c.err = c.call(ctx, reg)
-		_ = c.guard.Close(context.Background())
-	}()
-	w.Settle()
-	return c
+	return m
 }
 
-func (c *caller) call(ctx context.Context, reg *registry.Registry) (err error) {
-	body := fmt.Sprintf(`{"by":%q}`, c.name)
-	if c.badBody {
-		body = `{"_id":"refused"}`
+// start makes one call, and returns its first caller. Several plans are the requests of one CreateOrLocateAll.
+func (w *world) start(plans ...plan) *caller {
+	m := plans[0].on
+	if m == nil {
+		m = w.newMachine(plans[0].machinePlan)
 	}
+	ctx, cancel := context.WithCancel(w.t.Context())
+	ended := make(chan struct{})
+	w.t.Cleanup(cancel)
+	callers := make([]*caller, len(plans))
+	for i, p := range plans {
+		p.on, p.id = m, cmp.Or(p.id, theID)
+		c := &caller{plan: p, name: fmt.Sprint(m.name, ".", len(m.callers)+1), started: time.Now(), cancel: cancel, ended: ended}
+		callers[i], m.callers, w.order = c, append(m.callers, c), append(w.order, c)
+		w.watch(c)
+		w.Note(strings.TrimSpace(fmt.Sprintf("%s starts: %s %s %s %.0d", c.name, p.operation, p.id, p.index, p.version)))
+	}
+	go func() {
+		defer close(ended)
+		if !plans[0].isRequest() {
+			callers[0].err = callers[0].call(ctx)
+			return
+		}
+		requests := make([]guard.Request, len(callers))
+		for i, c := range callers {
+			requests[i] = c.request()
+		}
+		results, _ := m.guard.CreateOrLocateAll(ctx, requests)
+		for i, c := range callers {
+			c.result, c.err = results[i], results[i].Err
+		}
+	}()
+	w.Settle()
+	return callers[0]
+}
+
+func (c *caller) body() string {
+	if c.badBody {
+		return `{"_id":"refused","by":"` + c.name + `"}`
+	}
+	return `{"by":"` + c.name + `"}`
+}
+
+func (c *caller) request() guard.Request {
+	req := guard.Request{ID: c.id, Index: c.index, Body: c.body(), Fetch: c.fetch, Refresh: c.refresh}
+	req.Replace, req.Delete = c.operation == opReplace, c.operation == opRemove
+	if c.version != 0 {
+		req.Version, req.VersionType = c.version, guard.VersionExternal
+	}
+	return req
+}
+
+func (c *caller) call(ctx context.Context) (err error) {
+	g, reg := c.on.guard, c.on.registry
 	switch c.operation {
-	case opCreate, opReplace:
-		c.result, err = c.guard.CreateOrLocate(ctx, guard.Request{ID: theID, Index: c.index, Body: body, Replace: c.operation == opReplace, Fetch: c.fetch})
 	case opUpdate:
 		var doc resolver.Document
-		doc, err = c.guard.Update(ctx, theID, func(resolver.Document) (any, error) { return body, nil })
+		doc, err = g.Update(ctx, c.id, func(resolver.Document) (any, error) { return c.body(), nil })
 		c.result.Location = doc.Location
 	case opGet:
-		c.result.Location, err = resolver.New(reg).Locate(ctx, theID)
+		c.result.Location, err = resolver.New(reg).Locate(ctx, c.id)
 	case opDelete:
-		err = c.guard.Delete(ctx, theID)
+		err = g.Delete(ctx, c.id)
 	case opRelease:
-		err = c.guard.Release(ctx, theID)
+		err = g.Release(ctx, c.id)
 	case opBackfill:
 		_, err = registry.Init(ctx, reg.Client(), reg.Name(), registry.Spec{})
+	default:
+		err = runUpkeep(ctx, reg, c.operation)
 	}
 	return err
 }
 
-// kill ends a caller wherever it is. Nothing that it tries afterwards leaves its machine.
+type noBackup struct{}
+
+func (noBackup) Save([][]byte) error { return nil }
+
+func runUpkeep(ctx context.Context, reg *registry.Registry, op operation) error {
+	a, err := admin.New(ctx, reg, false)
+	if err != nil {
+		return err
+	}
+	if op == opPrune {
+		_, err = a.Prune(ctx, true, func(admin.Pruned) {})
+		return err
+	}
+	keep, err := admin.ParseKeepRule("claimed")
+	if err != nil {
+		return err
+	}
+	var findings []admin.Finding
+	_, err = a.Audit(ctx, admin.Listener{Findings: func(more []admin.Finding) error {
+		findings = append(findings, more...)
+		return nil
+	}})
+	if err != nil {
+		return err
+	}
+	return a.Mend(ctx, admin.Repair{Keep: keep, Apply: true, Backup: noBackup{}}, findings, func(admin.Mending) error { return nil })
+}
+
+// kill ends a caller's machine wherever it is. Nothing that it tries afterwards leaves the machine.
 func (w *world) kill(c *caller) {
-	if c.done() {
+	m := c.on
+	if m.dead {
 		return
 	}
-	w.Note(c.name + " dies")
-	w.Cut(c.name)
-	c.judged = true
+	if slices.ContainsFunc(m.callers, func(c *caller) bool { return !c.done() }) {
+		w.Note(m.name + " dies")
+	}
+	w.Cut(m.name)
+	m.dead = true
 	over, end := context.WithCancel(context.Background())
 	end()
-	_ = c.guard.Close(over)
-	c.cancel()
+	for _, each := range m.callers {
+		each.silenced = !each.judged
+		each.judged = true
+	}
+	_ = m.guard.Close(over)
+	for _, each := range m.callers {
+		each.cancel()
+	}
 	w.Settle()
 }
 
-func (w *world) close() {
+func (w *world) killAll() {
 	for _, c := range w.order {
 		w.kill(c)
-		c.cancel()
-		<-c.ended
 	}
 }
 
-// awaited returns the request that c is waiting for, if any.
+// close leaves no goroutine behind.
+func (w *world) close() {
+	w.killAll()
+	w.AfterMove = nil
+	for _, op := range w.Ops() {
+		w.Drop(op)
+	}
+	for _, c := range w.order {
+		<-c.ended
+	}
+	w.Advance(grace) // for the calls of resolvers and repairs, which have no guard to close
+}
+
+// awaited returns an op that c's machine is waiting for, if any.
 func (w *world) awaited(c *caller) *simnet.Op {
 	for _, op := range w.Ops() {
-		if op.Client == c.name && op.Awaited() {
+		if op.Client == c.on.name && op.Awaited() {
 			return op
 		}
 	}
 	return nil
 }
 
-// until serves c alone, without faults, until it sends a request that matches or returns.
+// until serves c's machine alone, without faults, until it sends an op that matches or c is done.
 func (w *world) until(c *caller, matches func(*simnet.Op) bool) *simnet.Op {
 	for steps := 0; !c.done(); steps++ {
-		require.Less(w.t, steps, 10_000, "%s never returns\n%s", c.name, w.Trace())
+		if steps == 10_000 {
+			w.t.Fatalf("seed %d: %s never returns\n%s", w.seed, c.name, w.Trace())
+		}
 		switch op := w.awaited(c); {
 		case op == nil:
 			w.advance(grace / 20)
@@ -218,60 +376,10 @@ func onClaim(op *simnet.Op) bool { return strings.HasPrefix(op.Item.Index, "regi
 
 func createsClaim(op *simnet.Op) bool { return op.Item.Action == "create" && onClaim(op) }
 
-func createsDocument(op *simnet.Op) bool { return op.Item.Action == "create" && !onClaim(op) }
+// createsDocument reports whether the op can make a document.
+func createsDocument(op *simnet.Op) bool {
+	_, versioned := op.Item.ExternalVersion()
+	return !onClaim(op) && (op.Item.Action == "create" || op.Item.Action == "index" && versioned)
+}
 
 func readsDocument(op *simnet.Op) bool { return op.Item.Action == "get" && !onClaim(op) }
-
-// advance lets time pass, within the assumption that a create has landed, or never will, by landWithin.
-func (w *world) advance(d time.Duration) {
-	for end := time.Now().Add(d); time.Now().Before(end); {
-		stride := min(time.Until(end), landWithin/2)
-		for _, op := range w.Ops() {
-			if createsDocument(op) && time.Since(op.Sent)+stride > landWithin {
-				if !op.Landed {
-					w.Land(op)
-				}
-				op.Unreplicated = false
-			}
-		}
-		w.Advance(stride)
-	}
-}
-
-func (w *world) setBlock(index string, blocked bool) {
-	if !blocked {
-		w.outlastCopies(index)
-	}
-	w.Note(fmt.Sprint(index, " write-blocked: ", blocked))
-	w.Engine.Do(http.MethodPut, "/"+index+"/_settings", fmt.Sprintf(`{"index.blocks.write":%t}`, blocked))
-}
-
-func (w *world) deleteIndex(index string) {
-	w.outlastCopies(index)
-	for _, op := range w.Ops() {
-		op.Unreplicated = op.Unreplicated && op.After.Index != index
-	}
-	for _, c := range w.order {
-		if c.appliedIn == index {
-			c.wiped = c.applied // a new index of this name repeats its versions, which no client can detect
-		}
-	}
-	w.Note(index + " deleted")
-	w.Engine.Do(http.MethodDelete, "/"+index, "")
-	w.Settle()
-}
-
-// outlastCopies is release B's assumption: a block stays until no copy of a write that met it is left.
-func (w *world) outlastCopies(index string) {
-	for _, op := range w.Ops() {
-		if createsDocument(op) && !op.Landed && !op.Awaited() && w.callers[op.Client].metBlock && w.Engine.Peek(op.Item.Index, theID).Index == index {
-			w.Drop(op)
-		}
-	}
-}
-
-// mayRelease reports whether a release could rest on this read, which must then be sound.
-func (w *world) mayRelease(read *simnet.Op) bool {
-	at := gjson.Get(w.Engine.Peek("registry", theID).Source, "at").Int()
-	return w.callers[read.Client].metBlock || time.Since(time.UnixMilli(at))+maxSkew >= horizon
-}

@@ -83,6 +83,7 @@ func keyOf(j *Job) laneKey {
 // lane is a queue of jobs that can share requests. It exists only while it has work.
 type lane struct {
 	key    laneKey
+	rank   int
 	urgent []*Job // these go first, as their claims are written
 	queue  []*Job
 	bytes  int
@@ -101,7 +102,8 @@ func (d *Driver) enqueue(j *Job, urgent bool) {
 		l = d.lanes[key]
 	}
 	if l == nil {
-		l = &lane{key: key}
+		d.opened++
+		l = &lane{key: key, rank: d.opened}
 		d.lanes[key] = l
 		if key.index != "" {
 			d.ownLanes[key.last]++

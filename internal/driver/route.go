@@ -51,7 +51,7 @@ func (d *Driver) line(j *Job, now protocol.Instant) {
 func (d *Driver) start(j *Job, now protocol.Instant) {
 	d.started++
 	j.number = d.started
-	j.call.Start(&d.config.Rules, j.Request, now, d.config.World.Seed+d.started)
+	j.call.Start(&d.config.Rules, j.Request, now, uint64(d.epoch.UnixNano())+d.started)
 	d.route(j, now)
 }
 

@@ -2,7 +2,6 @@ package driver
 
 import (
 	"context"
-	"runtime"
 	"slices"
 
 	"github.com/createonce/createonce/internal/protocol"
@@ -35,7 +34,7 @@ type turn struct {
 func (d *Driver) work(l *lane) {
 	for {
 		// One reply wakes many callers. Those that can already run get to join this batch.
-		runtime.Gosched()
+		d.config.World.Yield(l.rank)
 		t := d.beginTurn(l)
 		if t == nil {
 			return

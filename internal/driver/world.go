@@ -2,7 +2,7 @@ package driver
 
 import (
 	cryptorand "crypto/rand"
-	"math/rand/v2"
+	"runtime"
 	"time"
 )
 
@@ -11,12 +11,13 @@ type World struct {
 	Now func() time.Time // the wall clock, which may disagree with other machines'
 	// NoncePrefix is followed by a counter, which compresses far better in the registry than a random nonce each.
 	NoncePrefix string
-	Seed        uint64
+	// Yield lets others run before a worker takes a batch. Each lane has its own rank.
+	Yield func(rank int)
 }
 
 func realWorld() World {
 	const prefixLength = 13 // 65 bits
-	return World{Now: time.Now, NoncePrefix: cryptorand.Text()[:prefixLength], Seed: rand.Uint64()}
+	return World{Now: time.Now, NoncePrefix: cryptorand.Text()[:prefixLength], Yield: func(int) { runtime.Gosched() }}
 }
 
 // SetWorld replaces the world of a driver that has had no call yet.

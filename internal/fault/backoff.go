@@ -2,7 +2,6 @@ package fault
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 )
 
@@ -15,6 +14,15 @@ const (
 func Backoff(earlier int, jitter float64) time.Duration {
 	ceiling := min(shortest<<min(earlier, 10), longest)
 	return ceiling/2 + time.Duration(jitter*float64(ceiling/2))
+}
+
+// Jitter scatters neighbouring numbers over [0, 1). It is not random, so that a simulation can be replayed.
+func Jitter(x uint64) float64 {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	x *= goldenRatio
+	x ^= x >> 32
+	x *= goldenRatio
+	return float64(x>>11) / (1 << 53)
 }
 
 // Sleep waits until d has passed or ctx ends.
@@ -34,7 +42,7 @@ func Retry(ctx context.Context, patience time.Duration, step func() error) error
 	deadline := time.Now().Add(patience)
 	for waits := 0; ; waits++ {
 		err := step()
-		if !Classify(err).Transient() || time.Now().After(deadline) || Sleep(ctx, Backoff(waits, rand.Float64())) != nil {
+		if !Classify(err).Transient() || time.Now().After(deadline) || Sleep(ctx, Backoff(waits, Jitter(uint64(time.Now().UnixNano())))) != nil {
 			return err
 		}
 	}

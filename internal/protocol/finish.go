@@ -87,8 +87,19 @@ func (c *Call) errIndexGone() error { return fmt.Errorf("%w: %q", ErrIndexGone, 
 func (c *Call) indexGone() *Action {
 	unproven := c.read.unproven() || c.read.Owner == c.nonce
 	switch {
+	case c.holder && c.refusal != nil:
+		return c.leaveRefusing()
+	case c.holder && c.sends == 0:
+		return c.releaseOwn("its index is gone", (*Call).startAgain) // release A
+	case c.ownsUnused(&c.read):
+		return c.finish() // to be the holder, who may release it
+	case c.rules.RecreateExpired && c.read.Same(c.asked) && !c.indexMade:
+		c.indexMade = true
+		action := c.refreshName()
+		action.MakeIndex = true
+		return action
 	case c.rules.RecreateExpired && c.read.Same(c.asked):
-		return c.finishIfAllowed() // the write makes the index again, and a late one would meet it there
+		return c.finishIfAllowed() // a late write would meet this one in the new index
 	case c.rules.RecreateExpired, unproven:
 		return c.leave(fmt.Errorf("its index %q is gone", c.read.Index))
 	default:
@@ -134,6 +145,8 @@ func (c *Call) finished(a *Answer) *Action {
 		return c.retry(a, (*Call).look)
 	case c.Kind == Delete && (c.doc.Presence == IndexGone || c.doc.Presence == Absent && c.refusesWrites()):
 		return c.notFound(ErrNotFound) // the claim has the tombstone, and no write can land there
+	case c.holder && c.doc.Presence == IndexGone:
+		return c.indexGone()
 	case others && !c.versioned():
 		c.events |= TookOver
 	}

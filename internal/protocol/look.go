@@ -19,6 +19,7 @@ type evidence struct {
 	described   bool
 	searched    bool
 	namedRead   bool
+	indexMade   bool
 	roleChecked bool
 	userAsked   bool
 	userAllows  bool
@@ -86,7 +87,7 @@ func (c *Call) placeRead(a *Answer) *Action {
 // judge asks for the next piece of evidence that is missing, or else acts on it all.
 func (c *Call) judge() *Action {
 	switch {
-	case c.ownsUnused(&c.read) && c.doc.Presence != Present && c.placeErr == nil:
+	case c.ownsUnused(&c.read) && c.doc.Presence == Absent:
 		return c.finish() // the claim's reply was lost, or its authority ran out in a queue
 	case c.doc.Presence == Absent && c.read.Exists() && !c.described:
 		return c.describe()

@@ -49,16 +49,7 @@ func (c *Call) after(wait time.Duration, next func(*Call) *Action) *Action {
 
 func (c *Call) nextWait() time.Duration {
 	c.waits++
-	return fault.Backoff(c.waits-1, jitter(c.seed+uint64(c.waits)<<48))
-}
-
-// jitter scatters neighbouring numbers over [0, 1).
-func jitter(x uint64) float64 {
-	const goldenRatio = 0x9e3779b97f4a7c15
-	x *= goldenRatio
-	x ^= x >> 32
-	x *= goldenRatio
-	return float64(x>>11) / (1 << 53)
+	return fault.Backoff(c.waits-1, fault.Jitter(c.seed+uint64(c.waits)<<48))
 }
 
 // failWith ends the call with an answer that will not pass.

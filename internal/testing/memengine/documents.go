@@ -53,6 +53,19 @@ func (e *Engine) Holdings(expression, id string) (found []Holding) {
 	return found
 }
 
+// Everywhere returns the documents with this ID in all indices, in order of their names.
+func (e *Engine) Everywhere(id string) (found []Holding) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, in := range e.indices {
+		if doc := in.docs[id]; doc.exists() {
+			found = append(found, Holding{in.name, doc})
+		}
+	}
+	slices.SortFunc(found, func(a, b Holding) int { return strings.Compare(a.Index, b.Index) })
+	return found
+}
+
 // Peek returns what the index that takes name's writes knows about id.
 func (e *Engine) Peek(name, id string) Holding {
 	e.mu.Lock()
@@ -85,6 +98,7 @@ func (e *Engine) Promote(index string) {
 type Item struct {
 	Action, Index, ID, Body string
 	meta                    gjson.Result
+	line                    string // of a bulk
 }
 
 // Items returns the items of a bulk or an mget, and nothing for any other request.
@@ -107,6 +121,7 @@ func (r Request) Items() (items []Item) {
 			line, rest, _ = strings.Cut(rest, "\n")
 			for action, meta := range gjson.Parse(line).ForEach {
 				next := item(action.Str, meta)
+				next.line = line
 				if action.Str != "delete" {
 					next.Body, rest, _ = strings.Cut(rest, "\n")
 				}
@@ -115,6 +130,19 @@ func (r Request) Items() (items []Item) {
 		}
 	}
 	return items
+}
+
+// Only returns the request with just one of its items.
+func (r Request) Only(item Item) Request {
+	switch item.Action {
+	case "get":
+		r.Body = `{"docs":[` + item.meta.Raw + `]}`
+	case "delete":
+		r.Body = item.line + "\n"
+	default:
+		r.Body = item.line + "\n" + item.Body + "\n"
+	}
+	return r
 }
 
 // ExternalVersion returns the item's version, if it has one.
@@ -224,7 +252,7 @@ func (e *Engine) mget(req Request) Reply {
 			return head(item.Index) + `,"error":` + illegal("alias has more than one index associated with it").json() + `}`
 		}
 		doc := found[0].docs[item.ID]
-		if doc.Source == "" {
+		if doc.Source == "" || req.Blind {
 			return head(found[0].name) + `,"found":false}`
 		}
 		answer := head(found[0].name) + `,` + doc.versionFields() + `,"found":true`
@@ -240,11 +268,12 @@ func (e *Engine) mget(req Request) Reply {
 }
 
 // search knows the ids query and a range of _seq_no, and returns every hit at once.
-func (e *Engine) search(expression, body string) Reply {
+func (e *Engine) search(expression string, req Request) Reply {
+	body := req.Body
 	ids, bounds := gjson.Get(body, "query.ids.values"), gjson.Get(body, "query.range._seq_no")
 	matches := func(id string, doc Doc) bool {
 		below := bounds.Get("lt")
-		return doc.Source != "" &&
+		return doc.Source != "" && !req.Blind &&
 			doc.Version.SeqNo >= bounds.Get("gte").Int() && (!below.Exists() || doc.Version.SeqNo < below.Int()) &&
 			(!ids.Exists() || slices.ContainsFunc(ids.Array(), func(wanted gjson.Result) bool { return wanted.Str == id }))
 	}

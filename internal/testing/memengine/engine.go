@@ -6,6 +6,7 @@ package memengine
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -29,12 +30,31 @@ func New() *Engine {
 	return &Engine{indices: map[string]*index{}, streams: map[string]*stream{}}
 }
 
+// Copy returns an engine that holds the same, and shares nothing with e.
+func (e *Engine) Copy() *Engine {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	other := New()
+	other.created = e.created
+	for name, in := range e.indices {
+		twin := *in
+		twin.settings, twin.aliases, twin.docs = maps.Clone(in.settings), maps.Clone(in.aliases), maps.Clone(in.docs)
+		other.indices[name] = &twin
+	}
+	for name, s := range e.streams {
+		other.streams[name] = new(*s)
+	}
+	return other
+}
+
 // Request is an HTTP request, decoded.
 type Request struct {
 	Method string
 	Path   []string
 	Params url.Values
 	Body   string
+	// Blind answers reads and searches as for a role that hides every document.
+	Blind bool
 }
 
 // Reply is an HTTP reply.
@@ -114,7 +134,7 @@ func (e *Engine) Handle(req Request) Reply {
 	case "POST _mget", "POST */_mget":
 		return e.mget(req)
 	case "POST */_search":
-		return e.search(name, req.Body)
+		return e.search(name, req)
 	case "POST */_refresh", "DELETE _search/scroll":
 		return ok(`{"_shards":{"total":1,"successful":1,"failed":0}}`)
 	case "GET _resolve/index/*":

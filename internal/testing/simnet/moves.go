@@ -3,6 +3,8 @@ package simnet
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -27,7 +29,9 @@ func (n *Net) execute(op *Op, remark string) {
 	if op.IsWrite() {
 		op.Before = n.Engine.Peek(op.Item.Index, op.Item.ID)
 	}
-	op.Reply, op.Landed = n.Engine.Handle(op.Request), true
+	request := op.Request
+	request.Blind = n.Hides != nil && n.Hides(op)
+	op.Reply, op.Landed = n.Engine.Handle(request), true
 	if !op.Awaited() {
 		remark += " (late)"
 	}
@@ -58,30 +62,72 @@ func (n *Net) Answer(op *Op) {
 		n.Land(op)
 	}
 	op.Unreplicated = false
-	n.tell(op, outcome{reply: op.Reply})
+	n.tell(op)
 }
 
-func (n *Net) tell(op *Op, what outcome) {
-	if op.listen != nil {
-		op.listen <- what
-		op.listen = nil
+// tell answers one op. The client hears when its request has no other left.
+func (n *Net) tell(op *Op) {
+	op.answered = true
+	x := op.exchange
+	if x != nil && x.awaited() && !slices.ContainsFunc(x.ops, (*Op).Awaited) {
+		x.heard = true
+		n.end(op, outcome{reply: x.reply()})
 	}
 	n.Settle()
 }
 
-// Disconnect gives the client an error. The request can still land, if it has not.
-func (n *Net) Disconnect(op *Op) {
-	n.Note(op.String() + ": connection lost")
-	n.tell(op, outcome{err: errNetwork})
+func (n *Net) end(op *Op, what outcome) {
+	if x := op.exchange; x != nil && x.listen != nil {
+		x.listen <- what
+		x.listen = nil
+	}
 }
 
-// Drop ends a request for good, with an error if the client is waiting. What has landed stays.
+// reply joins the answers of a request's ops.
+func (x *exchange) reply() memengine.Reply {
+	if len(x.ops) == 1 {
+		return x.ops[0].Reply
+	}
+	list := "docs"
+	if x.ops[0].IsWrite() {
+		list = "items"
+	}
+	parts := make([]string, len(x.ops))
+	for i, op := range x.ops {
+		if op.Reply.Status != http.StatusOK {
+			return op.Reply
+		}
+		parts[i] = gjson.Get(op.Reply.Body, list+".0").Raw
+	}
+	return memengine.Reply{Status: http.StatusOK, Body: `{"` + list + `":[` + strings.Join(parts, ",") + `]}`}
+}
+
+// RefuseAsTooLarge answers 413 to a request of which nothing has landed.
+func (n *Net) RefuseAsTooLarge(op *Op) {
+	n.Note(fmt.Sprint(op, ": answered 413, with ", len(op.Batch())-1, " more"))
+	tooLarge := memengine.Reply{Status: http.StatusRequestEntityTooLarge}
+	for _, each := range op.Batch() {
+		each.Landed, each.Reply = true, tooLarge
+	}
+	n.end(op, outcome{reply: tooLarge})
+	n.Settle()
+}
+
+// Disconnect gives the client an error. The request's ops can still land, if they have not.
+func (n *Net) Disconnect(op *Op) {
+	n.Note(op.String() + ": connection lost")
+	n.end(op, outcome{err: errNetwork})
+	n.Settle()
+}
+
+// Drop ends an op for good, with an error if the client is waiting. What has landed stays.
 func (n *Net) Drop(op *Op) {
 	if !op.Landed {
 		n.Note(op.String() + ": never arrives")
 	}
 	op.Landed, op.Unreplicated = true, false
-	n.tell(op, outcome{err: errNetwork})
+	n.end(op, outcome{err: errNetwork})
+	n.Settle()
 }
 
 var refusals = map[int]string{
@@ -97,7 +143,7 @@ func (n *Net) Refuse(op *Op, status int) {
 	if op.IsWrite() {
 		op.Reply = memengine.Reply{Status: http.StatusOK, Body: `{"items":[` + op.Item.Refusal(status, refusals[status]) + `]}`}
 	}
-	n.tell(op, outcome{reply: op.Reply})
+	n.tell(op)
 }
 
 // Rerun executes a write twice, as the engine does when a primary fails. The reply is the second's.

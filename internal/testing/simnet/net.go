@@ -25,23 +25,30 @@ type Net struct {
 	Engine *memengine.Engine
 	// Direct lets requests straight through, for set-up.
 	Direct atomic.Bool
+	// Shortcut, if set, may answer a request at once.
+	Shortcut func(client string, req memengine.Request) (memengine.Reply, bool)
+	// Hides, if set, says whether a client's role hides the documents that a request reads.
+	Hides func(*Op) bool
 	// AfterMove, if set, is called after each move, once all is quiet.
 	AfterMove func()
 
-	began time.Time
-	trace []string
+	began    time.Time
+	trace    []string
+	yielding atomic.Int64
 
-	mu   sync.Mutex
-	ops  []*Op
-	sent int
-	dead map[string]bool
+	mu     sync.Mutex
+	ops    []*Op
+	sorted bool
+	sent   int
+	dead   map[string]bool
 }
 
-// Op is one request. It outlives its client's interest, as a real one can.
+// Op is one item of a bulk or an mget, or any other request. The items of one request land one by
+// one, as they do on different shards. An op outlives its client's interest, as a real one can.
 type Op struct {
 	Client string
 	memengine.Request
-	Item memengine.Item // the first of a bulk or an mget
+	Item memengine.Item
 	Sent time.Time
 
 	Landed bool
@@ -51,8 +58,17 @@ type Op struct {
 	// Unreplicated is set while a write that has landed can be missed by a replica, or lost.
 	Unreplicated bool
 
-	order  int
+	text     string
+	order    int
+	answered bool
+	exchange *exchange // nil for a copy that nobody waits for
+}
+
+// exchange is one HTTP request. The client hears of it when all of its ops are answered.
+type exchange struct {
+	ops    []*Op
 	listen chan outcome // nil once the client has an answer
+	heard  bool         // and that answer came from the engine
 	gaveUp <-chan struct{}
 }
 
@@ -68,70 +84,104 @@ func New() *Net {
 	return &Net{Engine: memengine.New(), began: time.Now(), dead: map[string]bool{}}
 }
 
-// Client returns a client whose requests carry its name. It must have one request under way at a time.
+// Client returns a client whose requests carry its name.
 func (n *Net) Client(name string) *elastic.Client {
 	return memengine.Transport(func(raw *http.Request, req memengine.Request) (memengine.Reply, error) {
 		if n.Direct.Load() {
 			return n.Engine.Handle(req), nil
 		}
-		listen := make(chan outcome, 1)
-		op := &Op{Client: name, Request: req, Sent: time.Now(), listen: listen, gaveUp: raw.Context().Done()}
-		if items := req.Items(); len(items) > 0 {
-			op.Item = items[0]
+		if n.Shortcut != nil {
+			if reply, ok := n.Shortcut(name, req); ok {
+				return reply, nil
+			}
 		}
-		if !n.add(op) {
+		listen := make(chan outcome, 1)
+		x := &exchange{listen: listen, gaveUp: raw.Context().Done()}
+		for _, item := range req.Items() {
+			x.ops = append(x.ops, &Op{Client: name, Request: req.Only(item), Item: item, exchange: x})
+		}
+		if len(x.ops) == 0 {
+			x.ops = []*Op{{Client: name, Request: req, exchange: x}}
+		}
+		if !n.add(x.ops...) {
 			return memengine.Reply{}, errNetwork
 		}
 		select {
 		case got := <-listen:
 			return got.reply, got.err
-		case <-op.gaveUp:
+		case <-x.gaveUp:
 			return memengine.Reply{}, raw.Context().Err()
 		}
 	}).Client()
 }
 
-func (n *Net) add(op *Op) bool {
+func (n *Net) add(ops ...*Op) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.dead[op.Client] && op.listen != nil {
+	if n.dead[ops[0].Client] && ops[0].exchange != nil {
 		return false
 	}
-	n.sent++
-	op.order, n.ops = n.sent, append(n.ops, op)
+	for _, op := range ops {
+		n.sent++
+		op.order, op.text = n.sent, op.describe()
+		if op.Sent.IsZero() {
+			op.Sent = time.Now()
+		}
+	}
+	n.ops, n.sorted = append(n.ops, ops...), false
 	return true
 }
 
-// Ops returns the requests that can still have an effect, in an order that no goroutine influences.
+// Ops returns the ops that can still have an effect, in an order that no goroutine influences.
 func (n *Net) Ops() []*Op {
-	synctest.Wait()
+	n.wait()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.ops = slices.DeleteFunc(n.ops, func(op *Op) bool {
 		return !op.Awaited() && (op.Landed && !op.Unreplicated || !op.IsWrite())
 	})
-	slices.SortFunc(n.ops, func(a, b *Op) int { return cmp.Or(cmp.Compare(a.Client, b.Client), a.order-b.order) })
+	if !n.sorted {
+		slices.SortFunc(n.ops, func(a, b *Op) int {
+			return cmp.Or(cmp.Compare(a.Client, b.Client), a.Sent.Compare(b.Sent), cmp.Compare(a.text, b.text), a.order-b.order)
+		})
+		n.sorted = true
+	}
 	return slices.Clone(n.ops)
 }
 
-// Awaited reports whether the client is still waiting for an answer.
-func (op *Op) Awaited() bool {
+// Awaited reports whether the client is still waiting for this op's answer.
+func (op *Op) Awaited() bool { return !op.answered && op.exchange != nil && op.exchange.awaited() }
+
+func (x *exchange) awaited() bool {
 	select {
-	case <-op.gaveUp:
+	case <-x.gaveUp:
 		return false
 	default:
-		return op.listen != nil
+		return x.listen != nil
 	}
 }
 
-// IsWrite reports whether the request is a bulk.
+// Heard reports whether the client has been given the op's Reply.
+func (op *Op) Heard() bool { return op.exchange != nil && op.exchange.heard }
+
+// Batch returns all ops of the op's request.
+func (op *Op) Batch() []*Op {
+	if op.exchange == nil {
+		return []*Op{op}
+	}
+	return op.exchange.ops
+}
+
+// IsWrite reports whether the op is part of a bulk.
 func (op *Op) IsWrite() bool { return op.Item.Action != "" && op.Item.Action != "get" }
 
-func (op *Op) String() string {
+func (op *Op) String() string { return op.text }
+
+func (op *Op) describe() string {
 	if op.Item.Action == "" {
 		return op.Client + " " + op.Method + " " + withoutToken(strings.Join(op.Path, "/"))
 	}
-	return strings.TrimSpace(fmt.Sprint(op.Client, " ", op.Item.Action, " ", withoutToken(op.Item.Index), " ", op.Item.Body))
+	return strings.TrimSpace(op.Client + " " + op.Item.Action + " " + withoutToken(op.Item.Index) + "/" + op.Item.ID + " " + op.Item.Body)
 }
 
 // withoutToken drops the random part of an own index's alias.
@@ -149,9 +199,27 @@ func (n *Net) Note(line string) {
 // Trace returns what has happened, a line each.
 func (n *Net) Trace() string { return strings.Join(n.trace, "\n") }
 
+const ranks = 997
+
+// Yield lets a client's goroutines run one at a time, in the order of their ranks. Virtual time
+// passes only when all others are blocked.
+func (n *Net) Yield(rank int) {
+	n.yielding.Add(1)
+	defer n.yielding.Add(-1)
+	time.Sleep(time.Duration(1 + rank%ranks))
+}
+
+func (n *Net) wait() {
+	synctest.Wait()
+	for n.yielding.Load() > 0 {
+		time.Sleep(ranks + 1)
+		synctest.Wait()
+	}
+}
+
 // Settle waits until all clients are blocked, and calls AfterMove.
 func (n *Net) Settle() {
-	synctest.Wait()
+	n.wait()
 	if n.AfterMove != nil {
 		n.AfterMove()
 	}

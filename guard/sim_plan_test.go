@@ -1,0 +1,189 @@
+package guard_test
+
+// This file draws a schedule's cast: who calls what, from which machine, and what the operator has in mind.
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/guard"
+)
+
+// theme is what a schedule is about. Each has the assumptions that docs/guarantees.md states for it.
+type theme struct {
+	targets    []string
+	operations []operation
+	versioned  bool
+}
+
+var anyOperation = []operation{opCreate, opCreate, opCreate, opCreate, opReplace, opRemove, opUpdate, opDelete, opRelease, opGet}
+
+func (s *search) prepare(faultless bool) {
+	for _, kind := range allFaults {
+		s.enabled[kind] = !faultless && s.oneIn(2)
+	}
+	s.slowNames = s.oneIn(8)
+	th := s.chooseTheme(faultless)
+	if faultless {
+		th.operations = []operation{opCreate}
+	}
+	ids := []string{theID, theID, "y", "z"}[:pick(s, 1, 1, 3, 4)]
+	versions := s.random.Perm(40)
+	for i := range 3 + s.random.IntN(4) {
+		call := make([]plan, 1)
+		call[0].operation = pick(s, th.operations...)
+		if i < 2 && !th.versioned {
+			call[0].operation = opCreate
+		}
+		if call[0].isRequest() && len(ids) > 1 {
+			call = slices.Repeat(call, 1+s.random.IntN(4))
+		}
+		index, refresh := pick(s, th.targets...), pick(s, guard.RefreshNone, guard.RefreshNone, guard.RefreshWaitFor)
+		for n := range call {
+			p := &call[n]
+			p.id, p.fetch, p.refresh = pick(s, ids...), s.oneIn(5), refresh
+			p.badBody = !faultless && s.oneIn(6)
+			if p.isRequest() {
+				p.index = pick(s, index, index, pick(s, th.targets...))
+			}
+			if th.versioned && p.isRequest() {
+				p.version, versions = int64(versions[0]+2), versions[1:]
+			} else if n > 0 && p.deletes() {
+				p.operation = opReplace // the checker tells a machine's deletes apart by ID and version
+			}
+		}
+		call[0].machinePlan = s.chooseMachine(faultless)
+		s.waiting = append(s.waiting, call)
+	}
+	if !th.versioned && s.strikes(upkeep, 3) {
+		s.waiting = append(s.waiting, []plan{{operation: pick(s, opRepair, opPrune)}})
+	}
+	rest := s.waiting[1:]
+	s.random.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
+}
+
+func (s *search) chooseTheme(faultless bool) theme {
+	th := theme{targets: []string{"d-a", "d-b", "d-missing", alias}, operations: anyOperation}
+	switch roll := s.random.IntN(12); {
+	case roll < 3:
+		// What a data stream assumes besides: no skew, no second copy of a request, and sound reads.
+		s.streaming, th.targets = true, []string{stream, stream, stream, "d-a"}
+		s.disable(clockSkew, lateCopy)
+		s.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")
+	case faultless:
+	case roll == 3:
+		s.plantUnclaimed()
+	case roll == 4:
+		s.plantDuplicate()
+	case roll == 5:
+		s.planShrink()
+	case roll == 6:
+		th.targets = []string{live, live, "d-a"}
+		s.planReindex()
+	case roll == 7:
+		// A tombstone lasts as long as its claim, which an index that is blocked or gone can cost.
+		th.versioned, th.operations = true, []operation{opReplace, opReplace, opRemove, opGet}
+		s.disable(writeBlock, stored403, deletedIndex)
+		s.counts[externalVersions]++
+	}
+	return th
+}
+
+func (s *search) disable(kinds ...fault) {
+	for _, kind := range kinds {
+		s.enabled[kind] = false
+	}
+}
+
+func (s *search) chooseMachine(faultless bool) (m machinePlan) {
+	m.lookFirst, m.guessFirst = s.oneIn(5), s.oneIn(5)
+	if !faultless {
+		m.config = guard.Config{RecreateExpired: s.oneIn(2), Confine: s.oneIn(8)}
+		m.config.RetryFor, m.config.RequestTimeout = pick(s, grace/2, 3*grace, 3*horizon), pick(s, 0, 0, 2*grace)
+	}
+	m.config.Concurrency, m.config.BatchSize = pick(s, 0, 1, 2), pick(s, 0, 0, 2)
+	if s.strikes(clockSkew, 2) {
+		m.skew = pick(s, -maxSkew, -grace/2, grace/2, maxSkew)
+	}
+	if s.enabled[tooLarge] && s.oneIn(2) {
+		m.largestBatch = pick(s, 1, 2)
+	}
+	m.blind = s.strikes(blindRole, 5)
+	return m
+}
+
+// shareMachine moves a call to a machine that has had one, where their requests can meet in a batch or a queue.
+func (s *search) shareMachine(call []plan) {
+	if len(s.order) == 0 || !s.oneIn(2) {
+		return
+	}
+	m := pick(s, s.order...).on
+	// The checker knows whose a delete is by its machine.
+	mayDelete := func(p plan) bool { return p.isUpkeep() || p.deletes() && p.version == 0 }
+	if !m.dead && !mayDelete(call[0]) && !mayDelete(m.callers[0].plan) {
+		call[0].on = m
+	}
+}
+
+func (s *search) put(index, body string) {
+	s.Engine.Do(http.MethodPost, "/"+index+"/_bulk", `{"create":{"_id":"`+theID+`"}}`+"\n"+body+"\n")
+}
+
+func (s *search) plantUnclaimed() {
+	s.Note("d-1 holds the document, and the backfill is unfinished")
+	s.put("d-1", "{}")
+	mapping := gjson.Get(s.Engine.Do(http.MethodGet, "/registry", "").Body, "registry.mappings").Raw
+	adopted := gjson.Get(mapping, "_meta.createonce.adopted").Raw
+	s.Engine.Do(http.MethodPut, "/registry/_mapping", strings.Replace(mapping, `"adopted":`+adopted, `"adopted":[]`, 1))
+	s.waiting = append(s.waiting, []plan{{operation: opBackfill}})
+}
+
+func (s *search) plantDuplicate() {
+	s.Note("d-1 and d-b hold the document, and the claim names d-1")
+	s.put("d-1", "{}")
+	s.put("d-b", "{}")
+	s.put("registry", `{"index":"d-1"}`)
+	s.historyOf(theID).allowed = 2
+	s.waiting = append(s.waiting, []plan{{operation: opRepair}}, []plan{{operation: opRepair}})
+}
+
+// An operator who moves an index leaves it alone otherwise.
+func (s *search) planMove(kind fault, steps ...func()) {
+	s.disable(writeBlock, stored403, deletedIndex)
+	s.operator = append(steps, func() { s.counts[kind]++ })
+}
+
+func (s *search) planShrink() {
+	const target = "d-shrunk"
+	s.planMove(shrink,
+		func() { s.copyIndex("d-a", target) },
+		func() { s.dropSource("d-a", target, s.oneIn(3)) },
+		func() { s.makeIndex("d-a") })
+}
+
+func (s *search) planReindex() {
+	const target = "v2"
+	s.planMove(reindex,
+		func() {
+			s.copyIndex(retired, target)
+			s.swap(target)
+		},
+		func() {
+			if s.oneIn(2) {
+				s.dropSource(retired, target, false)
+			} else {
+				s.setBlock(retired, false)
+			}
+		})
+}
+
+func (s *search) rollOver() {
+	s.rolled++
+	s.Note("rollover")
+	s.Engine.Do(http.MethodPost, fmt.Sprintf("/%s/_rollover/d-%d", alias, s.rolled+1), "")
+	s.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
+}
