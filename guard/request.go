@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
@@ -152,7 +153,7 @@ func (r *Request) check() error {
 	return errors.New("the index name is empty")
 }
 
-// encodeBody returns JSON that may still be the caller's own memory.
+// encodeBody returns JSON that may still be the caller's own memory, and so is only to be read.
 func encodeBody(body any) ([]byte, error) {
 	switch raw := body.(type) {
 	case nil:
@@ -162,7 +163,7 @@ func encodeBody(body any) ([]byte, error) {
 	case []byte:
 		return raw, nil
 	case string:
-		return []byte(raw), nil
+		return unsafe.Slice(unsafe.StringData(raw), len(raw)), nil
 	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)

@@ -2,7 +2,9 @@ package names
 
 import (
 	"context"
+	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -37,9 +39,9 @@ func ResolveAll(ctx context.Context, c es.Client, names []string) []Resolved {
 			return
 		}
 		var found listing
-		found.resolution, found.err = resolveExpression(ctx, c, join(names, groups[g]))
+		found.resolution, found.err = readList(ctx, c, pick(names, groups[g]))
 		if found.err != nil && !fault.Classify(found.err).Transient() {
-			return // one missing or forbidden name fails a whole list
+			return // one forbidden name fails a whole list
 		}
 		for _, at := range groups[g] {
 			listed[at] = &found
@@ -58,6 +60,23 @@ func ResolveAll(ctx context.Context, c es.Client, names []string) []Resolved {
 		}
 	})
 	return answers
+}
+
+// readList leaves out the names that are missing. Elasticsearch 8 refuses a whole list for one, and says which.
+func readList(ctx context.Context, c es.Client, list []string) (resolution, error) {
+	const mostMissing = 8 // with more, asking for each name side by side is quicker
+	for dropped := 0; ; dropped++ {
+		found, err := resolveExpression(ctx, c, strings.Join(list, ","))
+		refusal, ok := errors.AsType[*es.Error](err)
+		if !ok || fault.Classify(err) != fault.NoIndex || dropped == mostMissing {
+			return found, err
+		}
+		at := slices.Index(list, refusal.Index)
+		if at < 0 || len(list) == 1 {
+			return found, err
+		}
+		list = slices.Delete(list, at, at+1)
+	}
 }
 
 // Concurrently makes count look-ups, a few at a time.
@@ -89,7 +108,7 @@ func TimeSeries(ctx context.Context, c es.Client, indices []string) (map[string]
 					Mode string `json:"mode"`
 				} `json:"index"`
 			} `json:"settings"`
-		}](ctx, c, es.Path(join(indices, group), "_settings"), params)
+		}](ctx, c, es.Path(strings.Join(pick(indices, group), ","), "_settings"), params)
 		if fault.Classify(err).Transient() {
 			return nil, err
 		}
@@ -118,10 +137,10 @@ func lists(names []string) (all [][]int) {
 	return all
 }
 
-func join(names []string, positions []int) string {
-	parts := make([]string, len(positions))
+func pick(names []string, positions []int) []string {
+	picked := make([]string, len(positions))
 	for i, at := range positions {
-		parts[i] = names[at]
+		picked[i] = names[at]
 	}
-	return strings.Join(parts, ",")
+	return picked
 }
