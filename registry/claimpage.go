@@ -20,7 +20,7 @@ type Conflict struct {
 	Routing string
 	// ClaimedIndex is where the registry says that the ID lives.
 	ClaimedIndex string
-	// Duplicate is true if the claimed place holds a document too.
+	// Duplicate is true if the claimed place is covered, and holds a document too.
 	Duplicate bool
 }
 
@@ -146,6 +146,6 @@ func (b *backfill) report(document protocol.Claim, holder protocol.Place, seen p
 	}
 	b.spec.OnConflict(Conflict{
 		ID: strings.Clone(document.ID), Index: document.Index, Routing: strings.Clone(document.Routing),
-		ClaimedIndex: holder.Index, Duplicate: present,
+		ClaimedIndex: holder.Index, Duplicate: present && b.indices.Find(seen.Index).Exists(),
 	})
 }

@@ -1,12 +1,13 @@
-// Package admin checks a set-up, and audits, repairs and prunes a registry. All of it is safe beside live writers.
+// Package admin scans for duplicates, checks a set-up, explains IDs, and audits, repairs and prunes a registry.
+// All of it is safe beside live writers.
 package admin
 
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
@@ -27,40 +28,78 @@ type Admin struct {
 	store    *store.Store
 	covered  names.Indices
 	open     names.Indices
-	size     int64 // roughly, in documents and claims
+
+	documents, claims int64 // roughly
 }
 
-// New lists the covered indices and refreshes them. A closed one is an error, unless skipClosed is set.
-func New(ctx context.Context, r *registry.Registry, skipClosed bool) (*Admin, error) {
+// Scope says what a scan may leave out.
+type Scope struct {
+	SkipClosed bool // otherwise a closed index is an error
+	TrustRole  bool // see access.Checker.RequireWhole
+}
+
+// New makes sure that the covered indices can be read whole, and refreshes them.
+func New(ctx context.Context, r *registry.Registry, scope Scope) (*Admin, error) {
 	state, err := r.State(ctx)
 	if err != nil {
 		return nil, err
 	}
+	role := access.New(es.New(r.Client()))
+	if err := role.SeesAll(ctx, r.Alias()); err != nil {
+		return nil, err
+	}
+	if err := role.RequireWhole(ctx, state.Indices, scope.TrustRole); err != nil {
+		return nil, err
+	}
+	a, err := open(ctx, r, state.Indices, scope)
+	if err != nil {
+		return nil, err
+	}
+	a.documents, err = countDocuments(ctx, a.client, a.open)
+	if err != nil {
+		return nil, err
+	}
+	a.claims, err = countDocuments(ctx, a.client, names.Indices{{Name: r.Name()}})
+	if err != nil {
+		return nil, err
+	}
+	if err := es.Refresh(ctx, a.client, es.Search{Indices: state.Indices, Loose: true}); err != nil {
+		return nil, fmt.Errorf("refresh the covered indices: %w", err)
+	}
+	return a, nil
+}
+
+// open lists the covered indices.
+func open(ctx context.Context, r *registry.Registry, patterns []string, scope Scope) (*Admin, error) {
 	client := es.New(r.Client())
-	a := &Admin{registry: r, client: client, driver: driver.New(r, driver.Defaults())}
-	a.store = a.driver.Store()
-	if a.covered, err = names.List(ctx, client, state.Indices); err != nil {
+	covered, err := names.List(ctx, client, patterns)
+	if err != nil {
 		return nil, err
 	}
-	if a.open, err = a.covered.Open(skipClosed); err != nil {
+	readable, err := covered.Open(scope.SkipClosed)
+	if err != nil {
 		return nil, err
 	}
-	// This names an index whose shard is down, where a refresh would only time out.
-	for _, index := range append(slices.Clone(a.open), names.Index{Name: r.Name()}) {
+	config := driver.Defaults()
+	config.TrustRole = scope.TrustRole
+	d := driver.New(r, config)
+	return &Admin{registry: r, client: client, driver: d, store: d.Store(), covered: covered, open: readable}, nil
+}
+
+// countDocuments names an index whose shard is down, where a refresh would only time out.
+func countDocuments(ctx context.Context, client es.Client, indices names.Indices) (total int64, _ error) {
+	for _, index := range indices {
 		var extent es.Extent
 		err := fault.Retry(ctx, patience, func() (err error) {
 			extent, err = es.Measure(ctx, client, index.Name)
 			return err
 		})
 		if err != nil && fault.Classify(err) != fault.NoIndex {
-			return nil, fmt.Errorf("read index %q: %w", index.Name, err)
+			return 0, fmt.Errorf("read index %q: %w", index.Name, err)
 		}
-		a.size += extent.Documents
+		total += extent.Documents
 	}
-	if err := es.Refresh(ctx, client, es.Search{Indices: state.Indices, Loose: true}); err != nil {
-		return nil, fmt.Errorf("refresh the covered indices: %w", err)
-	}
-	return a, nil
+	return total, nil
 }
 
 // eachClaims hands every claim of the registry to each, a page at a time. They have no version.

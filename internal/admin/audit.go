@@ -16,8 +16,33 @@ import (
 	"github.com/createonce/createonce/internal/store"
 )
 
-// Totals counts what an audit read.
-type Totals struct{ Documents, Claims int64 }
+// Totals counts what an audit read and found.
+type Totals struct {
+	Documents  int64 `json:"documents"`
+	Claims     int64 `json:"claims"`
+	Duplicates int64 `json:"duplicates"`
+	Unclaimed  int64 `json:"unclaimed"`
+	Misclaimed int64 `json:"misclaimed"` // of the unclaimed
+	Orphans    int64 `json:"orphans"`
+	Expired    int64 `json:"expired"` // of the orphans
+}
+
+func (t *Totals) add(problem Problem) {
+	switch problem {
+	case Duplicate:
+		t.Duplicates++
+	case Misclaimed:
+		t.Misclaimed++
+		fallthrough
+	case Unclaimed:
+		t.Unclaimed++
+	case Expired:
+		t.Expired++
+		fallthrough
+	case Orphan:
+		t.Orphans++
+	}
+}
 
 // Listener hears of an audit, from one goroutine at a time.
 type Listener struct {
@@ -62,11 +87,16 @@ func (a *Admin) Audit(ctx context.Context, listener Listener) (Totals, error) {
 func (a *audit) report(total *int64, read int, findings []Finding) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if *total += int64(read); a.listener.Progress != nil {
-		a.listener.Progress(a.totals.Documents+a.totals.Claims, a.size)
+	*total += int64(read)
+	if a.listener.Progress != nil {
+		a.listener.Progress(a.totals.Documents+a.totals.Claims, a.documents+a.claims)
 	}
-	if findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Problem == "" }); len(findings) == 0 {
+	findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Problem == "" })
+	if len(findings) == 0 {
 		return nil
+	}
+	for _, f := range findings {
+		a.totals.add(f.Problem)
 	}
 	return a.listener.Findings(findings)
 }

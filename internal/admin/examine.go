@@ -18,7 +18,7 @@ type Problem string
 const (
 	Duplicate  Problem = "duplicate"  // it has several documents
 	Unclaimed  Problem = "unclaimed"  // it has a document and no claim
-	Misclaimed Problem = "misclaimed" // its one document is not where its claim says
+	Misclaimed Problem = "misclaimed" // its one covered document is not where its claim says
 	Orphan     Problem = "orphan"     // it has a claim and no document
 	Expired    Problem = "expired"    // an orphan whose index has been deleted
 )
@@ -29,7 +29,11 @@ type Finding struct {
 	ID      string
 	Copies  []protocol.Place
 	Claim   *protocol.Claim
+	// Retired is a copy that the claim leads to, in an index that is no longer covered. Beside a covered
+	// copy it does not count, as it is what a reindex or a shrink has left behind.
+	Retired *protocol.Place
 
+	outdated  bool      // the claim's index is gone, not covered, or younger than the claim
 	claimed   int       // which of Copies the claim leads to, or -1
 	claimRead time.Time // no later than the reads that the finding rests on
 }
@@ -38,6 +42,15 @@ type Finding struct {
 // that it authorised may still be under way.
 func (a *Admin) mayLoseClaim(f *Finding) bool {
 	return f.Claim == nil || f.Claim.Expired(a.registry.Horizon(), f.claimRead)
+}
+
+// mayMoveClaim reports whether the claim may be pointed at a copy elsewhere. An outdated one need not
+// wait, since a late write to its place would be a second copy either way.
+func (a *Admin) mayMoveClaim(f *Finding) bool { return f.outdated || a.mayLoseClaim(f) }
+
+// expiry says from when a claim may be taken from its place.
+func (a *Admin) expiry(claim *protocol.Claim) string {
+	return claim.At.Add(a.registry.Horizon() + time.Second).UTC().Format(time.RFC3339)
 }
 
 // examine reads everything about each ID. A finding with no Problem means that all is well.
@@ -62,16 +75,35 @@ func (a *Admin) examineOnce(ctx context.Context, ids []string) ([]Finding, error
 	if err != nil {
 		return nil, err
 	}
+	covered, err := a.coveredNow(ctx, claimed)
+	if err != nil {
+		return nil, err
+	}
 	findings := make([]Finding, len(ids))
 	for i, id := range ids {
 		f := &findings[i]
 		*f = Finding{ID: id, Claim: claimed[i].claim, claimed: -1, claimRead: began}
 		if f.Claim == nil || !a.covered.Find(f.Claim.Index).Closed {
 			f.Copies = copies[i]
-			f.judge(claimed[i].doc, a.covered)
+			f.judge(claimed[i].doc, covered)
 		}
 	}
 	return findings, a.dropWritten(ctx, findings)
+}
+
+// coveredNow lists the indices again if a claim leads to one that is not known, as it may be new.
+func (a *Admin) coveredNow(ctx context.Context, claimed []atClaim) (names.Indices, error) {
+	isUnknown := func(at atClaim) bool {
+		return at.claim != nil && at.doc.Presence != protocol.IndexGone && !a.covered.Find(at.doc.Index).Exists()
+	}
+	if !slices.ContainsFunc(claimed, isUnknown) {
+		return a.covered, nil
+	}
+	state, err := a.registry.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return names.List(ctx, a.client, state.Indices)
 }
 
 // atClaim is an ID's claim, if it has one, and what its place holds.
@@ -109,7 +141,14 @@ func (a *Admin) readClaimed(ctx context.Context, ids []string) ([]atClaim, error
 }
 
 func (f *Finding) judge(atClaim protocol.Sighting, covered names.Indices) {
-	if atClaim.Presence == protocol.Present {
+	index := covered.Find(atClaim.Index)
+	switch {
+	case f.Claim == nil:
+	case atClaim.Presence != protocol.Present:
+		f.outdated = atClaim.Presence == protocol.IndexGone || !index.Exists() || f.Claim.Predates(index.Created)
+	case !index.Exists() && len(f.Copies) > 0:
+		f.outdated, f.Retired = true, &atClaim.Place
+	default:
 		f.markClaimed(atClaim, covered)
 	}
 	switch {

@@ -20,9 +20,15 @@ type Backup interface {
 
 // Repair says how to mend findings.
 type Repair struct {
-	Keep   KeepRule
+	Only   []Problem // the kinds to mend; all if empty
+	Keep   KeepRule  // needed if duplicates are among them
 	Apply  bool
 	Backup Backup
+}
+
+// Mends reports whether the repair is for this kind of finding.
+func (r Repair) Mends(problem Problem) bool {
+	return len(r.Only) == 0 || slices.Contains(r.Only, problem)
 }
 
 // Mending is what was done about a finding, or without Apply what would be.
@@ -42,6 +48,7 @@ var errChanged = errors.New("it changed meanwhile")
 // Mend mends the findings of an audit. Each step is one request for a whole chunk of them.
 func (a *Admin) Mend(ctx context.Context, repair Repair, findings []Finding, each func(Mending) error) error {
 	const withSources = 250 // findings whose documents are in memory together
+	findings = slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return !repair.Mends(f.Problem) })
 	for chunk := range slices.Chunk(findings, withSources) {
 		mendings := make([]*Mending, len(chunk))
 		for i, f := range chunk {
@@ -95,8 +102,9 @@ func (a *Admin) plan(ctx context.Context, keep KeepRule, mendings []*Mending) er
 		case Unclaimed, Misclaimed:
 			m.Kept = &m.Copies[0]
 		}
-		if m.Left == nil && !m.keeper.claimed && !a.mayLoseClaim(&m.Finding) {
-			m.Left = fmt.Errorf("its claim is younger than the horizon of %v; run again later", a.registry.Horizon())
+		mayChangeClaim := a.mayLoseClaim(&m.Finding) || m.Kept != nil && a.mayMoveClaim(&m.Finding)
+		if m.Left == nil && !m.keeper.claimed && !mayChangeClaim {
+			m.Left = fmt.Errorf("its claim is younger than the horizon of %v; run again after %s", a.registry.Horizon(), a.expiry(m.Claim))
 		}
 	}
 	return nil
@@ -119,7 +127,8 @@ func (a *Admin) chooseKeeper(keep KeepRule, m *Mending, found []store.Found) (er
 		}
 		copies[i] = stored{place: place, claimed: i == m.claimed, Version: found[i].Version, Source: []byte(found[i].Source)}
 	}
-	if m.keeper, err = keep.choose(copies); err != nil {
+	m.keeper, err = keep.choose(copies)
+	if err != nil {
 		return err
 	}
 	m.losers = slices.DeleteFunc(copies, func(s stored) bool { return s.place == m.keeper.place })

@@ -79,10 +79,10 @@ func (a *Admin) pointClaims(ctx context.Context, mendings []*Mending) error {
 	for i, m := range mendings {
 		m.mended = protocol.Claim{ID: m.ID, Place: *m.Kept}
 		if m.Claim != nil {
-			m.mended.Version, m.mended.Tombstone = m.Claim.Version, m.Claim.Tombstone
+			m.mended = m.Claim.PointedAt(*m.Kept)
 		}
 		if m.keeper.claimed {
-			m.mended = m.Claim.PointedAt(m.Claim.Place)
+			m.mended.Place = m.Claim.Place
 		}
 		writes[i].Claim = &m.mended
 		if len(m.losers) > 0 {
@@ -141,7 +141,7 @@ func (a *Admin) deleteLosers(ctx context.Context, mendings []*Mending, nth int) 
 		case fault.Conflict, fault.NoIndex:
 			m.Left = fmt.Errorf("the copy in %q changed meanwhile, and is spared", deletes[i].Index)
 		case fault.Blocked:
-			m.Left = fmt.Errorf("index %q is write-blocked", deletes[i].Index)
+			m.Left = fmt.Errorf("index %q is write-blocked; lift the block, or keep its copy", deletes[i].Index)
 		default:
 			return written.Err
 		}

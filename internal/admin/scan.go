@@ -9,7 +9,6 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
@@ -19,10 +18,9 @@ import (
 
 // Scan is a search for duplicates that needs no registry.
 type Scan struct {
-	Patterns   names.Patterns
-	Key        []string // fields whose values identify a document; without any, its ID does
-	SkipClosed bool
-	TrustRole  bool
+	Patterns names.Patterns
+	Key      []string // fields whose values identify a document; without any, its ID does
+	Scope
 
 	// These are called from one goroutine at a time.
 	OnProgress  func(done, total int64, sorting bool)
@@ -86,11 +84,7 @@ func (s *scanner) prepare(ctx context.Context) error {
 	if err := s.Patterns.Check(); err != nil {
 		return err
 	}
-	err := access.New(s.client).RequireWhole(ctx, s.Patterns, s.TrustRole)
-	if access.Forbidden(err) {
-		// The question takes a privilege that a read-only role can lack, and a scan that sees too little does no harm.
-		s.OnWarning("the role may not ask whether it sees every document, so the counts are of those that it sees")
-	} else if err != nil {
+	if err := checkReader(ctx, s.client, s.Patterns, s.Scope, s.OnWarning); err != nil {
 		return err
 	}
 	covered, err := names.List(ctx, s.client, s.Patterns)
@@ -116,28 +110,7 @@ func (s *scanner) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = es.Refresh(ctx, s.client, es.Search{Indices: s.Patterns, Loose: true})
-	if access.Forbidden(err) {
-		s.OnWarning("the role may not refresh, so documents written since the last refresh are left out")
-		return nil
-	}
-	return err
-}
-
-// countDocuments names an index whose shard is down, where a refresh would only time out.
-func countDocuments(ctx context.Context, client es.Client, indices names.Indices) (total int64, _ error) {
-	for _, index := range indices {
-		var extent es.Extent
-		err := fault.Retry(ctx, patience, func() (err error) {
-			extent, err = es.Measure(ctx, client, index.Name)
-			return err
-		})
-		if err != nil && fault.Classify(err) != fault.NoIndex {
-			return 0, fmt.Errorf("read index %q: %w", index.Name, err)
-		}
-		total += extent.Documents
-	}
-	return total, nil
+	return refreshAsReader(ctx, s.client, s.Patterns, s.OnWarning)
 }
 
 func (s *scanner) read(ctx context.Context, number int) error {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -11,40 +10,14 @@ import (
 )
 
 type auditCommand struct {
-	SkipClosed bool   `help:"Pass over closed indices and their claims."`
-	Findings   string `placeholder:"FILE" help:"Write one JSON line for each finding."`
+	SkipClosed bool      `help:"Pass over closed indices and their claims."`
+	Findings   string    `placeholder:"FILE" help:"Write one JSON line for each finding."`
+	Role       roleFlags `embed:""`
 }
 
-type findingCounts struct {
-	Documents  int64 `json:"documents"`
-	Claims     int64 `json:"claims"`
-	Duplicates int64 `json:"duplicates"`
-	Unclaimed  int64 `json:"unclaimed"`
-	Misclaimed int64 `json:"misclaimed"` // of the unclaimed
-	Orphans    int64 `json:"orphans"`
-	Expired    int64 `json:"expired"` // of the orphans
-}
-
-func (c *findingCounts) add(problem admin.Problem) {
-	switch problem {
-	case admin.Duplicate:
-		c.Duplicates++
-	case admin.Misclaimed:
-		c.Misclaimed++
-		fallthrough
-	case admin.Unclaimed:
-		c.Unclaimed++
-	case admin.Expired:
-		c.Expired++
-		fallthrough
-	case admin.Orphan:
-		c.Orphans++
-	}
-}
-
-func (c findingCounts) String() string {
+func describeTotals(t admin.Totals) string {
 	return fmt.Sprintf("read %d documents and %d claims: %d duplicates, %d unclaimed, %d orphans",
-		c.Documents, c.Claims, c.Duplicates, c.Unclaimed, c.Orphans)
+		t.Documents, t.Claims, t.Duplicates, t.Unclaimed, t.Orphans)
 }
 
 type placeJSON struct {
@@ -98,7 +71,7 @@ func (l findingLine) String() string {
 }
 
 func (c *auditCommand) Run(ctx context.Context, env *environment) error {
-	counts, err := c.audit(ctx, env, func(_ *admin.Admin, findings []admin.Finding, report func(findingLine) error) error {
+	totals, err := c.audit(ctx, env, func(_ *admin.Admin, findings []admin.Finding, report func(findingLine) error) error {
 		for _, f := range findings {
 			if err := report(toFindingLine(f)); err != nil {
 				return err
@@ -109,34 +82,32 @@ func (c *auditCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	if err = result(env.console, counts, counts.String()); err == nil && counts.Duplicates+counts.Unclaimed+counts.Orphans > 0 {
+	if err := result(env.console, totals, describeTotals(totals)); err != nil {
+		return err
+	}
+	if totals.Duplicates+totals.Unclaimed+totals.Orphans > 0 {
 		return exit{code: exitFindings}
 	}
-	return err
+	return nil
 }
 
 // audit hands each page of findings to handle, which reports a line for each.
 func (c *auditCommand) audit(
 	ctx context.Context, env *environment, handle func(*admin.Admin, []admin.Finding, func(findingLine) error) error,
-) (counts findingCounts, err error) {
-	a, err := env.admin(ctx, c.SkipClosed)
+) (admin.Totals, error) {
+	a, err := env.admin(ctx, admin.Scope{SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole})
 	if err != nil {
-		return counts, err
+		return admin.Totals{}, err
 	}
-	var file *output
-	if c.Findings != "" {
-		if file, err = openOutput(c.Findings, 0); err != nil {
-			return counts, err
-		}
-		defer func() { err = cmp.Or(err, file.close()) }()
+	file, err := createFindings(c.Findings)
+	if err != nil {
+		return admin.Totals{}, err
 	}
 	bar := env.newProgress(1, false)
 	defer bar.clear()
 	report := func(line findingLine) error {
-		if counts.add(line.Problem); file != nil {
-			if err := writeJSON(file, line); err != nil {
-				return err
-			}
+		if err := writeFinding(file, line); err != nil {
+			return err
 		}
 		bar.clear()
 		return env.detail(line.String())
@@ -144,17 +115,16 @@ func (c *auditCommand) audit(
 	totals, err := a.Audit(ctx, admin.Listener{
 		Findings: func(findings []admin.Finding) error { return handle(a, findings, report) },
 		Progress: func(read, total int64) {
-			bar.show(read, total, func() string { return fmt.Sprintf("%d documents and claims", read) })
+			bar.show(read, total, func() string { return fmt.Sprintf("%d of %d documents and claims", read, total) })
 		},
 	})
-	counts.Documents, counts.Claims = totals.Documents, totals.Claims
-	return counts, err
+	return totals, file.closeAfter(err)
 }
 
-func (e *environment) admin(ctx context.Context, skipClosed bool) (*admin.Admin, error) {
+func (e *environment) admin(ctx context.Context, scope admin.Scope) (*admin.Admin, error) {
 	reg, err := e.openRegistry(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return admin.New(ctx, reg, skipClosed)
+	return admin.New(ctx, reg, scope)
 }

@@ -36,10 +36,11 @@ type commands struct {
 	Init    initCommand    `cmd:"" help:"Create the registry, and claim the IDs of existing documents."`
 	Import  importCommand  `cmd:"" help:"Store records from files, each ID at most once."`
 	Locate  locateCommand  `cmd:"" help:"Print the index that holds each ID."`
+	Explain explainCommand `cmd:"" help:"Say what state each ID is in, and what to do about it."`
 	Check   checkCommand   `cmd:"" help:"Say whether this set-up is safe."`
 	Audit   auditCommand   `cmd:"" help:"Find duplicates, documents with no claim or a wrong one, and claims with no document."`
 	Repair  repairCommand  `cmd:"" help:"Mend what audit finds."`
-	Prune   pruneCommand   `cmd:"" help:"Release the claims of deleted indices."`
+	Prune   pruneCommand   `cmd:"" help:"Release the claims that retention has left behind."`
 	Release releaseCommand `cmd:"" help:"Release the claims of IDs that have no document."`
 	Roles   rolesCommand   `cmd:"" help:"Print the least roles for readers, writers and upkeep."`
 	Serve   serveCommand   `cmd:"" help:"Guard the writes of any client, as a reverse proxy."`

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -26,40 +24,21 @@ func (c *locateCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	r := resolver.New(reg)
-	found := make([]resolver.Location, len(c.IDs))
-	errs := forEachID(c.IDs, func(i int, id string) (err error) {
-		found[i], err = r.Locate(ctx, id)
-		return err
-	})
+	found, _ := resolver.New(reg).LocateAll(ctx, c.IDs) // each result has its own error
 	var outcome error
 	for i, id := range c.IDs {
-		text := strings.TrimSuffix(column(id)+"\t"+found[i].Index+"\t"+column(found[i].Routing), "\t")
-		switch err := errs[i]; {
-		case errors.Is(err, resolver.ErrNotFound), errors.Is(err, resolver.ErrIndexGone):
-			text, outcome = column(id)+"\tnot found: "+err.Error(), exit{code: exitNotFound}
-		case err != nil:
-			return fmt.Errorf("ID %.80q: %w", id, err)
+		at := found[i]
+		text := strings.TrimSuffix(column(id)+"\t"+at.Index+"\t"+column(at.Routing), "\t")
+		switch {
+		case errors.Is(at.Err, resolver.ErrNotFound), errors.Is(at.Err, resolver.ErrIndexGone):
+			text = column(id) + "\tnot found: " + at.Err.Error()
+			outcome = exit{exitNotFound, errors.New("explain says why an ID is not found")}
+		case at.Err != nil:
+			return fmt.Errorf("ID %.80q: %w", id, at.Err)
 		}
-		if err := result(env.console, locateLine{id, nullIfEmpty(found[i].Index), found[i].Routing}, text); err != nil {
+		if err := result(env.console, locateLine{id, nullIfEmpty(at.Index), at.Routing}, text); err != nil {
 			return err
 		}
 	}
 	return outcome
-}
-
-// forEachID works on many IDs at once, so that their requests are shared.
-func forEachID(ids []string, do func(i int, id string) error) []error {
-	const atOnce = 1000
-	errs := make([]error, len(ids))
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for i, id := range ids {
-		group.Go(func() error {
-			errs[i] = do(i, id)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return errs
 }

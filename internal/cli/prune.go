@@ -10,20 +10,23 @@ import (
 )
 
 type pruneCommand struct {
-	Apply      bool `env:"-" help:"Release the claims. Without this, only count them."`
-	SkipClosed bool `help:"Go on although a closed index cannot be searched for the IDs."`
+	Apply      bool      `env:"-" help:"Release the claims. Without this, only count them."`
+	Deleted    bool      `help:"Also release the claims of deleted documents. This reads the place of every claim."`
+	SkipClosed bool      `help:"Go on although a closed index cannot be searched for the IDs."`
+	Role       roleFlags `embed:""`
 }
 
 func (c *pruneCommand) Run(ctx context.Context, env *environment) error {
-	a, err := env.admin(ctx, c.SkipClosed)
+	a, err := env.admin(ctx, admin.Scope{SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole})
 	if err != nil {
 		return err
 	}
-	bar := env.newProgress(0, false)
-	pruned, err := a.Prune(ctx, c.Apply, func(p admin.Pruned) {
-		bar.show(p.Claims, 0, func() string { return fmt.Sprintf("%d claims, %d expired", p.Claims, p.Expired) })
-	})
-	if bar.clear(); err != nil {
+	bar := env.newProgress(1, false)
+	pruned, err := a.Prune(ctx, admin.Prune{Apply: c.Apply, Deleted: c.Deleted, OnProgress: func(p admin.Pruned, total int64) {
+		bar.show(p.Claims, total, func() string { return fmt.Sprintf("%d of %d claims, %d expired", p.Claims, total, p.Expired) })
+	}})
+	bar.clear()
+	if err != nil {
 		return err
 	}
 	for _, index := range slices.Sorted(maps.Keys(pruned.Indices)) {
@@ -31,17 +34,23 @@ func (c *pruneCommand) Run(ctx context.Context, env *environment) error {
 			return err
 		}
 	}
-	text := fmt.Sprintf("%d of %d claims are for deleted indices: ", pruned.Expired, pruned.Claims)
+	text := fmt.Sprintf("%d of %d claims are for deleted indices", pruned.Expired, pruned.Claims)
+	if pruned.Recreated > 0 {
+		text += fmt.Sprintf(" (%d for ones that were made again)", pruned.Recreated)
+	}
+	if c.Deleted {
+		text += fmt.Sprintf(", and %d for deleted documents", pruned.Deleted)
+	}
 	if c.Apply {
-		text += fmt.Sprintf("released %d", pruned.Released)
+		text += fmt.Sprintf(": released %d", pruned.Released)
 	} else {
-		text += fmt.Sprintf("--apply would release %d", pruned.Expired-pruned.TooYoung)
+		text += fmt.Sprintf(": --apply would release %d", pruned.Expired+pruned.Deleted-pruned.TooYoung)
 	}
 	if pruned.TooYoung > 0 {
 		text += fmt.Sprintf("; %d are younger than the horizon", pruned.TooYoung)
 	}
 	if pruned.Moved > 0 {
-		text += fmt.Sprintf("; %d more have their document in another index, which repair mends", pruned.Moved)
+		text += fmt.Sprintf("; %d more have their document in another index, which repair --only misclaimed mends", pruned.Moved)
 	}
 	return result(env.console, struct {
 		admin.Pruned

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/createonce/createonce/guard"
 )
 
@@ -44,4 +46,20 @@ func (c *releaseCommand) Run(ctx context.Context, env *environment) error {
 		}
 	}
 	return cmp.Or(failed, refused)
+}
+
+// forEachID works on many IDs at once, so that their requests are shared.
+func forEachID(ids []string, do func(i int, id string) error) []error {
+	const atOnce = 1000
+	errs := make([]error, len(ids))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, id := range ids {
+		group.Go(func() error {
+			errs[i] = do(i, id)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return errs
 }

@@ -45,7 +45,7 @@ func (c *scanCommand) Run(ctx context.Context, env *environment) error {
 	}
 	bar := env.newProgress(1, false)
 	scanned, err := admin.Scan{
-		Patterns: c.Indices, Key: c.Key, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
+		Patterns: c.Indices, Key: c.Key, Scope: admin.Scope{SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole},
 		OnProgress: func(done, total int64, sorting bool) {
 			verb := "read"
 			if sorting {

@@ -159,7 +159,7 @@ func (i Index) madeFrom(source Index) bool {
 func (all Indices) Open(skipClosed bool) (Indices, error) {
 	closed := func(index Index) bool { return index.Closed }
 	if at := slices.IndexFunc(all, closed); at >= 0 && !skipClosed {
-		return nil, fmt.Errorf("index %q is closed, so its IDs cannot be read; open it, or choose to skip closed indices", all[at].Name)
+		return nil, fmt.Errorf("index %q is closed, so its IDs cannot be read; open it, or pass --skip-closed (SkipClosed in Go)", all[at].Name)
 	}
 	return slices.DeleteFunc(slices.Clone(all), closed), nil
 }

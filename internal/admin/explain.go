@@ -1,0 +1,149 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/registry"
+)
+
+// The states of an ID that are no problem.
+const (
+	Stored  Problem = "stored"  // it has one document, where its claim says
+	Unknown Problem = "unknown" // it has neither a claim nor a document
+)
+
+// Explanation is the state of an ID, in plain words. Its Problem is never empty.
+type Explanation struct {
+	Finding
+	Meaning string
+	Advice  string
+	Wait    time.Duration // until the advice can be followed
+}
+
+// Explain reads everything about each ID, and changes nothing. It passes over closed indices, with a warning.
+func Explain(ctx context.Context, r *registry.Registry, ids []string, trustRole bool, warn func(string)) ([]Explanation, error) {
+	for _, id := range ids {
+		if err := es.CheckID(id); err != nil {
+			return nil, fmt.Errorf("ID %.80q: %w", id, err)
+		}
+	}
+	state, err := r.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	client, scope := es.New(r.Client()), Scope{SkipClosed: true, TrustRole: trustRole}
+	if err := access.New(client).SeesAll(ctx, r.Alias()); err != nil && !access.Forbidden(err) {
+		return nil, err
+	}
+	if err := checkReader(ctx, client, state.Indices, scope, warn); err != nil {
+		return nil, err
+	}
+	a, err := open(ctx, r, state.Indices, scope)
+	if err != nil {
+		return nil, err
+	}
+	if closed := len(a.covered) - len(a.open); closed > 0 {
+		warn(fmt.Sprintf("%d covered indices are closed, so copies in them are left out", closed))
+	}
+	if err := refreshAsReader(ctx, client, state.Indices, warn); err != nil {
+		return nil, err
+	}
+	findings, err := a.examine(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	explanations := make([]Explanation, len(findings))
+	for i, f := range findings {
+		if f.Claim != nil && a.covered.Find(f.Claim.Index).Closed {
+			return nil, fmt.Errorf("ID %.80q is claimed for index %q, which is closed; open it to see whether the document is there", f.ID, f.Claim.Index)
+		}
+		explanations[i] = a.explain(f, state.Backfilling)
+	}
+	return explanations, nil
+}
+
+func (a *Admin) explain(f Finding, backfilling bool) Explanation {
+	e := Explanation{Finding: f}
+	switch {
+	case f.Problem == Duplicate:
+		e.Meaning = fmt.Sprintf("It has %d documents. A writer that bypasses the guard, a restore or an unfinished reindex leaves such copies.", len(f.Copies))
+		e.Advice = "Delete the copies that you do not want, or let repair --keep RULE choose."
+	case f.Problem == Unclaimed && backfilling:
+		e.Meaning = "The backfill has not reached its document yet. Until then guards search for it, so it is safe."
+		e.Advice = "Let init finish, or run it again."
+	case f.Problem == Unclaimed:
+		e.Meaning = "Its document was stored without the guard, so a guarded write to another index would make a second copy."
+		e.Advice = "Run init or repair --only unclaimed --apply, and move that writer to the guard."
+	case f.Problem == Misclaimed:
+		a.explainMisclaimed(&e)
+	case f.Problem == Expired:
+		e.Meaning = "Its index was deleted, and no covered index has it. Its claim keeps it from being stored again by accident."
+		a.adviseRelease(&e, "To let it be stored again, run release or prune --apply")
+	case f.Claim == nil:
+		e.Problem = Unknown
+		e.Meaning = "No covered index has it, and it was never claimed or has been released."
+		e.Advice = "Nothing needs doing. The next write creates it."
+	case len(f.Copies) == 0:
+		a.explainOrphan(&e)
+	case !a.covered.Find(f.Copies[0].Index).Exists():
+		e.Problem = Stored
+		e.Meaning = "It has one document, where its claim says, but the registry does not cover that index."
+		e.Advice = "If the index is still in use, cover it with init --indices."
+	default:
+		e.Problem = Stored
+		e.Meaning = "It has one document, where its claim says."
+		e.Advice = "Nothing needs doing."
+	}
+	return e
+}
+
+func (a *Admin) explainMisclaimed(e *Explanation) {
+	const repair = "Run repair --only misclaimed --apply"
+	if !a.mayMoveClaim(&e.Finding) {
+		e.Meaning = "Its document is not where its young claim says, so a guarded write would make a second copy there."
+		a.adviseRelease(e, repair)
+		return
+	}
+	e.Meaning = "Its document has moved, as in a shrink or a reindex. Guards find it by a search."
+	e.Advice = repair + ", or leave it to the next write that changes the document."
+	if e.Retired != nil {
+		e.Meaning += fmt.Sprintf(" An old copy remains in %q, which is not covered.", e.Retired.Index)
+	}
+}
+
+func (a *Admin) explainOrphan(e *Explanation) {
+	e.Problem = Orphan
+	age := e.claimRead.Sub(e.Claim.At)
+	switch {
+	case e.Claim.Tombstone.Set:
+		e.Meaning = fmt.Sprintf("It was deleted with external version %d, and its claim keeps older versions out.", e.Claim.Tombstone.Version)
+	case age < creationTime:
+		e.Meaning = "It was claimed a moment ago, so its creator may still be at work."
+		e.Wait = min(creationTime-age, creationTime)
+		e.Advice = fmt.Sprintf("Ask again in %v.", roundUp(e.Wait))
+		return
+	default:
+		e.Meaning = "Its document was deleted, or its creator stopped before storing it."
+	}
+	if a.covered.Find(e.Claim.Index).Blocked && e.Claim.Stream == "" {
+		e.Meaning += " Its index is write-blocked, so writes of it are pending until its claim is as old as the horizon."
+		a.adviseRelease(e, "Lift the block, or send the document again")
+		return
+	}
+	a.adviseRelease(e, fmt.Sprintf("Send the document again, and it is stored in %q. To free the ID for another index, run release", e.Claim.WriteName()))
+}
+
+// adviseRelease ends a piece of advice with the wait, if the claim is too young to be taken from its place.
+func (a *Admin) adviseRelease(e *Explanation, advice string) {
+	e.Advice = advice + "."
+	if !a.mayLoseClaim(&e.Finding) {
+		e.Wait = e.Claim.At.Add(a.registry.Horizon()).Sub(e.claimRead)
+		e.Advice = fmt.Sprintf("%s in %v, at %s.", advice, roundUp(e.Wait), a.expiry(e.Claim))
+	}
+}
+
+func roundUp(wait time.Duration) time.Duration { return (wait + time.Second - 1).Truncate(time.Second) }
