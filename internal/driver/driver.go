@@ -34,6 +34,7 @@ type Config struct {
 	MaxInFlightBytes int
 	MayFinishAt      func(id string, asked, claimed protocol.Place) bool
 	RequireIndex     bool
+	TrustRole        bool
 	CreateIndex      func(ctx context.Context, index string) error
 	Logger           *slog.Logger
 	World            World
@@ -101,7 +102,7 @@ func New(r *registry.Registry, config Config) *Driver {
 
 func newStore(r *registry.Registry, config Config) *store.Store {
 	client := es.New(r.Client()).WithTimeout(config.RequestTimeout)
-	settings := store.Config{Name: r.Name(), Alias: r.Alias()}
+	settings := store.Config{Name: r.Name(), Alias: r.Alias(), TrustRole: config.TrustRole}
 	settings.State = func(ctx context.Context) (store.State, error) {
 		state, err := r.State(ctx)
 		return store.State(state), err

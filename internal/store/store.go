@@ -37,6 +37,8 @@ type Config struct {
 	Name  string // for messages
 	Alias string
 	State func(context.Context) (State, error)
+	// TrustRole is an operator's word that the role sees every covered index that exists.
+	TrustRole bool
 	// CreateIndex makes a missing index. With none, an index is never made.
 	CreateIndex func(ctx context.Context, index string) error
 }
@@ -95,6 +97,9 @@ func (s *Store) CheckRole(ctx context.Context, index string) error {
 	state, err := s.state(ctx)
 	if err != nil {
 		return err
+	}
+	if s.config.TrustRole {
+		return s.access.RequireWhole(ctx, state.Indices, true)
 	}
 	return s.access.SeesPatterns(ctx, state.Indices)
 }
