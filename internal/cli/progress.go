@@ -30,7 +30,7 @@ func (c console) newProgress(total int64, inBytes bool) *progress {
 		}
 		p.bar = progressbar.NewOptions64(total,
 			progressbar.OptionSetWriter(file), progressbar.OptionShowBytes(inBytes), progressbar.OptionSetWidth(20),
-			progressbar.OptionThrottle(redrawEvery), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
+			progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
 	return p
 }
