@@ -273,12 +273,12 @@ type noBackup struct{}
 func (noBackup) Save([][]byte) error { return nil }
 
 func runUpkeep(ctx context.Context, reg *registry.Registry, op operation) error {
-	a, err := admin.New(ctx, reg, false)
+	a, err := admin.New(ctx, reg, admin.Scope{})
 	if err != nil {
 		return err
 	}
 	if op == opPrune {
-		_, err = a.Prune(ctx, true, func(admin.Pruned) {})
+		_, err = a.Prune(ctx, admin.Prune{Apply: true, Deleted: true})
 		return err
 	}
 	keep, err := admin.ParseKeepRule("claimed")

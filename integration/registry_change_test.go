@@ -173,6 +173,24 @@ func TestPatternAddedDuringASplitStays(t *testing.T) {
 	s.requirePatterns("~-*", "~late")
 }
 
+// The gateway gives the answer that a write of the mapping gets if a split ends under it.
+func TestPatternWrittenAsASplitEndsIsWrittenAgain(t *testing.T) {
+	s := newSite(t)
+	s.init(registry.Spec{})
+	var refused atomic.Bool
+	client := clientFor(t, s.gateway(func(x *exchange) {
+		if x.request.Method == http.MethodPut && !refused.Swap(true) {
+			x.WriteHeader(http.StatusNotFound)
+			_, _ = fmt.Fprint(x, s.name(`{"error":{"type":"index_not_found_exception","reason":"no such index [~]","index":"~"}}`))
+			return
+		}
+		x.pass()
+	}))
+	_, err := registry.Init(t.Context(), client, s.prefix, registry.Spec{Indices: []string{s.name("~late")}})
+	require.NoError(t, err)
+	s.requirePatterns("~-*", "~late")
+}
+
 func TestSplitThatLosesARaceLeavesTheWinnersIndex(t *testing.T) {
 	s := newSite(t)
 	s.load("~-1", 20, `{}`)

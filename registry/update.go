@@ -42,7 +42,9 @@ func (r *Registry) update(ctx context.Context, c change) (meta, error) {
 	}
 	for deadline := time.Now().Add(patience); ; {
 		written, err := r.write(ctx, before.meta, c)
-		if err != nil {
+		// The index goes away under a write when a split ends. If it was deleted, the read says so.
+		replaced := fault.Classify(err) == fault.NoIndex
+		if err != nil && !replaced {
 			return meta{}, fmt.Errorf("update registry %q: %w", r.name, err)
 		}
 		after, err := r.read(ctx)
@@ -53,7 +55,7 @@ func (r *Registry) update(ctx context.Context, c change) (meta, error) {
 		c.remove = without(union(c.remove, removedMeanwhile), c.add)
 		agrees := slices.Equal(after.listed, without(after.meta.Indices, c.remove))
 		// A split may have copied the mapping before this write.
-		splitting := after.Blocked() || after.Name != before.Name
+		splitting := replaced || after.Blocked() || after.Name != before.Name
 		switch {
 		case agrees && !splitting:
 			return written, nil
