@@ -56,6 +56,9 @@ func TestAGivenMappingMakesTheIndex(t *testing.T) {
 	require.Contains(t, s.importInto("~-1", input, "--mapping", wrong).exits(2).stderr.String(), "nonsense")
 	s.importInto("~-1", input, "--mapping", s.file("mapping", `{"properties":{"n":{"type":"float"}}}`)).exits(0)
 	require.Equal(t, "float", s.fieldTypes("~-1")["n"])
+
+	s.importInto("~-2", input, "--mapping", s.file("mapping", "{}")).exits(0)
+	require.Empty(t, s.do("GET /_resolve/index/~-2*").Get("indices").Array(), "a replay makes no index")
 }
 
 func TestExportsWithMetadataAreStored(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -67,6 +68,19 @@ func Scalar(name string, value gjson.Result) (string, error) {
 		return "", fmt.Errorf("field %q holds half of a surrogate pair, so two values could be taken for one", name)
 	}
 	return value.Str, nil
+}
+
+// Version reads a value as an external version.
+func Version(name string, value gjson.Result) (int64, error) {
+	text, err := Scalar(name, value)
+	if err != nil {
+		return 0, err
+	}
+	version, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || version < 0 {
+		return 0, fmt.Errorf("field %q holds %.40q, and a version must be a whole number from 0 to 2^63-1", name, text)
+	}
+	return version, nil
 }
 
 // hasLoneSurrogate reports whether decoding a string gave more U+FFFD than were written.

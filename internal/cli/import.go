@@ -28,6 +28,8 @@ type importCommand struct {
 	CheckpointEvery int64         `group:"Run" default:"10000" help:"Records between two checkpoints."`
 	DryRun          bool          `group:"Run" help:"Read and check the input, without contacting the engine, and show the first records and the count for each index."`
 	Rate            float64       `group:"Run" placeholder:"N" help:"Send at most this many records a second."`
+	Concurrency     int           `group:"Run" placeholder:"N" help:"Batches under way at once for each index (4)."`
+	BatchSize       int           `group:"Run" placeholder:"N" help:"Records in a batch (2000)."`
 	RetryFor        time.Duration `group:"Run" default:"2m" help:"How long to keep trying a record while the engine is away."`
 	SkipUnavailable bool          `group:"Run" help:"Set aside the records of an index that is closed, blocked or red, as unfinished, and finish the rest."`
 }
@@ -38,6 +40,7 @@ type addressFlags struct {
 	IDHash       []string `name:"id-hash" xor:"id" placeholder:"FIELD" help:"Make the ID a hash of these fields."`
 	IDHashRecord bool     `name:"id-hash-record" xor:"id" help:"Make the ID a hash of the whole record."`
 	RoutingField string   `placeholder:"FIELD" help:"Field that holds the routing."`
+	VersionField string   `placeholder:"FIELD" help:"Field that holds a whole number. The record with the highest stands, in whatever order they come."`
 	Pipeline     string   `placeholder:"NAME" help:"Ingest pipeline to run."`
 	DateFormat   string   `placeholder:"PATTERN" help:"Form of the dates in --index, if they could be read in several ways: epoch_second, or a pattern like dd/MM/yyyy."`
 	DropField    []string `placeholder:"FIELD" help:"Leave these fields out of the stored documents. IDs do not change."`
@@ -79,6 +82,7 @@ func (c *importCommand) config(env *environment) importer.Config {
 		Results: c.Results, Rejects: c.Rejects, MaxRejects: c.MaxRejects,
 		Checkpoint: c.Checkpoint, CheckpointEvery: c.CheckpointEvery, DryRun: c.DryRun, Rate: c.Rate,
 	}
+	config.Guard.Concurrency, config.Guard.BatchSize = c.Concurrency, c.BatchSize
 	if len(c.Files) == 0 {
 		config.Files = []string{importer.Stdin}
 	}

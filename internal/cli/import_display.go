@@ -38,8 +38,12 @@ func (d *importDisplay) clear() {
 
 // summarise keeps standard output to one line, for programs that read it.
 func (d *importDisplay) summarise(s importer.Summary, took time.Duration) error {
-	text := fmt.Sprintf("read %d: created %d, located %d, replaced %d, rejected %d, unfinished %d, in %v",
-		s.Read, s.Created, s.Located, s.Replaced, s.Rejected, s.Unfinished, took.Round(time.Millisecond))
+	text := fmt.Sprintf("read %d: created %d, located %d, replaced %d, rejected %d, unfinished %d",
+		s.Read, s.Created, s.Located, s.Replaced, s.Rejected, s.Unfinished)
+	if s.Deleted+s.NotFound+s.Stale > 0 {
+		text += fmt.Sprintf(", deleted %d, not found %d, stale %d", s.Deleted, s.NotFound, s.Stale)
+	}
+	text += fmt.Sprintf(", in %v", took.Round(time.Millisecond))
 	if s.DryRun {
 		text = fmt.Sprintf("dry run: read %d: %d would be sent, rejected %d", s.Read, s.Unfinished, s.Rejected)
 	}
@@ -58,7 +62,11 @@ func (d *importDisplay) preview(s importer.Summary) {
 		if record.Routing != "" {
 			place += fmt.Sprintf(" with routing %q", record.Routing)
 		}
-		d.console.notef("%s: %.300s", place, gjson.GetBytes(record.Body, "@ugly").Raw)
+		body := "delete"
+		if len(record.Body) > 0 {
+			body = gjson.GetBytes(record.Body, "@ugly").Raw
+		}
+		d.console.notef("%s: %.300s", place, body)
 	}
 	for _, index := range slices.Sorted(maps.Keys(s.Indices)) {
 		d.console.notef("%d for index %q", s.Indices[index], index)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
@@ -39,8 +40,10 @@ func newAddresser(flags Address) (*addresser, error) {
 // fields returns every field that an address is made from.
 func (a *addresser) fields() []string {
 	fields := slices.Concat(a.id.Fields, a.id.HashFields, a.index.Fields())
-	if a.flags.RoutingField != "" {
-		fields = append(fields, a.flags.RoutingField)
+	for _, field := range []string{a.flags.RoutingField, a.flags.VersionField} {
+		if field != "" {
+			fields = append(fields, field)
+		}
 	}
 	return fields
 }
@@ -52,11 +55,17 @@ func fieldsOf(record *records.Record) address.Fields {
 }
 
 func (a *addresser) apply(record *records.Record) error {
+	if record.Delete && (a.id.IsSet() || len(a.index.Fields()) > 0 || a.flags.RoutingField != "") {
+		return errors.New("a delete has no document, so it cannot have the address that the flags take from one")
+	}
 	document := fieldsOf(record)
 	if err := a.setID(record, document); err != nil {
 		return err
 	}
 	if err := a.setIndex(record, document); err != nil {
+		return err
+	}
+	if err := a.setVersion(record, document); err != nil {
 		return err
 	}
 	record.Source = a.index.RelaxMongoDates(document)
@@ -124,6 +133,16 @@ func checkIdentifies(field, value string, inTable bool) error {
 		return fmt.Errorf("field %q holds %q: a spreadsheet has rounded the ID; export the column as text", field, value)
 	}
 	return nil
+}
+
+func (a *addresser) setVersion(record *records.Record, document address.Fields) error {
+	field := a.flags.VersionField
+	if field == "" || record.Delete {
+		return nil
+	}
+	version, err := address.Version(field, document.Get(field))
+	record.Version, record.VersionType = version, string(guard.VersionExternal)
+	return err
 }
 
 func (a *addresser) setIndex(record *records.Record, document address.Fields) error {

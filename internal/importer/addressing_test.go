@@ -85,3 +85,24 @@ func TestAWrapperTakenAsARecordDrawsANotice(t *testing.T) {
 		require.Equal(t, want, strings.Contains(j.said(), `--records-at "page.items"`), text)
 	}
 }
+
+func TestVersionsAndDeletesThatCannotBeHonouredAreRejected(t *testing.T) {
+	for action, cause := range map[string]string{
+		`{"index":{"_id":"a","version":3}}` + "\n{}":                            "version_type of external",
+		`{"create":{"_id":"a","version":3,"version_type":"external"}}` + "\n{}": "only on index and delete",
+		`{"delete":{"_id":"a","version_type":"external"}}`:                      `no field "version"`,
+		`{"delete":{"_id":"a","version":1.5,"version_type":"external"}}`:        "whole number",
+		`{"delete":{"_id":"a","if_seq_no":1}}`:                                  "if_seq_no",
+		`{"delete":{"_id":"a"}}`:                                                "--on-duplicate replace",
+	} {
+		j := newJob(t, Address{Index: "x-1"})
+		require.Equal(t, Counts{Read: 1, Rejected: 1}, j.imports(action).Counts, action)
+		require.Contains(t, j.said(), cause)
+	}
+
+	j := newJob(t, byID("x-1"))
+	j.OnDuplicate = replace
+	summary := j.imports(`{"index":{}}` + "\n" + `{"id":"a"}` + "\n" + `{"delete":{"_id":"a"}}`)
+	require.Equal(t, Counts{Read: 2, Created: 1, Rejected: 1}, summary.Counts)
+	require.Contains(t, j.said(), "a delete has no document")
+}

@@ -100,7 +100,7 @@ func (c Config) settings(registryIdentity string) map[string]string {
 		"--id-hash-record": unlessZero(a.IDHashRecord), "--routing-field": a.RoutingField, "--pipeline": a.Pipeline, "--date-format": a.DateFormat,
 		"--format": in.Format, "--encoding": in.Encoding, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
 		"--quoting": in.Quoting, "--header-line": unlessZero(in.HeaderLine), "--short-rows": unlessZero(in.ShortRows),
-		"--columns": strings.Join(in.Columns, ","), "--drop-field": strings.Join(a.DropField, ","),
+		"--version-field": a.VersionField, "--columns": strings.Join(in.Columns, ","), "--drop-field": strings.Join(a.DropField, ","),
 	}
 	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
 	return settings

@@ -64,6 +64,7 @@ type Address struct {
 	IDHash       []string
 	IDHashRecord bool
 	RoutingField string
+	VersionField string
 	Pipeline     string
 	DateFormat   string
 	DropField    []string
@@ -92,6 +93,10 @@ func (c Config) check() error {
 		return errors.New("--checkpoint cannot be used with --dry-run")
 	case c.Checkpoint != "" && slices.Contains(c.Files, Stdin):
 		return errors.New("--checkpoint needs files: standard input cannot be read again")
+	case c.Guard.Concurrency < 0 || c.Guard.BatchSize < 0:
+		return errors.New("--concurrency and --batch-size must be positive")
+	case c.Address.VersionField != "" && c.OnDuplicate == verify:
+		return errors.New("--version-field replaces stored documents, so it cannot be used with --on-duplicate verify")
 	case c.Guard.RequireIndex && (c.InferTypes || c.Mapping != ""):
 		return errors.New("--infer-types and --mapping apply to an index that the import creates, which --require-index forbids")
 	}

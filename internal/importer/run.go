@@ -167,14 +167,14 @@ func (r *Import) next(reading, running context.Context) (*records.Record, error)
 
 // admit waits until a record may be sent.
 func (r *Import) admit(ctx context.Context, record *records.Record) error {
+	if record.Err == nil {
+		record.Err = r.checkChange(record)
+	}
 	if record.Err == nil && r.config.SkipUnavailable && r.target != nil {
 		record.Err = r.target.unavailable.known(record.Index)
 	}
 	if record.Err != nil {
 		return nil
-	}
-	if err := r.target.prepare(ctx, record.Index); err != nil {
-		return err
 	}
 	if r.config.OnDuplicate == verify {
 		if err := r.target.checkVerifiable(ctx, record.Index, record.Pipeline); err != nil {
@@ -187,13 +187,30 @@ func (r *Import) admit(ctx context.Context, record *records.Record) error {
 	return nil
 }
 
+// checkChange refuses a change to a stored document that the user has not asked for. A version asks for it.
+func (r *Import) checkChange(record *records.Record) error {
+	switch {
+	case record.VersionType != "" && r.config.OnDuplicate == verify:
+		return errors.New("a version replaces the stored document, which --on-duplicate verify does not do")
+	case record.Delete && record.VersionType == "" && r.config.OnDuplicate != replace:
+		return errors.New(`the bulk action "delete" is not imported without an external version, or --on-duplicate replace`)
+	}
+	return nil
+}
+
 func (r *Import) request(record *records.Record) guard.Request {
 	if record.Err != nil {
 		// With no ID the guard rejects it unsent, in its turn and within the same bound on memory.
 		return guard.Request{Body: record.Text, Tag: record}
 	}
-	return guard.Request{
-		ID: record.ID, Index: record.Index, Routing: record.Routing, Pipeline: record.Pipeline, Body: record.Source,
-		Replace: r.config.OnDuplicate == replace, Fetch: r.config.OnDuplicate == verify, Tag: record,
+	request := guard.Request{
+		ID: record.ID, Index: record.Index, Routing: record.Routing, Tag: record,
+		Delete: record.Delete, Version: record.Version, VersionType: guard.VersionType(record.VersionType),
+		SkipRouting: r.config.Results == "",
 	}
+	if !record.Delete {
+		request.Body, request.Pipeline = record.Source, record.Pipeline
+		request.Replace, request.Fetch = r.config.OnDuplicate == replace, r.config.OnDuplicate == verify
+	}
+	return request
 }

@@ -25,6 +25,10 @@ type Counts struct {
 	Replaced   int64 `json:"replaced"`
 	Rejected   int64 `json:"rejected"`
 	Unfinished int64 `json:"unfinished"`
+	// Only deletes and versions have these outcomes.
+	Deleted  int64 `json:"deleted,omitempty"`
+	NotFound int64 `json:"not_found,omitempty"`
+	Stale    int64 `json:"stale,omitempty"`
 }
 
 // Details single out some of the records in Counts. They do not reach back past a checkpoint.
@@ -40,7 +44,7 @@ type Preview struct {
 	ID      string          `json:"id"`
 	Index   string          `json:"index"`
 	Routing string          `json:"routing,omitempty"`
-	Body    json.RawMessage `json:"body"`
+	Body    json.RawMessage `json:"body,omitempty"` // none for a delete
 }
 
 type outcome string
@@ -51,6 +55,9 @@ const (
 	replaced   outcome = "replaced"
 	rejected   outcome = "rejected"
 	unfinished outcome = "unfinished"
+	deleted    outcome = "deleted"
+	notFound   outcome = "not_found"
+	stale      outcome = "stale"
 )
 
 func (c *Counts) add(o outcome) {
@@ -66,6 +73,12 @@ func (c *Counts) add(o outcome) {
 		c.Rejected++
 	case unfinished:
 		c.Unfinished++
+	case deleted:
+		c.Deleted++
+	case notFound:
+		c.NotFound++
+	case stale:
+		c.Stale++
 	}
 }
 

@@ -28,8 +28,6 @@ type target struct {
 	pipelines    memo.Memo[names.Settings]
 	writeIndices memo.Memo[string]
 	inFlight     atomic.Int64
-	creator      *creator
-	prepared     map[string]bool
 }
 
 func newTarget(ctx context.Context, config Config, messages *messages, creator *creator) (*target, error) {
@@ -58,7 +56,7 @@ func newTarget(ctx context.Context, config Config, messages *messages, creator *
 	}
 	if config.InferTypes || config.Mapping != "" {
 		creator.client = t.client
-		t.creator, t.prepared = creator, map[string]bool{}
+		config.Guard.CreateIndex = creator.create
 	}
 	t.guard, err = guard.New(reg, config.Guard)
 	return t, err
@@ -166,24 +164,4 @@ func (t *target) checkVerifiable(ctx context.Context, index, requested string) e
 		return fmt.Errorf("--on-duplicate verify cannot be used: ingest pipeline %q changes what index %q stores", pipelines[0], index)
 	}
 	return nil
-}
-
-// prepare creates a missing index with its mapping, before the first record for it is sent.
-func (t *target) prepare(ctx context.Context, name string) error {
-	if t == nil || t.creator == nil || t.prepared[name] {
-		return nil
-	}
-	t.prepared[name] = true
-	state, err := t.registry.State(ctx)
-	if err != nil {
-		return err
-	}
-	found, err := names.Resolve(ctx, t.client, name)
-	if err == nil && found.Missing && found.CoveredBy(state.Indices) {
-		err = t.creator.create(ctx, found.Index)
-	}
-	if fault.Classify(err) == fault.Rejected {
-		return nil
-	}
-	return err
 }

@@ -45,6 +45,11 @@ func (s *source) trial() error {
 		if record.Err != nil {
 			continue
 		}
+		if record.Delete { // it has no fields to try the flags on
+			s.address(record)
+			fitted = fitted || record.Err == nil
+			continue
+		}
 		document := fieldsOf(record)
 		unseen = slices.DeleteFunc(unseen, func(path string) bool { return document.Get(path).Exists() })
 		if example == nil {

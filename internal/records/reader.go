@@ -56,6 +56,9 @@ type Record struct {
 
 	// What a search hit or a bulk action says about its document.
 	ID, Index, Routing, Pipeline string
+	Delete                       bool // then there is no Source
+	Version                      int64
+	VersionType                  string // external, external_gte or nothing
 
 	// Text is the record as the input has it. Preamble and any number of Texts, each on a new line,
 	// make a valid input of the same kind.

@@ -41,7 +41,9 @@ func read(source io.Reader, options Options) (r reading) {
 			record.Close()
 		}
 		shown := fmt.Sprint("!", record.Line)
-		if record.Err == nil {
+		if record.Err == nil && record.Delete {
+			shown = "delete"
+		} else if record.Err == nil {
 			line, err := es.DocumentLine([]byte(record.Source))
 			if shown = string(line); err != nil {
 				shown = "unusable: " + err.Error()

@@ -113,9 +113,9 @@ func (r *Record) address(meta gjson.Result) {
 }
 
 var (
-	actions             = []string{"create", "index", "update", "delete"}
-	actionFields        = []string{"_id", "_index", "_type", "routing", "_routing", "pipeline"}
-	refusedActionFields = []string{
+	actions           = []string{"create", "index", "update", "delete"}
+	actionFields      = []string{"_id", "_index", "_type", "routing", "_routing", "pipeline"}
+	otherActionFields = []string{
 		"version", "version_type", "if_seq_no", "if_primary_term", "retry_on_conflict", "require_alias", "dynamic_templates", "_source",
 		"require_data_stream",
 	}
@@ -133,11 +133,36 @@ func asAction(object gjson.Result) (name string, meta gjson.Result) {
 		return name, meta
 	}
 	for key := range meta.ForEach {
-		if !slices.Contains(actionFields, key.Str) && !slices.Contains(refusedActionFields, key.Str) {
+		if !slices.Contains(actionFields, key.Str) && !slices.Contains(otherActionFields, key.Str) {
 			return "", gjson.Result{}
 		}
 	}
 	return name, meta
+}
+
+// setAction takes what an action asks for, beyond the address.
+func (r *Record) setAction(action string, meta gjson.Result) error {
+	r.Delete = action == "delete"
+	if action == "update" {
+		return errors.New(`the bulk action "update" is not imported; only create, index and delete are`)
+	}
+	versionType := meta.Get("version_type").Str
+	versioned := action != "create" && (versionType == "external" || versionType == "external_gte")
+	for key, value := range meta.ForEach {
+		switch {
+		case slices.Contains(actionFields, key.Str), value.Type == gjson.False:
+		case key.Str != "version" && key.Str != "version_type":
+			return fmt.Errorf("the action's %q cannot be honoured by an import", key.Str)
+		case !versioned:
+			return fmt.Errorf("the action's %q can be honoured only on index and delete, with a version_type of external or external_gte", key.Str)
+		}
+	}
+	if !versioned {
+		return nil
+	}
+	version, err := address.Version("version", meta.Get("version"))
+	r.Version, r.VersionType = version, versionType
+	return err
 }
 
 // pair joins an action to the document after it.
@@ -149,15 +174,10 @@ func (r *shapeReader) pair(record *Record, object gjson.Result) error {
 		return nil
 	}
 	record.address(meta)
-	for key, value := range meta.ForEach {
-		if !slices.Contains(actionFields, key.Str) && value.Type != gjson.False {
-			record.Err = fmt.Errorf("the action's %q cannot be honoured by an import", key.Str)
-		}
+	if err := record.setAction(action, meta); err != nil {
+		record.Err = err
 	}
-	if action != "create" && action != "index" {
-		record.Err = fmt.Errorf("the bulk action %q is not imported; only create and index are", action)
-	}
-	if action == "delete" {
+	if record.Delete {
 		return nil
 	}
 	document, err := r.values.next()

@@ -1,0 +1,42 @@
+package integration
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestImportKeepsTheHighestVersion(t *testing.T) {
+	s := importing(t)
+	input := s.file("in.csv", "id,lsn,to", "a,20,p", "a,100,q", "a,3,q", "b,1,q", "b,soon,q")
+	args := []string{input, "--version-field", "lsn", "--batch-size", "2", "--concurrency", "1"}
+	require.Equal(t, map[string]int{"read": 5, "created": 2, "replaced": 1, "stale": 1, "rejected": 1}, s.importInto("~-{to}", args...).exits(3).counts())
+	require.Equal(t, map[string]int{"read": 5, "stale": 4, "rejected": 1}, s.importInto("~-{to}", args...).exits(3).counts())
+	require.JSONEq(t, `{"id":"a","lsn":"100","to":"q"}`, s.source("~-p", "a"))
+	s.requireUnique(2)
+}
+
+func TestImportCarriesOutABulkFilesChanges(t *testing.T) {
+	s := importing(t)
+	action := func(name, id, index string, version int) string {
+		return fmt.Sprintf(`{%q:{"_id":%q,"_index":%q,"version":%d,"version_type":"external"}}`, name, id, index, version)
+	}
+	changes := s.file("changes",
+		action("index", "a", "~-1", 1), "{}", action("delete", "a", "~-2", 3), action("index", "a", "~-2", 2), "{}",
+		action("index", "b", "~-1", 1), "{}", action("index", "c", "~-1", 1), "{}")
+	require.Equal(t, map[string]int{"read": 5, "created": 3, "deleted": 1, "stale": 1}, s.command("import", "--json", changes).exits(0).counts())
+	require.NotContains(t, s.requireUnique(2), "a")
+
+	plain := s.file("plain", `{"delete":{"_id":"b","_index":"~-1"}}`, `{"delete":{"_id":"nobody","_index":"~-1"}}`)
+	require.Contains(t, s.command("import", plain, "--on-duplicate", "replace").exits(0).stdout.String(), "deleted 1, not found 1, stale 0")
+	require.Contains(t, s.requireUnique(1), "c")
+}
+
+func TestResultsTellADuplicatesOwnRouting(t *testing.T) {
+	s := importing(t)
+	input, results := s.file("in", `{"id":"a","tenant":"t"}`), s.path("results")
+	s.importInto("~-1", input, "--routing-field", "tenant").exits(0)
+	s.importInto("~-1", input, "--results", results).exits(0)
+	require.Equal(t, "t", jsonLines(s.read(results))[0].Get("routing").Str)
+}
