@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/createonce/createonce/internal/fault"
 )
 
 type inputFile struct {
@@ -125,7 +127,11 @@ type interruptible struct {
 	ctx    context.Context
 	source io.Reader
 	buffer []byte // a read that was given up may still fill it
+	ended  bool
 }
+
+// signalSkew is how far apart a signal and what it causes in the pipe can arrive.
+const signalSkew = 100 * time.Millisecond
 
 func (r *interruptible) Read(p []byte) (int, error) {
 	if err := r.ctx.Err(); err != nil {
@@ -146,15 +152,18 @@ func (r *interruptible) Read(p []byte) (int, error) {
 	select {
 	case <-done:
 	case <-r.ctx.Done():
-		const lastChance = 100 * time.Millisecond // for a read that has just taken something
 		select {
 		case <-done:
-		case <-time.After(lastChance):
+		case <-time.After(signalSkew): // a read may have just taken something
 			return 0, r.ctx.Err()
 		}
 	}
-	if errors.Is(err, io.EOF) && r.ctx.Err() != nil {
-		err = r.ctx.Err() // the signal may have ended the writer too, in the middle of a row
+	// Ctrl-C ends the writer too, perhaps in the middle of a row, and perhaps before this process hears it.
+	if errors.Is(err, io.EOF) && !r.ended {
+		r.ended = true
+		if fault.Sleep(r.ctx, signalSkew) != nil {
+			err = r.ctx.Err()
+		}
 	}
 	return copy(p, r.buffer[:n]), err
 }

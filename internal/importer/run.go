@@ -85,6 +85,9 @@ func (r *Import) Run(ctx context.Context) (Summary, error) {
 		r.types.observeFiles(ctx, r.source)
 	}
 	err := r.move(ctx)
+	if err == nil && r.config.InferTypes && len(r.types.columns) == 0 {
+		r.messages.say("--infer-types found no table; JSON has its own types, and --mapping overrides those")
+	}
 	r.messages.sayCounts()
 	r.summary.Counts, r.summary.DryRun = r.ledger.Counts, r.config.DryRun
 	switch {

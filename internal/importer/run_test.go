@@ -136,6 +136,19 @@ func TestASignalFinishesWhatAPipeHasGiven(t *testing.T) {
 	}
 }
 
+func TestARowCutByTheSignalThatEndedItsWriterIsNotStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := newJob(t, byID("x-1"))
+		ctx, signal := context.WithCancel(t.Context())
+		write, stdin, done := j.startOnPipe(ctx)
+		write("id,t\na,whole\nb,cu")
+		stdin.Close()
+		time.Sleep(time.Millisecond)
+		signal()
+		require.Equal(t, Counts{Read: 1, Created: 1}, (<-done).Counts)
+	})
+}
+
 func TestAnEngineThatIsAwayIsWaitedForAndShown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j := newJob(t, byID("x-1"))
