@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
@@ -98,4 +99,64 @@ func TestProxyAnswersLikeOnePlainIndex(t *testing.T) {
 			require.Equal(t, fmt.Sprint(wantStatus, want.Get("_source")), fmt.Sprint(gotStatus, got.Get("_source")), "seed %d: %v", seed, steps)
 		}
 	}
+}
+
+// contents describes what a name holds for a seed's IDs.
+func contents(s *site, name, prefix string) string {
+	ids := fmt.Sprintf(`{"docs":[{"_id":"%s0"},{"_id":"%[1]s1","routing":"r1"},{"_id":"%[1]s2","routing":"r2"}]}`, prefix)
+	return s.do("POST /"+name+"/_mget", ids).Get("docs.#.[found,_source]").Raw
+}
+
+func TestProxyMakesAnAliasOnePlainIndex(t *testing.T) {
+	for name, mode := range map[string][]string{"following": nil, "confined": {"--no-divert"}} {
+		t.Run(name, func(t *testing.T) {
+			s := importing(t)
+			const template = `{"settings":{"number_of_shards":2,"number_of_replicas":0},"mappings":{"properties":{"n":{"type":"long"}}}}`
+			s.do("PUT /_index_template/~", `{"index_patterns":["~-0*","~-stray","~plain*"],"template":`+template+`}`)
+			s.rolloverAlias()
+			s.do("PUT /~plain")
+			engine := s.switchedEngine()
+			p := s.serve(append(mode, "--url", "http://"+engine.address, "--grace", "100ms", "--retry-for", "1m")...)
+			const seeds = 4
+			for round := range uint64(3) {
+				for seed := range uint64(seeds) {
+					compareRound(s, p, engine, fmt.Sprint(seed, "-"), rand.New(rand.NewPCG(seed, round)))
+				}
+				s.rollOver()
+				time.Sleep(1100 * time.Millisecond) // the lifetime of a resolved name
+			}
+			for id, indices := range s.holders() {
+				require.Len(t, indices, 1, id)
+			}
+		})
+	}
+}
+
+// compareRound plays random steps through the alias, beside a stray copy of one of their IDs, and then removes that.
+func compareRound(s *site, p proxied, engine *switchedEngine, prefix string, random *rand.Rand) {
+	steps := make([]step, 10)
+	for i := range steps {
+		steps[i] = randomStep(random, prefix)
+	}
+	stray := step{verb: "index", id: steps[0].id, routing: steps[0].routing, body: `{"n":7}`}
+	play(s, "~plainstray", []step{stray}, true)
+	play(s, "~-stray", []step{stray}, true)
+
+	inBulk := random.IntN(3) > 0
+	direct := play(s, "~plain", steps, inBulk)
+	var guarded []string
+	engine.during(time.Duration(random.IntN(2))*200*time.Millisecond, func() { guarded = play(p.site, "~-write", steps, inBulk) })
+	for i, step := range steps {
+		// The guard finds the duplicate before the engine would parse the body.
+		if step.verb != "create" || !strings.HasPrefix(direct[i], "400") || !strings.HasPrefix(guarded[i], "409") {
+			require.Equal(s.t, direct[i], guarded[i], "step %d of %v", i, steps)
+		}
+	}
+
+	change, remove := stray, stray
+	change.verb, change.body = "update", `{"doc":{"m":1}}`
+	remove.verb, remove.body = "delete", ""
+	onStray := []step{change, remove}
+	require.Equal(s.t, play(s, "~plainstray", onStray, inBulk), play(p.site, "~-stray", onStray, inBulk), steps)
+	require.Equal(s.t, contents(s, "~plain", prefix), contents(p.site, "~-write", prefix), steps)
 }

@@ -167,14 +167,14 @@ func TestProxyRefusesByName(t *testing.T) {
 	s := importing(t)
 	p := s.serve()
 	for cause, request := range map[string][3]string{
-		"[version]":                {http.MethodPut, "/~-1/_doc/a?version=3", `{}`},
-		"[scripted_upsert]":        {http.MethodPost, "/~-1/_update/a", `{"script":"1","upsert":{},"scripted_upsert":true}`},
-		"[wait_for_active_shards]": {http.MethodPost, "/~-1/_bulk?wait_for_active_shards=all", act("create", "a") + "\n{}\n"},
-		"is not an alias":          {http.MethodPut, "/~-1/_doc/a?require_alias=true", `{}`},
-		"mapping type":             {http.MethodPut, "/~-1/event/a", `{}`},
-		"sniffing":                 {http.MethodGet, "/_nodes/_all/http", ""},
-		"line [3]":                 {http.MethodPost, "/~-1/_bulk/", act("create", "a") + "\n{}\nnonsense\n"},
-		"newline":                  {http.MethodPost, "/~-1/%5Fbulk", act("create", "a") + "\n{}"},
+		"[version]":                 {http.MethodPut, "/~-1/_doc/a?version=3", `{}`},
+		"[scripted_upsert]":         {http.MethodPost, "/~-1/_update/a", `{"script":"1","upsert":{},"scripted_upsert":true}`},
+		"[list_executed_pipelines]": {http.MethodPost, "/~-1/_bulk?list_executed_pipelines=true", act("create", "a") + "\n{}\n"},
+		"is not an alias":           {http.MethodPut, "/~-1/_doc/a?require_alias=true", `{}`},
+		"mapping type":              {http.MethodPut, "/~-1/event/a", `{}`},
+		"sniffing":                  {http.MethodGet, "/_nodes/_all/http", ""},
+		"line [3]":                  {http.MethodPost, "/~-1/_bulk/", act("create", "a") + "\n{}\nnonsense\n"},
+		"newline":                   {http.MethodPost, "/~-1/%5Fbulk", act("create", "a") + "\n{}"},
 	} {
 		status, reply := p.try(request[0], request[1], request[2])
 		require.Contains(t, reply.Get("error.reason").Str, cause)

@@ -33,6 +33,8 @@ type serveCommand struct {
 	MaxBodyBytes     int64 `group:"Limits" default:"104857600" help:"Answer a larger write, after decompression, with 413."`
 	MaxInFlightBytes int64 `group:"Limits" default:"536870912" help:"Answer with 429 while this much work is under way. An action counts as 1 KiB more than its text."`
 	MaxCallers       int   `group:"Limits" default:"256" help:"How many distinct credentials keep a guard and its caches."`
+	Concurrency      int   `group:"Limits" placeholder:"N" help:"Batches under way at once for each index and caller (4)."`
+	BatchSize        int   `group:"Limits" placeholder:"N" help:"Documents in a batch (2000)."`
 }
 
 const (
@@ -117,11 +119,15 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 		return nil, err
 	case len(up.urls) > 1:
 		return nil, errors.New("serve takes one --url; name a load balancer, or run a proxy for each node")
+	case c.Concurrency < 0 || c.BatchSize < 0:
+		return nil, errors.New("--concurrency and --batch-size must be positive")
 	case c.RetryFor <= c.Guard.Grace || c.Guard.Grace < 0:
 		return nil, errors.New("--retry-for must be longer than --grace, which must be positive")
 	}
 	config := c.Guard.config(c.RetryFor)
 	config.Logger = logger
+	config.Concurrency, config.BatchSize = c.Concurrency, c.BatchSize
+	config.MayFinishAt, config.Confine = nil, c.Guard.NoDivert
 	return proxy.New(proxy.Config{
 		Upstream: up.urls[0], Transport: up.transport, Client: up.client, Registry: env.registry, Guard: config,
 		Duplicates: proxy.Duplicates(c.Duplicates), IDHash: address.IDRule{HashFields: c.IDHash},

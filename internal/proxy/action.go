@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -22,7 +23,7 @@ type action struct {
 	// What the client asked for.
 	verb                         verb
 	index, id, routing, pipeline string
-	dynamicTemplates             string // a JSON object
+	dynamicTemplates             map[string]string
 	source                       string // the JSON value of _source, if the reply is to hold the document
 	carried                      []byte // fields that go upstream with it, each after a comma
 	unsupported                  string // the first field that the guard cannot honour
@@ -83,7 +84,7 @@ func (a *action) set(name string, value gjson.Result) {
 	case "require_data_stream":
 		a.requireStream = text != "false"
 	case "op_type", "opType":
-		a.createOnly = a.createOnly || strings.EqualFold(text, "create")
+		a.setOpType(strings.ToLower(text))
 	case "version":
 		a.setVersion(text)
 	case "if_seq_no":
@@ -117,6 +118,16 @@ func (a *action) carry(name string, value gjson.Result) {
 	a.carried = fmt.Appendf(a.carried, `,%q:%s`, name, value.Raw)
 }
 
+func (a *action) setOpType(opType string) {
+	switch verb(opType) {
+	case verbCreate:
+		a.createOnly = true
+	case verbIndex:
+	default:
+		a.cannotHonour("an [op_type] other than create or index")
+	}
+}
+
 func (a *action) setVersion(version string) {
 	switch {
 	case version == anyVersion:
@@ -142,19 +153,12 @@ func (a *action) setSource(value gjson.Result) {
 }
 
 func (a *action) setDynamicTemplates(value gjson.Result) {
-	templates := 0
-	for _, name := range value.ForEach {
-		templates++
-		if name.Type != gjson.String {
-			a.cannotHonour("[dynamic_templates] with a value that is not a name")
-		}
-	}
+	var templates map[string]string
 	switch {
-	case !value.IsObject():
-		a.cannotHonour("[dynamic_templates] that is not an object")
-	case templates > 0:
-		a.dynamicTemplates = value.Raw
-		a.cannotHonour("[dynamic_templates]")
+	case json.Unmarshal([]byte(value.Raw), &templates) != nil:
+		a.cannotHonour("[dynamic_templates] that is not an object of names")
+	case len(templates) > 0:
+		a.dynamicTemplates = templates
 		a.carry("dynamic_templates", value)
 	}
 }

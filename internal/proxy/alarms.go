@@ -52,7 +52,9 @@ func (a *alarms) missingGrant(err error) {
 }
 
 func (a *alarms) forbiddenWrite(err error) {
-	a.forbidden.Do(func() { a.logger.Warn("a client lacks a grant on an index, and its shipper may drop the document", "cause", err) })
+	a.forbidden.Do(func() {
+		a.logger.Warn("a client lacks a grant on an index, and its shipper may drop the document", "cause", err)
+	})
 }
 
 func (a *alarms) failingWrites(err error) {

@@ -14,11 +14,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/registry"
-	"github.com/createonce/createonce/resolver"
 )
 
 // caller is all that belongs to one Authorization value, so no batch or cached answer crosses to another.
@@ -27,7 +27,7 @@ type caller struct {
 	client   es.Client
 	registry *registry.Registry
 	guard    *guard.Guard
-	resolver *resolver.Resolver
+	finder   *driver.Driver // for the look-ups of gets, updates and deletes
 	targets  *targets
 	settings memo.Memo[names.Settings]
 	hasTypes memo.Memo[bool]
@@ -104,7 +104,7 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	if err != nil {
 		return nil, registryFault{err}
 	}
-	opened.resolver = resolver.New(reg)
+	opened.finder = newFinder(reg, c.config.Guard)
 	opened.settings.Lifetime = time.Second
 	opened.settings.Load = func(ctx context.Context, name string) (names.Settings, error) {
 		return names.WriteSettings(ctx, opened.client, name)

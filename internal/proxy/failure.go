@@ -13,6 +13,7 @@ import (
 	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
@@ -111,15 +112,15 @@ func blameFor(err error) blame {
 	temporary := errors.Is(err, guard.ErrTemporary) || fault.Classify(err).Transient() || errors.Is(err, context.DeadlineExceeded)
 	// An engine that is away or overloaded says nothing about the registry. A block or a lost shard does.
 	sick := !temporary || refusal.Type == "unavailable_shards_exception" || refusal.Type == "no_shard_available_action_exception" ||
-		refusal.Type == "cluster_block_exception" && refusal.Status == http.StatusTooManyRequests
+		refusal.Type == "cluster_block_exception" && !strings.Contains(refusal.Reason, "SERVICE_UNAVAILABLE")
 	switch {
 	case refusal.Status == http.StatusUnauthorized:
 		return theCredentials
-	case fromRegistry(err) && forbidden:
+	case fromRegistry(err) && (forbidden || errors.Is(err, access.ErrLimited)):
 		return theGrant
 	case fromRegistry(err) && sick:
 		return theRegistry
-	case temporary:
+	case temporary, errors.Is(err, store.ErrUncovered): // the name or the patterns have changed since the proxy looked
 		return theMoment
 	case forbidden, errors.Is(err, guard.ErrRejected), fault.Classify(err) == fault.Rejected:
 		return theDocument
@@ -130,7 +131,7 @@ func blameFor(err error) blame {
 
 func fromRegistry(err error) bool {
 	_, marked := errors.AsType[registryFault](err)
-	return marked || errors.Is(err, registry.ErrNotReady) || strings.Contains(err.Error(), ": registry: ") || strings.HasPrefix(err.Error(), "registry: ")
+	return marked || errors.Is(err, store.ErrRegistry) || errors.Is(err, registry.ErrNotReady)
 }
 
 // failureOf turns an error into a status that makes a shipper do the right thing. A shipper drops

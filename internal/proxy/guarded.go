@@ -39,27 +39,28 @@ func (w *work) request(a *action) guard.Request {
 	duplicates := w.config.Duplicates
 	return guard.Request{
 		ID: a.id, Index: a.index, Routing: a.routing, Pipeline: a.pipeline, Body: a.document(), Refresh: w.options.refresh,
-		Replace: a.verb == verbIndex,
-		Fetch:   a.verb == verbCreate && (duplicates == DuplicatesVerify || duplicates == DuplicatesOK && w.route.kind != bulk),
+		WaitForActiveShards: w.options.activeShards, DynamicTemplates: a.dynamicTemplates,
+		Replace:     a.verb == verbIndex,
+		SkipRouting: a.verb != verbIndex,
+		Fetch:       a.verb == verbCreate && (duplicates == DuplicatesVerify || duplicates == DuplicatesOK && w.route.kind != bulk),
 	}
 }
 
 func (w *work) takeResult(a *action, result *guard.Result) {
-	stored := answer{status: http.StatusOK, index: result.Index, stored: result}
 	switch result.Outcome {
 	case guard.Created:
-		stored.status, stored.outcome = http.StatusCreated, created
-		stored.diverted = result.Diverted && a.leaves(result.Index, result.Routing)
-		a.answer = stored
+		a.answer = answer{status: http.StatusCreated, outcome: created, index: result.Index, stored: result}
 	case guard.Replaced:
-		stored.outcome = replaced
-		stored.diverted = result.Diverted && a.leaves(result.Index, result.Routing)
-		a.answer = stored
+		a.answer = answer{status: http.StatusOK, outcome: replaced, index: result.Index, stored: result}
 	case guard.Located:
 		w.takeDuplicate(a, result)
+		return
 	default:
 		w.takeFailure(a, result)
+		return
 	}
+	a.place = place{result.Index, result.Routing, true}
+	a.answer.diverted = result.Diverted && a.leavesName()
 }
 
 func (w *work) takeDuplicate(a *action, result *guard.Result) {
@@ -93,9 +94,12 @@ func duplicate(status int, errorType, id, reason, holder string) *failure {
 
 func (w *work) takeFailure(a *action, result *guard.Result) {
 	err := result.Err
-	if strings.Contains(err.Error(), "pipeline dropped") {
+	if errors.Is(err, es.ErrDropped) {
 		a.answer = answer{status: http.StatusOK, outcome: dropped, index: a.index, stored: result}
 		return
+	}
+	if errors.Is(err, guard.ErrConfined) {
+		err = confinement(err)
 	}
 	if errors.Is(err, guard.ErrRejected) {
 		if _, malformed := documentLine(a.document()); malformed != nil {

@@ -3,42 +3,55 @@ package proxy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/createonce/createonce/resolver"
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/registry"
 )
 
-// place is where a get, update or delete is sent.
+// place is where a get, update or delete is sent, or where a document was stored.
 type place struct {
 	index, routing string
 	found          bool
 }
 
-func (x *exchange) confined() bool { return x.config.Guard.MayFinishAt != nil }
+// newFinder returns a driver that tries each look-up once: a write repeats it, and a read does not.
+func newFinder(reg *registry.Registry, guarding guard.Config) *driver.Driver {
+	config := driver.Defaults()
+	config.RetryFor, config.Confine = 0, guarding.Confine
+	return driver.New(reg, config)
+}
 
-// namedRouting returns the routing that the action or its alias asks for.
-func (a *action) namedRouting() string {
-	if a.routing != "" {
-		return a.routing
+// findPlaces sets the place of each action, or returns an error for it.
+func (x *exchange) findPlaces(ctx context.Context, actions []*action, toChange bool) []error {
+	if len(actions) == 0 {
+		return nil
 	}
-	return a.target.Routing
+	results := x.caller.finder.RunAll(ctx, len(actions), func(i int) protocol.Request {
+		a := actions[i]
+		return protocol.Request{Kind: protocol.Locate, ID: a.id, Name: a.index, Routing: a.routing, Mend: toChange}
+	})
+	errs := make([]error, len(actions))
+	for i, a := range actions {
+		result := &results[i]
+		switch {
+		case result.Outcome == protocol.Failed && result.Failure == protocol.Temporary:
+			errs[i] = fault.Unsent(result.Err)
+		case result.Outcome == protocol.Failed:
+			errs[i] = result.Err
+		case result.Doc.Index != "": // the document's place, or the one that it would return to
+			a.place = place{result.Doc.Index, result.Doc.Routing, result.Outcome == protocol.Located}
+		default:
+			a.place = a.namedPlace()
+		}
+	}
+	return errs
 }
 
-// leaves reports whether a place lies outside what the action named.
-func (a *action) leaves(index, routing string) bool {
-	return !a.target.standsFor(index) || a.changesRouting(routing)
-}
-
-// changesRouting reports whether the action asks for another routing. One that must find its document first need not name any.
-func (a *action) changesRouting(stored string) bool {
-	named := a.namedRouting()
-	return named != stored && (named != "" || a.verb == verbCreate || a.verb == verbIndex)
-}
-
-// namedPlace is where an action goes if its document is nowhere.
+// namedPlace is where an action goes if its ID has no place.
 func (a *action) namedPlace() place {
 	if len(a.target.Members) < 2 && a.target.Stream == "" {
 		return place{index: a.index, routing: a.routing}
@@ -51,42 +64,76 @@ func (a *action) namedPlace() place {
 	return place{index: index, routing: a.namedRouting()}
 }
 
-// findPlaces sets the place of each action, or returns an error for it.
-func (x *exchange) findPlaces(ctx context.Context, actions []*action) []error {
-	errs := make([]error, len(actions))
-	var all errgroup.Group
-	all.SetLimit(500)
-	for i, a := range actions {
-		all.Go(func() error {
-			found, err := x.caller.resolver.Locate(ctx, a.id)
-			a.place = a.namedPlace()
-			switch {
-			case err == nil && (!x.confined() || a.target.standsFor(found.Index)):
-				a.place = place{found.Index, found.Routing, true}
-			case err != nil && !errors.Is(err, resolver.ErrNotFound) && !errors.Is(err, resolver.ErrIndexGone):
-				errs[i] = err
-			}
-			return nil
-		})
+// namedRouting returns the routing that the action or its alias asks for.
+func (a *action) namedRouting() string {
+	if a.routing != "" {
+		return a.routing
 	}
-	_ = all.Wait()
-	return errs
+	return a.target.Routing
 }
+
+// changesRouting reports whether the action asks for another routing than its place has.
+// A get, update or delete need not name any.
+func (a *action) changesRouting() bool {
+	named := a.namedRouting()
+	return named != a.place.routing && (named != "" || a.verb == verbCreate || a.verb == verbIndex)
+}
+
+// leavesName reports whether the action's place lies outside what it named.
+func (a *action) leavesName() bool { return !a.target.standsFor(a.place.index) || a.changesRouting() }
 
 // locate finds the places of writes, and answers those that may not go there.
 func (w *work) locate(ctx context.Context, actions []*action) {
-	w.persist(ctx, actions, func(actions []*action) []error { return w.findPlaces(ctx, actions) })
+	w.persist(ctx, actions, func(actions []*action) []error { return w.findPlaces(ctx, actions, true) })
 	for _, a := range actions {
-		if w.confined() && !a.answered() && a.place.found && a.changesRouting(a.place.routing) {
-			a.answer = failed(a, errOtherRouting(a))
+		switch {
+		case !w.config.Guard.Confine || a.answered() || !a.changesRouting():
+		case a.place.found:
+			a.answer = failed(a, errOtherRouting)
+		default:
+			a.place = a.namedPlace()
 		}
 	}
 }
 
-func errOtherIndex(a *action) *failure {
-	return refuse(http.StatusBadRequest, fmt.Sprintf("ID [%s] belongs to an index outside [%s], and --no-divert forbids writing there", a.id, a.index))
+// These do not say where the ID lives, which may be with another tenant.
+const (
+	otherIndex   = "the ID belongs to another index, and --no-divert forbids writing there"
+	otherRouting = "the ID belongs to another routing, and --no-divert forbids writing there"
+	otherPlace   = "the ID belongs to another index or routing, and --no-divert forbids writing there"
+)
+
+var (
+	errOtherIndex   = refuse(http.StatusBadRequest, otherIndex)
+	errOtherRouting = refuse(http.StatusBadRequest, otherRouting)
+	errOtherPlace   = refuse(http.StatusBadRequest, otherPlace)
+	errHeldPlace    = busy(otherPlace + "; it has no document, and is free once the registry's horizon has passed")
+)
+
+// confinement answers an action that the guard kept from the place of its ID.
+func confinement(err error) *failure {
+	if errors.Is(err, guard.ErrTemporary) {
+		return errHeldPlace
+	}
+	return errOtherPlace
 }
 
-func errOtherRouting(a *action) *failure {
-	return refuse(http.StatusBadRequest, fmt.Sprintf("ID [%s] is stored under another routing than [%s], and --no-divert forbids writing there", a.id, a.namedRouting()))
+// confirmDiversions looks again at the names that writes seem to have left: an alias may have just moved.
+func (w *work) confirmDiversions(ctx context.Context) {
+	wanted := map[string]*target{}
+	var diverted []*action
+	for i := range w.actions {
+		a := &w.actions[i]
+		if a.answer.diverted && a.place.found && (a.target.IsAlias || a.target.Stream != "" || a.target.Missing) {
+			wanted[a.index] = nil
+			diverted = append(diverted, a)
+		}
+	}
+	if w.caller.targets.fill(ctx, wanted, func(*target) bool { return false }) != nil {
+		return
+	}
+	for _, a := range diverted {
+		a.target = wanted[a.index]
+		a.answer.diverted = a.leavesName()
+	}
 }

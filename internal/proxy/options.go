@@ -72,9 +72,6 @@ func (o *options) set(of kind, name, value string) (forward bool, err error) {
 			return false, invalid(fmt.Sprintf("cannot parse ActiveShardCount[%s]", value))
 		}
 		o.activeShards = value
-		if value != "1" {
-			o.defaults.cannotHonour("[" + name + "]")
-		}
 		return true, nil
 	case "routing", "pipeline", "require_alias", "require_data_stream", "list_executed_pipelines", "format":
 		o.defaults.set(name, quoted)

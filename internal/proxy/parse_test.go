@@ -84,7 +84,7 @@ func checkParsed(t *testing.T, a *action) {
 	var decoded map[verb]map[string]json.RawMessage
 	require.NoError(t, json.Unmarshal(line, &decoded))
 	require.Contains(t, decoded, a.verb)
-	require.Len(t, mustParse(t, strings.TrimSuffix(string(untypedText(nil, a)), "\n")), 1)
+	require.Len(t, mustParse(t, strings.TrimSuffix(string(untypedText(a)), "\n")), 1)
 	if a.unsupported != "" || checkID(a) != nil {
 		return
 	}
@@ -95,7 +95,7 @@ func checkParsed(t *testing.T, a *action) {
 	if a.verb != verbDelete && (a.verb != verbUpdate || parseUpdate(a) != nil) {
 		return
 	}
-	again := mustParse(t, strings.TrimSuffix(string(placedText(nil, a)), "\n"))
+	again := mustParse(t, strings.TrimSuffix(string(placedText(a)), "\n"))
 	require.Len(t, again, 1)
 	require.Equal(t, a.id, again[0].id)
 	if a.verb == verbUpdate {

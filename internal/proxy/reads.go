@@ -129,11 +129,11 @@ func (x *exchange) aimReads(reads []action) error {
 			toLocate = append(toLocate, a)
 		}
 	}
-	for i, err := range x.findPlaces(ctx, toLocate) {
+	for i, err := range x.findPlaces(ctx, toLocate, false) {
 		a := toLocate[i]
 		refusal, fromEngine := errors.AsType[*es.Error](err)
 		switch {
-		case err == nil && x.confined() && a.changesRouting(a.place.routing):
+		case err == nil && x.config.Guard.Confine && a.changesRouting():
 			a.place = a.namedPlace()
 		case err == nil:
 		case fromEngine && refusal.Type == "index_closed_exception" && refusal.Index != "" && !fromRegistry(err):

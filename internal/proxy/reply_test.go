@@ -11,8 +11,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
@@ -28,9 +30,9 @@ func TestBlame(t *testing.T) {
 	)
 	for want, errs := range map[blame][]error{
 		theDocument:    {forbidden, fault.Reject(errors.New("bad")), guard.ErrRejected},
-		theMoment:      {throttled, flooded, away, guard.ErrPending, registryFault{throttled}, registryFault{away}},
+		theMoment:      {fault.Reject(store.ErrUncovered), throttled, flooded, away, guard.ErrPending, registryFault{throttled}, registryFault{away}},
 		theCredentials: {&es.Error{Status: 401}, registryFault{&es.Error{Status: 401, Type: "security_exception"}}},
-		theGrant:       {registryFault{forbidden}, registryFault{&es.Error{Status: 403}}},
+		theGrant:       {registryFault{forbidden}, registryFault{&es.Error{Status: 403}}, registryFault{access.ErrLimited}},
 		theRegistry:    {registryFault{closed}, registryFault{blocked}, registryFault{flooded}, registry.ErrNotReady},
 		theSetUp:       {closed, blocked, &es.Error{Status: 400, Type: "never_heard_of"}, errors.New("anything else")},
 	} {

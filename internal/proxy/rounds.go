@@ -51,6 +51,7 @@ func (w *work) run() (err error) {
 		turn = nextTurn(turn)
 	}
 	passing.Wait()
+	w.confirmDiversions(ctx)
 	w.report()
 	return nil
 }

@@ -68,8 +68,10 @@ func TestALookUpIsNeverOlderThanItsQuestion(t *testing.T) {
 		ask := func(name string, covered bool) {
 			asking.Go(func() {
 				wanted := map[string]*target{name: nil}
-				assert.NoError(t, cache.fill(t.Context(), wanted, func(known *target) bool { return known.covered }))
-				assert.Equal(t, covered, wanted[name].covered)
+				err := cache.fill(t.Context(), wanted, func(known *target) bool { return known.covered })
+				if assert.NoError(t, err) {
+					assert.Equal(t, covered, wanted[name].covered)
+				}
 			})
 			synctest.Wait()
 		}

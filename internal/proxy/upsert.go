@@ -73,8 +73,8 @@ func (w *work) repeatUpsert(a *action, holder string) {
 	a.upserts++
 	switch {
 	case a.upserts < attempts:
-	case w.confined() && holder != "" && !a.target.standsFor(holder):
-		a.answer = failed(a, errOtherIndex(a))
+	case w.config.Guard.Confine && holder != "" && !a.target.standsFor(holder):
+		a.answer = failed(a, errOtherIndex)
 	default:
 		a.answer = failed(a, busy("the document keeps being created and deleted"))
 	}

@@ -1,0 +1,175 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// observed starts a proxy, and returns the URL of its metrics and probes too.
+func (s *site) observed(args ...string) (proxied, string) {
+	p := s.serve(append([]string{"--metrics-listen", "127.0.0.1:0"}, args...)...)
+	return p, "http://" + p.server.prints(`serving metrics" address=(\S+)\n`)
+}
+
+func metricsAt(t testing.TB, observer string) string {
+	_, text := send(t, http.MethodGet, observer+"/metrics", "", nil)
+	return text
+}
+
+func TestProxyDeletesTheStrayThatIsNamed(t *testing.T) {
+	s := importing(t)
+	p := s.serve()
+	p.do("PUT /~-good/_create/a", `{"copy":"good"}`)
+	s.do("PUT /~-stray/_doc/a", `{"copy":"stray"}`)
+	require.Equal(t, "stray", p.do("GET /~-stray/_source/a").Get("copy").Str)
+	res, deleted := p.ask("DELETE /~-stray/_doc/a", "", nil)
+	require.Equal(t, s.name("~-stray"), deleted.Get("_index").Str)
+	require.Empty(t, res.Header.Values("Warning"))
+	require.Equal(t, s.name("~-good"), s.requireUnique(1)["a"])
+}
+
+func TestNoDivertKeepsTenantsApart(t *testing.T) {
+	s := importing(t)
+	s.do("PUT /~-b")
+	p := s.serve("--no-divert")
+	p.do("PUT /~-a/_create/x", `{"secret":1}`)
+	require.Equal(t, http.StatusNotFound, p.status("GET /~-b/_doc/x", ""))
+	require.Equal(t, "[false,true]", p.do("POST /~-b/_mget", `{"docs":[{"_id":"x"},{"_id":"x","_index":"~-a"}]}`).Get("docs.#.found").Raw)
+	items := p.bulk("/~-b/_bulk", act("update", "x"), `{"doc":{"n":1},"_source":true}`, act("delete", "x"),
+		act("update", "x"), `{"doc":{"n":1},"doc_as_upsert":true}`, act("index", "x"), `{}`, act("index", "x", `"if_seq_no":0`, `"if_primary_term":1`), `{}`)
+	require.Equal(t, []int{404, 404, 400, 400, 409}, statuses(items))
+	require.Contains(t, items[2].Get("error.reason").Str, "--no-divert")
+	require.Contains(t, items[3].Get("error.reason").Str, "--no-divert")
+	require.JSONEq(t, `{"secret":1}`, s.source("~-a", "x"))
+	s.requireUnique(1)
+}
+
+func TestNoDivertReachesAllOfAName(t *testing.T) {
+	s := importing(t)
+	s.rolloverAlias()
+	p := s.serve("--no-divert")
+	p.do("PUT /~-write/_create/a?routing=r", `{"n":1}`)
+	s.rollOver()
+	time.Sleep(1100 * time.Millisecond) // the lifetime of a resolved name
+	res, replaced := p.ask("PUT /~-write/_doc/a?routing=r", `{"n":2}`, nil)
+	require.Equal(t, s.name(`["~-000001","updated"]`), replaced.Get("[_index,result]").Raw)
+	require.Empty(t, res.Header.Values("Warning"))
+
+	items := p.bulk("/~-write/_bulk", act("update", "a", `"routing":"other"`), `{"doc":{"n":3}}`, act("delete", "a", `"routing":"other"`),
+		act("index", "a", `"routing":"other"`), `{}`, act("update", "a"), `{"doc":{"m":1}}`)
+	require.Equal(t, []int{400, 400, 400, 200}, statuses(items))
+	for _, item := range items[:3] {
+		require.Regexp(t, "routing.*--no-divert", item.Get("error.reason").Str)
+	}
+	require.JSONEq(t, `{"n":2,"m":1}`, p.do("GET /~-write/_source/a").Raw)
+}
+
+func TestAHandMadeMoveIsNeverSilent(t *testing.T) {
+	s := importing(t)
+	p, observer := s.observed("--grace", "200ms")
+	p.bulk("/~-open/_bulk", act("create", "a"), `{}`, act("create", "b", `"routing":"old"`), `{}`, act("create", "c", `"routing":"old"`), `{}`)
+	p.bulk("/~-open/_bulk", act("delete", "b"), act("delete", "c"))
+	for _, move := range [][2]string{
+		{"PUT /~-archived/_doc/a", `{}`}, {"POST /~-archived/_update/a", `{"doc":{"n":1}}`}, {"PUT /~-open/_doc/b?routing=new", `{}`},
+	} {
+		res, _ := p.ask(move[0], move[1], nil)
+		require.Less(t, res.StatusCode, http.StatusMultipleChoices)
+		require.Contains(t, res.Header.Get("Warning"), "--no-divert", move)
+	}
+	require.Contains(t, metricsAt(t, observer), "createonce_diverted_total 3")
+	p.server.prints("WARN.*--no-divert")
+	require.Equal(t, 1, strings.Count(p.server.stderr.String(), "--no-divert"))
+
+	confined := s.serve("--no-divert", "--grace", "200ms")
+	for _, move := range []string{"PUT /~-archived/_doc/a", "PUT /~-open/_doc/c?routing=new"} {
+		res, refusal := confined.ask(move, `{}`, nil)
+		require.GreaterOrEqual(t, res.StatusCode, http.StatusBadRequest)
+		require.Contains(t, refusal.Get("error.reason").Str, "--no-divert", move)
+	}
+	s.requireUnique(2)
+}
+
+func TestProxyGetsManyThroughAnAlias(t *testing.T) {
+	s := importing(t)
+	s.rolloverAlias()
+	p := s.serve()
+	p.do("PUT /~-write/_create/a?routing=r", `{"n":1,"m":1}`)
+	s.rollOver()
+	p.do("PUT /~-000002/_create/b", `{"n":2}`)
+	s.do("PUT /~-000001,~-000002/_alias/~-all")
+	s.do("PUT /~outside/_doc/a", `{"n":3}`)
+	docs := p.do("POST /~-all/_mget?_source_includes=n", `{"ids":["b","none","a"],"docs":[{"_index":"~outside","_id":"a"}]}`).Get("docs")
+	require.Equal(t, `[true,false,true,true]`, docs.Get("#.found").Raw)
+	require.Equal(t, `[{"n":2},{"n":1},{"n":3}]`, docs.Get("#._source").Raw)
+	require.Equal(t, http.StatusNotFound, p.status("GET /~-all/_doc/none", ""))
+	require.Equal(t, http.StatusNotFound, p.status("DELETE /~-all/_doc/none", ""))
+}
+
+func TestProxyGuardsAStreamsBackingIndices(t *testing.T) {
+	s := importing(t)
+	s.makeStream("~-logs")
+	p := s.serve()
+	const event = `{"@timestamp":"2024-05-06T07:08:09Z"}`
+	first := p.do("PUT /~-logs/_create/a", event).Get("_index").Str
+	second := s.do("POST /~-logs/_rollover").Get("new_index").Str
+	require.Equal(t, first, p.do("POST /"+second+"/_update/a", `{"doc":`+event+`,"doc_as_upsert":true}`).Get("_index").Str)
+	s.requireUnique(1)
+	require.Equal(t, first, p.do("DELETE /~-logs/_doc/a").Get("_index").Str)
+	require.Equal(t, http.StatusNotFound, p.status("GET /~-logs/_doc/a", ""))
+}
+
+func TestProxyReportsAMisspeltHashField(t *testing.T) {
+	p, observer := importing(t).observed("--id-hash", "a,b")
+	res, _ := p.ask("POST /~-1/_bulk", strings.Repeat(`{"create":{}}`+"\n"+`{"a":1,"B":2}`+"\n", 15), nil)
+	require.Contains(t, res.Header.Get("Warning"), "--id-hash")
+	require.Contains(t, metricsAt(t, observer), `createonce_id_hash_missing_total{field="b"} 15`)
+	p.server.prints("WARN.*--id-hash.*field=b")
+}
+
+func TestProxyVerifiesDuplicates(t *testing.T) {
+	p, observer := importing(t).observed("--duplicates", "verify")
+	var lines []string
+	for i := range 200 {
+		lines = append(lines, act("create", "%{foo}"), fmt.Sprintf(`{"n":%d,"m":0}`, i))
+	}
+	items := p.bulk("/~-1/_bulk", append(lines, act("create", "%{foo}"), `{"m":0, "n":0}`)...)
+	require.Equal(t, []int{201, 400}, statuses(items[:2]))
+	require.Equal(t, []int{400, 409}, statuses(items[199:]))
+	require.Equal(t, "createonce_content_differs_exception", items[1].Get("error.type").Str)
+	require.Contains(t, metricsAt(t, observer), `createonce_actions_total{outcome="differs"} 199`)
+	p.server.prints("WARN.*other content")
+}
+
+func TestProxyLooksUpManyNamesTogether(t *testing.T) {
+	s := importing(t)
+	var lookUps atomic.Int64
+	p := s.serve("--url", s.gateway(func(x *exchange) {
+		if strings.HasPrefix(x.request.URL.Path, "/_resolve/") {
+			lookUps.Add(1)
+		}
+		x.pass()
+	}))
+	const indices = 16
+	var creates, deletes []string
+	for i := range indices {
+		s.do(fmt.Sprint("PUT /~-", i), `{"settings":{"number_of_replicas":0}}`)
+		creates = append(creates, act("create", numberedID(i), fmt.Sprintf(`"_index":"~-%d"`, i)), `{}`)
+	}
+	p.bulk("/_bulk", creates...)
+	s.requireUnique(indices)
+	require.LessOrEqual(t, lookUps.Swap(0), int64(8+4), "the guard gives eight indices a lane of their own, and the rest share")
+
+	// A thousand indices would take minutes to make. Elasticsearch 8 refuses a list that holds a missing one.
+	needOpenSearch(t, "look-ups of many missing names at once")
+	for i := range 1000 {
+		deletes = append(deletes, act("delete", fmt.Sprint("none", i), fmt.Sprintf(`"_index":"%s%d"`, []string{"~-none", "~none"}[i%2], i)))
+	}
+	require.NotContains(t, statuses(p.bulk("/_bulk", deletes...)), http.StatusTooManyRequests)
+	require.LessOrEqual(t, lookUps.Load(), int64(20))
+}
