@@ -71,8 +71,9 @@ func (w *lifeWriters) record(results []guard.Result) {
 // raise is refused while the counter's index is write-blocked.
 func (w *lifeWriters) raise(g *guard.Guard, id string) {
 	_, err := g.Update(w.t.Context(), id, increment)
-	assert.NotErrorIs(w.t, err, guard.ErrUnknown)
-	assert.NotErrorIs(w.t, err, resolver.ErrNotFound)
+	if errors.Is(err, guard.ErrUnknown) || errors.Is(err, resolver.ErrNotFound) {
+		w.t.Errorf("raise %s: %v", id, err)
+	}
 	if err == nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()

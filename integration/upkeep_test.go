@@ -61,6 +61,16 @@ func TestPruneLeavesYoungClaims(t *testing.T) {
 		s.command("prune", "--apply", "--deleted", "--json").exits(0).counts())
 }
 
+func TestPruneKeepsTheMemoryOfAVersionedDeleteUnlessTold(t *testing.T) {
+	s := newSite(t)
+	s.init(registry.Spec{})
+	s.do("PUT /~-1")
+	s.do("PUT /~/_doc/row", `{"index":"~-1","at":1700000000000,"deleted":7}`)
+	require.Contains(t, s.command("explain", "row").exits(0).stdout.String(), "external version 7")
+	require.Equal(t, map[string]int{"claims": 1}, s.command("prune", "--apply", "--json").exits(0).counts())
+	require.Equal(t, 1, s.command("prune", "--apply", "--deleted", "--json").exits(0).counts()["released"])
+}
+
 func TestRepairFollowsAnAliasSwapAtOnce(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /~-v1", `{"aliases":{"~orders":{}}}`)
