@@ -107,6 +107,7 @@ func TestRacingProxiesGiveOneWinnerEach(t *testing.T) {
 }
 
 func TestProxyReachesDocumentsWhereTheyLive(t *testing.T) {
+	needScripts(t)
 	s := importing(t)
 	s.do("PUT /~-000001", `{"settings":{"number_of_shards":4},"aliases":{"~-write":{"is_write_index":true}}}`)
 	p := s.serve()
@@ -135,6 +136,7 @@ func TestProxyReachesDocumentsWhereTheyLive(t *testing.T) {
 }
 
 func TestProxyPassesOnWhatItDoesNotCover(t *testing.T) {
+	needIngest(t)
 	s := importing(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"set":{"field":"seen","value":true}}]}`)
 	p := s.serve()
@@ -222,6 +224,7 @@ func TestProxyReadsConditionsAsTheEngineDoes(t *testing.T) {
 }
 
 func TestProxyNeverSkipsAnUpsertsPipeline(t *testing.T) {
+	needIngest(t)
 	s := importing(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"remove":{"field":"secret","ignore_missing":true}}]}`)
 	s.do("PUT /~-piped", `{"settings":{"default_pipeline":"~"}}`)
