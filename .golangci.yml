@@ -32,6 +32,10 @@ linters:
             - github.com/createonce/createonce
             - github.com/olivere/elastic/v7
             - golang.org/x/sync
+        protocol:
+          files: ["!$test", "**/internal/protocol/**"]
+          list-mode: strict
+          allow: [errors$, fmt$, slices$, time$, github.com/createonce/createonce/internal/fault]
     errcheck:
       exclude-functions: # closing what was only read, and removing scratch files
         - (io.ReadCloser).Close
@@ -44,6 +48,8 @@ linters:
       forbid:
         - pattern: \.PerformRequest$
           msg: requests go through internal/es, which never resends a write
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|fault\.(Sleep|Retry)|fmt\.Print.*)$
+          msg: the protocol is pure
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -51,6 +57,8 @@ linters:
     rules:
       - path: internal/es/client\.go
         linters: [forbidigo]
+      - path-except: internal/protocol/
+        text: the protocol is pure
 
 issues:
   max-issues-per-linter: 0

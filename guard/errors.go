@@ -115,6 +115,11 @@ func (c *failureCount) add(err error) {
 	}
 }
 
+func (c *failureCount) addResult(result Result) error {
+	c.add(result.Err)
+	return nil
+}
+
 func (c *failureCount) err() error {
 	if c.worst == nil {
 		return nil

@@ -30,10 +30,7 @@ func (g *Guard) Import(ctx context.Context, source iter.Seq2[Request, error], ea
 
 	var failures failureCount
 	if each == nil {
-		each = func(result Result) error {
-			failures.add(result.Err)
-			return nil
-		}
+		each = failures.addResult
 	}
 	reading, stopReading := context.WithCancel(work)
 	defer stopReading()

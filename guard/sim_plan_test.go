@@ -154,7 +154,8 @@ func (s *search) plantDuplicate() {
 // An operator who moves an index leaves it alone otherwise.
 func (s *search) planMove(kind fault, steps ...func()) {
 	s.disable(writeBlock, stored403, deletedIndex)
-	s.operator = append(steps, func() { s.counts[kind]++ })
+	s.operator = steps
+	s.operator = append(s.operator, func() { s.counts[kind]++ })
 }
 
 func (s *search) planShrink() {

@@ -4,7 +4,7 @@ package fault
 import "errors"
 
 // Class says what an error means for the operation that met it.
-type Class int
+type Class uint8
 
 // Only OK, NotSent and Rejected say whether a write was stored. The engine re-runs a shard's bulk
 // when its primary fails, so every other answer can come from the second run of a stored write.

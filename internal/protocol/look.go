@@ -38,6 +38,7 @@ func (c *Call) claimRead(a *Answer) *Action {
 		return c.unclaimed()
 	}
 	c.read, c.readAt = a.Claim, a.Sent
+	c.inDoubt = c.inDoubt && c.read.Owner == c.nonce
 	if c.read.Version != c.watched {
 		c.watched, c.watchedSince = c.read.Version, c.now
 	}

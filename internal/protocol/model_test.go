@@ -1,0 +1,502 @@
+package protocol
+
+// This file is a small model of the engine and the network, for three callers of one ID. The callers
+// are the real state machine. The model keeps to the assumptions in docs/guarantees.md.
+
+import (
+	"fmt"
+	"math/bits"
+	"unsafe"
+
+	"github.com/createonce/createonce/internal/fault"
+)
+
+const (
+	graceSeconds   = 2
+	horizonSeconds = 60 // also how long the engine remembers a delete
+)
+
+// index is one of the model's indices.
+type index uint8
+
+const (
+	noIndex index = iota
+	indexA
+	indexB
+	shrunk
+	generation1
+	generation2
+	indexCount
+)
+
+type indexSet uint8
+
+func (s indexSet) has(i index) bool { return s&(1<<i) != 0 }
+
+type modelClaim struct {
+	index                    index
+	version                  uint8 // zero if there is no claim
+	owner, second, tombstone uint8
+}
+
+type modelDoc struct {
+	exists          bool
+	version, number uint8
+}
+
+// modelWrite is a write as the engine gets it.
+type modelWrite struct {
+	op        Op
+	index     index
+	claim     modelClaim
+	condition uint8
+	by        uint8
+}
+
+// reply is an Answer, small enough to be part of a state.
+type reply struct {
+	given     bool
+	class     fault.Class
+	abandoned bool
+	tooLate   bool
+	second    uint8 // when its request was sent
+	claim     modelClaim
+	index     index
+	presence  Presence
+	doc       modelDoc
+	flag      bool // the index is missing, or blocked
+	recreated bool
+	nonce     uint8
+}
+
+type modelCaller struct {
+	call   uint16 // a position in model.calls; zero before it starts
+	reply  reply  // not heard yet
+	nonces uint8
+	acked  bool // a create of its own was acknowledged
+	done   bool
+}
+
+// state is everything in the model.
+type state struct {
+	callers [3]modelCaller
+	claim   modelClaim
+	before  modelClaim // what a stale read shows, and a failover brings back
+	docs    [indexCount]modelDoc
+	late    [2]modelWrite // writes under way that nobody waits for
+
+	unreplicated             bool // the claim's last write
+	gone, blocked, recreated indexSet
+	everHeld                 indexSet
+	rolledOver               bool
+	second                   uint8
+	claimWrites, docWrites   uint8
+	highest                  uint8 // of the acknowledged external versions
+	faults                   uint8 // that may still strike
+}
+
+func (s *state) copies() int {
+	var held indexSet
+	for i, doc := range s.docs {
+		if doc.exists {
+			held |= 1 << i
+		}
+	}
+	return bits.OnesCount8(uint8(held))
+}
+
+func (s *state) writeIndex() index {
+	if s.rolledOver {
+		return generation2
+	}
+	return generation1
+}
+
+// apply lets a write land.
+func (m *model) apply(s *state, w modelWrite) reply {
+	if !w.op.WritesDoc() {
+		return s.applyToClaim(w)
+	}
+	at := w.index
+	if w.op == CreateDoc && at >= generation1 {
+		at = s.writeIndex()
+	}
+	role, doc := &m.cast[w.by], &s.docs[at]
+	answer := reply{index: at, presence: Absent}
+	if doc.exists {
+		answer.presence = Present
+	}
+	conditional := w.op == ReplaceDoc || w.op == DeleteDoc
+	if w.op != DeleteDoc {
+		s.gone &^= 1 << at
+	}
+	switch {
+	case s.blocked.has(at):
+		answer.class = fault.Blocked
+	case role.badBody && w.op != DeleteDoc:
+		answer.class = fault.Rejected
+	case w.op == CreateDoc && doc.exists,
+		conditional && (!doc.exists || doc.version != w.condition),
+		role.version != 0 && role.version <= doc.number:
+		answer.class = fault.Conflict
+	default:
+		s.docWrites++
+		*doc = modelDoc{exists: w.op != DeleteDoc && w.op != DeleteVersioned, version: s.docWrites, number: role.version}
+		answer.doc = *doc
+		if doc.exists {
+			s.everHeld |= 1 << at
+		}
+	}
+	return answer
+}
+
+func (s *state) applyToClaim(w modelWrite) reply {
+	if w.claim.version != s.claim.version {
+		return reply{class: fault.Conflict}
+	}
+	s.before, s.claim, s.unreplicated = s.claim, modelClaim{}, false
+	if w.op != DeleteClaim {
+		s.claimWrites++
+		s.claim = w.claim
+		s.claim.version = s.claimWrites
+	}
+	return reply{claim: s.claim}
+}
+
+// read answers every action that does not write.
+func (m *model) read(s *state, who int, action *Action) reply {
+	at, blind := indexOf(action.Place), m.cast[who].blind
+	first := func(among ...index) reply {
+		for _, i := range among {
+			if s.docs[i].exists && !blind {
+				return reply{index: i, presence: Present, doc: s.docs[i]}
+			}
+		}
+		return reply{index: at, presence: Absent}
+	}
+	switch action.Op {
+	case Resolve:
+		return m.resolve(s, who, action)
+	case ReadClaim:
+		return reply{claim: s.claim}
+	case Search:
+		return first(indexA, indexB, shrunk, generation1, generation2)
+	case ReadNamed:
+		return first(at)
+	case Describe:
+		return reply{flag: s.blocked.has(at), recreated: s.recreated.has(at)}
+	case CheckRole:
+		if blind {
+			return reply{class: fault.Refused}
+		}
+	case ReadPlace, ReadIndex:
+		switch {
+		case s.gone.has(at):
+			return reply{index: at, presence: IndexGone}
+		case at == generation1 && action.Op == ReadPlace && action.Before == "":
+			return first(generation1, generation2)
+		default:
+			return first(at)
+		}
+	}
+	return reply{}
+}
+
+func (m *model) resolve(s *state, who int, action *Action) reply {
+	caller, at := &s.callers[who], m.cast[who].index
+	if at == generation1 {
+		at = s.writeIndex()
+	}
+	if action.MakeIndex {
+		s.gone &^= 1 << at
+	}
+	if m.calls[caller.call].nonce == "" {
+		caller.nonces++
+	}
+	return reply{index: at, flag: s.gone.has(at), nonce: uint8(who+1)*10 + caller.nonces}
+}
+
+// misfortune is what becomes of a request. All but the first cost a fault.
+type misfortune uint8
+
+const (
+	none misfortune = iota
+	replyLost
+	landsLate
+	throttledYetStored
+	rerun
+	copied
+	unreplicated
+	staleRead
+	cancelled
+	misfortuneCount
+)
+
+var misfortuneNames = [...]string{"", "reply lost", "lands late", "429", "re-run", "copied", "unreplicated", "stale", "cancelled"}
+
+// carryOut gives a caller's action its fate. It reports whether that fate can befall such an action.
+func (m *model) carryOut(s *state, who int, fate misfortune) bool {
+	caller := &s.callers[who]
+	action := m.calls[caller.call].Action()
+	switch {
+	case fate == cancelled:
+		caller.reply = reply{abandoned: true}
+		return !action.Tidy
+	case seconds(s.second) > action.NotAfter:
+		caller.reply = reply{tooLate: true}
+		return fate == none
+	case action.Op.Writes():
+		return m.carryOutWrite(s, who, toModelWrite(action, who, s.second), fate)
+	case fate == staleRead:
+		caller.reply = reply{claim: s.before}
+		return action.Op == ReadClaim && s.before != s.claim
+	default:
+		caller.reply = m.read(s, who, action)
+		return fate == none
+	}
+}
+
+func (m *model) carryOutWrite(s *state, who int, w modelWrite, fate misfortune) bool {
+	caller := &s.callers[who]
+	inStream := w.op == CreateDoc && w.index >= generation1
+	if fate == landsLate || fate == copied || fate == throttledYetStored && !inStream {
+		s.late[1], s.late[0] = s.late[0], w
+	} else {
+		caller.reply = m.apply(s, w)
+	}
+	switch fate {
+	case replyLost, landsLate:
+		caller.reply = reply{class: fault.Unknown}
+	case throttledYetStored:
+		caller.reply = reply{class: fault.Throttled}
+	case rerun, copied:
+		caller.reply = m.apply(s, w)
+	case unreplicated:
+		s.unreplicated = caller.reply.class == fault.OK && !w.op.WritesDoc()
+		caller.reply = reply{class: fault.Unknown}
+		return s.unreplicated
+	case staleRead:
+		return false
+	}
+	creates := w.op == CreateDoc || w.op == IndexVersioned
+	caller.acked = caller.acked || creates && caller.reply.class == fault.OK
+	return fate != copied || !inStream
+}
+
+// move is one thing that happens.
+type move struct {
+	who   int8 // a caller, or -1 for an event
+	fate  misfortune
+	event uint8
+}
+
+func (mv move) String() string {
+	switch {
+	case mv.who < 0:
+		return events[mv.event].name
+	case mv.fate == none:
+		return callerName(int(mv.who))
+	default:
+		return callerName(int(mv.who)) + " " + misfortuneNames[mv.fate]
+	}
+}
+
+func callerName(who int) string { return string(rune('A' + who)) }
+
+// event is a move of time, the network or an operator. It reports whether it can happen.
+type event struct {
+	name    string
+	isFault bool
+	happen  func(*model, *state) bool
+}
+
+func (s *state) hasLateWrite(matches func(modelWrite) bool) bool {
+	return matches(s.late[0]) || matches(s.late[1])
+}
+
+func landLate(slot int) func(*model, *state) bool {
+	return func(m *model, s *state) bool {
+		w := s.late[slot]
+		s.late[slot] = modelWrite{}
+		if w.op != Done {
+			m.apply(s, w)
+		}
+		return w.op != Done
+	}
+}
+
+var events = []event{
+	{"late write lands", false, landLate(0)},
+	{"earlier late write lands", false, landLate(1)},
+	{"late writes are lost", false, func(_ *model, s *state) bool {
+		s.late = [2]modelWrite{}
+		return true
+	}},
+	// Time passes only as a pause, which is a fault like any other.
+	{"Grace passes", true, func(_ *model, s *state) bool {
+		s.second += graceSeconds
+		toStream := func(w modelWrite) bool { return w.op == CreateDoc && w.index >= generation1 }
+		return s.claimWrites > 0 && !s.hasLateWrite(toStream)
+	}},
+	{"Horizon passes", true, func(_ *model, s *state) bool {
+		for i := range s.docs {
+			if !s.docs[i].exists {
+				s.docs[i].number = 0
+			}
+		}
+		s.second += horizonSeconds
+		return s.claimWrites > 0 && !s.hasLateWrite(func(w modelWrite) bool { return w.op.WritesDoc() })
+	}},
+	{"failover", false, func(_ *model, s *state) bool {
+		could := s.unreplicated
+		s.claim, s.unreplicated = s.before, false
+		return could
+	}},
+	{"rollover", false, func(m *model, s *state) bool {
+		s.rolledOver = true
+		return m.cast[0].index == generation1
+	}},
+	{"a is blocked", true, func(m *model, s *state) bool {
+		s.blocked |= 1 << indexA
+		return m.mayDisturbA()
+	}},
+	{"a is deleted", true, func(m *model, s *state) bool {
+		s.gone, s.blocked, s.docs[indexA] = s.gone|1<<indexA, 0, modelDoc{}
+		return m.mayDisturbA()
+	}},
+	{"a is shrunk and made again", true, func(m *model, s *state) bool {
+		underWay := s.late != [2]modelWrite{} || s.recreated != 0
+		for _, caller := range s.callers {
+			underWay = underWay || caller.call != 0
+		}
+		s.docs[shrunk], s.docs[indexA] = s.docs[indexA], modelDoc{}
+		s.recreated, s.everHeld = 1<<indexA, s.everHeld|1<<shrunk
+		return s.docs[shrunk].exists && !underWay && m.mayDisturbA()
+	}},
+}
+
+// mayDisturbA spares external versions, since a tombstone lasts only as long as its claim.
+func (m *model) mayDisturbA() bool { return m.cast[0].index == indexA && m.cast[0].version == 0 }
+
+// successors calls each with every move that is possible, and the state after it.
+func (m *model) successors(from *state, each func(move, *state)) {
+	for who, caller := range from.callers {
+		if caller.done {
+			continue
+		}
+		ready := &m.ready
+		*ready = *from
+		if caller.call == 0 || caller.reply.given {
+			m.advance(ready, who)
+		}
+		if ready.callers[who].done {
+			each(move{who: int8(who)}, ready)
+			continue
+		}
+		for fate := range misfortuneCount {
+			if fate != none && ready.faults == 0 {
+				break
+			}
+			m.next = *ready
+			if m.serve(&m.next, who, fate) {
+				each(move{who: int8(who), fate: fate}, m.next.tidied())
+			}
+		}
+	}
+	for i, e := range events {
+		m.next = *from
+		if (!e.isFault || m.next.spendFault()) && e.happen(m, &m.next) && m.next.tidied().text() != from.text() {
+			each(move{who: -1, event: uint8(i)}, &m.next)
+		}
+	}
+}
+
+// serve carries out a caller's action, and lets it hear the answer. It hears "absent" only with its
+// next move, so that time can pass between that read and the verdict.
+func (m *model) serve(s *state, who int, fate misfortune) bool {
+	caller := &s.callers[who]
+	op := m.calls[caller.call].action.Op
+	if fate != none && !s.spendFault() || !m.carryOut(s, who, fate) {
+		return false
+	}
+	caller.reply.given = true
+	if op == ReadClaim || op == WriteClaim {
+		caller.reply.second = s.second
+	}
+	if m.trace != nil {
+		m.trace(who, m.calls[caller.call], m.toAnswer(who, caller.reply, op), fate)
+	}
+	if op != ReadPlace || caller.reply.presence != Absent {
+		m.advance(s, who)
+	}
+	return true
+}
+
+// text is the state's own memory, which has no pointer. Padding is copied with the rest, and stays zero.
+func (s *state) text() string { return unsafe.String((*byte)(unsafe.Pointer(s)), unsafe.Sizeof(*s)) }
+
+func (s *state) spendFault() bool {
+	s.faults--
+	return s.faults < 255
+}
+
+// tidied forgets what can no longer matter, so that more states are the same.
+func (s *state) tidied() *state {
+	if s.faults == 0 && !s.unreplicated {
+		s.before = modelClaim{}
+	}
+	return s
+}
+
+// advance lets a caller hear its last answer, and go on until it needs a claim or a document.
+func (m *model) advance(s *state, who int) {
+	caller := &s.callers[who]
+	for {
+		caller.call = m.step(who, caller.call, caller.reply, s.second)
+		caller.reply = reply{}
+		switch call := m.calls[caller.call]; call.action.Op {
+		case Done:
+			m.judge(s, who, call.Result())
+			if m.trace != nil {
+				m.trace(who, call, nil, none)
+			}
+			*caller = modelCaller{done: true}
+			return
+		case Resolve, Describe, CheckRole, Change:
+			caller.reply = m.read(s, who, call.Action())
+			caller.reply.second = s.second
+			if m.trace != nil {
+				m.trace(who, call, m.toAnswer(who, caller.reply, call.action.Op), none)
+			}
+		default:
+			return
+		}
+	}
+}
+
+func (m *model) judge(s *state, who int, result *Result) {
+	role := &m.cast[who]
+	switch {
+	case result.Outcome == Created && !s.callers[who].acked:
+		m.broken = fmt.Sprintf("OneWinner: %s reports Created, and no create of its own was acknowledged", callerName(who))
+	case result.Outcome == Located && !s.everHeld.has(indexOf(result.Doc.Place)):
+		m.broken = fmt.Sprintf("TrueLocation: %s reports a place that never had the document", callerName(who))
+	case result.Outcome != Failed && result.Outcome != Stale:
+		s.highest = max(s.highest, role.version)
+	}
+}
+
+// check returns the promise that a state breaks, if any.
+func (m *model) check(s *state) string {
+	broken := m.broken
+	m.broken = ""
+	if s.copies() > 1 {
+		return "Unique: there are two copies"
+	}
+	for _, doc := range s.docs {
+		if doc.exists && doc.number < s.highest {
+			return "HighestVersion: an older version stands"
+		}
+	}
+	return broken
+}
