@@ -29,6 +29,9 @@ func BenchmarkRatios(b *testing.B) {
 		{"Replay", func(b *testing.B) { benchDuplicates(b, 1) }},
 		{"HalfDuplicates", func(b *testing.B) { benchDuplicates(b, 2) }},
 		{"SingleCalls", benchSingleCalls},
+		{"ClientCost", benchClientCost},
+		{"Distant", benchDistant},
+		{"Versioned", benchVersioned},
 		{"OneCaller", benchOneCaller},
 		{"LargeRegistry", benchLargeRegistry},
 	} {
@@ -43,7 +46,7 @@ func BenchmarkRatios(b *testing.B) {
 
 func unguardedBulks(shape bulkShape) *entrant {
 	return &entrant{name: fmt.Sprintf("unguarded bulks of %d, %d at once", shape.size, shape.senders), prepare: func(s *site, docs []document, _ *latencies) func() {
-		return bareBulks(s, s.url, docs, shape)
+		return bareBulks(s, s.client, docs, shape)
 	}}
 }
 
@@ -66,10 +69,14 @@ func bestShapes(b *testing.B, size int, adapt func(*entrant) *entrant) []*entran
 
 // importAll imports into s's ~-1.
 func importAll(s *site, g *guard.Guard, docs []document) {
-	index := s.name("~-1")
+	importLike(s, g, docs, guard.Request{Index: s.name("~-1")})
+}
+
+func importLike(s *site, g *guard.Guard, docs []document, req guard.Request) {
 	require.NoError(s.t, g.Import(s.t.Context(), func(yield func(guard.Request, error) bool) {
 		for _, doc := range docs {
-			if !yield(guard.Request{ID: doc.id, Index: index, Body: doc.body}, nil) {
+			req.ID, req.Body = doc.id, doc.body
+			if !yield(req, nil) {
 				return
 			}
 		}
@@ -78,7 +85,10 @@ func importAll(s *site, g *guard.Guard, docs []document) {
 
 func guardedImport() *entrant {
 	return &entrant{name: "Import", prepare: func(s *site, docs []document, _ *latencies) func() {
-		g := s.guard(guard.Config{})
+		if status, _ := s.try(http.MethodGet, "/~", ""); status == http.StatusNotFound {
+			s.init(registry.Spec{})
+		}
+		g := s.guardOn(s.client, guard.Config{})
 		return func() { importAll(s, g, docs) }
 	}}
 }
@@ -94,7 +104,7 @@ func benchImport(b *testing.B, size, count int, withPeers bool) {
 	if withPeers {
 		served := &entrant{name: "serve, bulks of 2000, 4 at once", prepare: func(s *site, docs []document, _ *latencies) func() {
 			s.init(registry.Spec{})
-			return bareBulks(s, s.serve().url, docs, bulkShape{2000, 4})
+			return bareBulks(s, clientFor(s.t, s.serve().url), docs, bulkShape{2000, 4})
 		}}
 		others = append(others, served, peer("opensearch-go BulkIndexer", bulkIndexer), peer("olivere BulkProcessor", bulkProcessor))
 	}
@@ -119,7 +129,7 @@ func benchDuplicates(b *testing.B, nth int) {
 	}
 	limits, others := bestShapes(b, largeDocuments, afterLoading), []*entrant{afterLoading(guardedImport())}
 	if nth == 1 {
-		others = append(others, bareReplay(bulkShape{2000, 4}))
+		others = append(others, afterLoading(importCommand()), bareReplay(bulkShape{2000, 4}))
 	}
 	contest(b, largeDocuments, 30_000, slices.Concat(limits, others)...)
 	for _, e := range others {

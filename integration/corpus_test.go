@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/olivere/elastic/v7"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/createonce/createonce/internal/es"
@@ -81,12 +82,12 @@ func bulkOfCreates(docs []document, source func(document) string) string {
 type bulkShape struct{ size, senders int }
 
 // bareBulks encodes unguarded bulks for ~-1, and returns the work of sending them. No reply is parsed.
-func bareBulks(s *site, url string, docs []document, shape bulkShape) func() {
+func bareBulks(s *site, via *elastic.Client, docs []document, shape bulkShape) func() {
 	var bodies []string
 	for chunk := range slices.Chunk(docs, shape.size) {
 		bodies = append(bodies, bulkOfCreates(chunk, document.text))
 	}
-	client := es.New(clientFor(s.t, url)).WithTimeout(5 * time.Minute)
+	client := es.New(via).WithTimeout(5 * time.Minute)
 	return func() {
 		inParallel(shape.senders, bodies, func(body string) {
 			reply, err := client.Do(s.t.Context(), es.Request{Method: http.MethodPost, Path: s.name("/~-1/_bulk"), Body: body, Lines: true})

@@ -78,7 +78,7 @@ func BenchmarkAdoption(b *testing.B) {
 		s.do("PUT /~-1")
 		var loading time.Duration
 		for range count / perLoad {
-			loading += timed(bareBulks(s, s.url, corpus.take(perLoad), bulkShape{size: 1000, senders: 2}))
+			loading += timed(bareBulks(s, s.client, corpus.take(perLoad), bulkShape{size: 1000, senders: 2}))
 		}
 		for _, args := range [][]string{{"init", "--indices", "~-*"}, {"audit"}} {
 			run, began := s.command(args...), time.Now()

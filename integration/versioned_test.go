@@ -1,0 +1,118 @@
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/resolver"
+)
+
+func (s *site) versioned(id, index string, version int64) guard.Request {
+	return guard.Request{ID: id, Index: s.name(index), Body: map[string]int64{"v": version}, Version: version, VersionType: guard.VersionExternal}
+}
+
+func (s *site) versionedDelete(id, index string, version int64) guard.Request {
+	return guard.Request{ID: id, Index: s.name(index), Delete: true, Version: version, VersionType: guard.VersionExternal}
+}
+
+func TestShuffledVersionsLeaveTheNewest(t *testing.T) {
+	const ids, versions, workers = 200, 5, 32
+	s := newSite(t)
+	guards := []*guard.Guard{s.guard(guard.Config{}), s.guard(guard.Config{}), s.guard(guard.Config{})}
+	random := rand.New(rand.NewPCG(1, 2))
+	endsInDelete := func(i int) bool { return i%4 == 0 }
+	var reqs []guard.Request
+	for i := range ids {
+		for version := int64(1); version <= versions; version++ {
+			offer := s.versioned
+			if version == versions && endsInDelete(i) || version == 2 && i%3 == 0 {
+				offer = s.versionedDelete
+			}
+			reqs = append(reqs, offer(numberedID(i), fmt.Sprint("~-", random.IntN(3)), version))
+		}
+	}
+	random.Shuffle(len(reqs), func(a, b int) { reqs[a], reqs[b] = reqs[b], reqs[a] })
+	inParallel(workers, reqs, func(req guard.Request) {
+		_, err := guards[req.Version%3].CreateOrLocate(t.Context(), req)
+		assert.NoError(t, err)
+	})
+
+	where := s.requireUnique(ids - ids/4)
+	for i := range ids {
+		require.Equal(t, endsInDelete(i), where[numberedID(i)] == "", numberedID(i))
+	}
+	for _, doc := range s.documents(true) {
+		require.EqualValues(t, versions, gjson.Get(doc.Source, "v").Int(), doc.ID)
+	}
+	s.command("audit").exits(0)
+}
+
+func TestDeleteIsRememberedLongerThanTheEngineDoes(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-1", `{"settings":{"index.gc_deletes":"1ms"}}`)
+	g := s.guard(guard.Config{})
+	s.expect(g, s.versioned("stored", "~-1", 1), guard.Created, "~-1")
+	s.expect(g, s.versionedDelete("stored", "~-2", 5), guard.Deleted, "~-1")
+	s.expect(g, s.versionedDelete("unseen", "~-1", 5), guard.NotFound, "~-1")
+	s.do("POST /~-1/_refresh")
+	time.Sleep(500 * time.Millisecond) // the engine's clock is coarse
+
+	for _, id := range []string{"stored", "unseen"} {
+		s.expect(g, s.versioned(id, "~-2", 4), guard.Stale, "~-1")
+		s.expect(g, s.versioned(id, "~-1", 5), guard.Stale, "~-1")
+	}
+	s.requireUnique(0)
+	s.expect(g, s.versioned("stored", "~-2", 6), guard.Created, "~-1")
+	again := s.versioned("stored", "~-1", 6)
+	s.expect(g, again, guard.Stale, "~-1")
+	again.VersionType = guard.VersionExternalGTE
+	require.EqualValues(t, 6, s.expect(g, again, guard.Replaced, "~-1").Version.Number)
+	require.EqualValues(t, 5, g.Stats().Stale)
+}
+
+func TestOneImportCarriesAChangeStream(t *testing.T) {
+	s := newSite(t)
+	s.makeStream("~-logs")
+	g := s.guard(guard.Config{})
+	replace := s.request("a", "~-2")
+	replace.Replace = true
+	remove := guard.Request{ID: "a", Index: s.name("~-2"), Delete: true}
+	changes := []guard.Request{s.request("a", "~-1"), replace, remove, remove, s.request("a", "~-1"), s.versioned("b", "~-logs", 1)}
+	var outcomes []string
+	err := g.Import(t.Context(), func(yield func(guard.Request, error) bool) {
+		for _, req := range changes {
+			yield(req, nil)
+		}
+	}, func(result guard.Result) error {
+		outcomes = append(outcomes, result.Outcome.String())
+		if result.Err != nil {
+			assert.ErrorIs(t, result.Err, guard.ErrRejected)
+			assert.ErrorContains(t, result.Err, "data stream")
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	require.Equal(t, []string{"created", "replaced", "deleted", "not_found", "created", "failed"}, outcomes)
+	require.False(t, s.hasClaim("b"))
+}
+
+func TestUpdateAndDeleteCanRefresh(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-1", `{"settings":{"refresh_interval":-1}}`)
+	g, now := s.guard(guard.Config{}), guard.WriteOptions{Refresh: guard.RefreshNow}
+	s.expect(g, s.request("a", "~-1"), guard.Created, "~-1")
+	_, err := g.UpdateWith(t.Context(), "a", now, increment)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, s.do("GET /~-1/_count?q=v:2").Get("count").Int())
+	require.NoError(t, g.DeleteWith(t.Context(), "a", now))
+	require.Zero(t, s.do("GET /~-1/_count").Get("count").Int())
+	require.ErrorIs(t, g.DeleteWith(t.Context(), "a", now), resolver.ErrNotFound)
+	require.Equal(t, guard.Stats{Created: 1, Updated: 1, Deleted: 1}, g.Stats())
+}
