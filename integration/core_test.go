@@ -337,7 +337,8 @@ func TestScenarioInputOrder(t *testing.T) {
 				for i := range reqs {
 					reqs[i].ID, reqs[i].Body = index+reqs[i].ID, `{"v":`+value(i)+`}`
 				}
-				_, _ = g.CreateOrLocateAll(s.t.Context(), reqs)
+				_, err := g.CreateOrLocateAll(s.t.Context(), reqs)
+				require.ErrorContains(s.t, err, "1 of 50 requests failed")
 			}
 		},
 		"bulk": func(s *site) func(string) {
