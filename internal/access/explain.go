@@ -47,7 +47,7 @@ func Advice(err error, index string) string {
 	if !ok || refusal.Type != securityException {
 		return ""
 	}
-	where := "the indices concerned"
+	where := "the index or pattern in question"
 	if index != "" {
 		where = fmt.Sprintf("%q", index)
 	}

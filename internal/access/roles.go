@@ -42,7 +42,7 @@ var least = map[Engine]map[Duty]needs{
 		Reader: {
 			// The bulk is the probe. It writes nothing without a grant on an index.
 			cluster:  []string{"indices:data/read/mget", "indices:data/read/scroll*", "indices:data/write/bulk"},
-			registry: []string{"read", "indices:admin/get"},
+			registry: []string{"read", "indices:admin/get", "indices:monitor/settings/get"},
 			covered: []string{
 				"read", "indices:admin/get", "indices:admin/aliases/get", "indices:admin/mappings/get",
 				"indices:admin/data_stream/get", "indices:monitor/settings/get",
