@@ -86,7 +86,7 @@ func TestGuardsWorkDuringABackfillThatThenResumes(t *testing.T) {
 }
 
 func TestReplayIntoADataStream(t *testing.T) {
-	needStreamRoutes(t)
+	needStreams(t)
 	s := newSite(t)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-logs*"],"data_stream":{}}`)
 	s.load("~-logs", 10, `{"@timestamp":1}`)

@@ -174,7 +174,7 @@ func TestRejectsAreReadByTheSameFlags(t *testing.T) {
 
 func TestImportRefusesEarly(t *testing.T) {
 	s := importing(t)
-	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"set":{"field":"seen","value":true}}]}`)
+	s.do("PUT /_ingest/pipeline/~", `{"processors":[]}`)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-piped*"],"template":{"settings":{"default_pipeline":"~"}}}`)
 	input := s.file("in", events(5)...)
 	for cause, run := range map[string]*process{
@@ -193,6 +193,7 @@ func TestImportRefusesEarly(t *testing.T) {
 }
 
 func TestImportReplacesAndRunsPipelines(t *testing.T) {
+	needIngest(t)
 	s := importing(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"set":{"field":"seen","value":true}}]}`)
 	s.importInto("~-1", s.file("in", `{"id":"a","v":1}`), "--routing-field", "id").exits(0)

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
@@ -121,8 +122,13 @@ func TestShrunkIndex(t *testing.T) {
 	s.do("POST /~-1/_shrink/~-shrunk?wait_for_active_shards=1", `{"settings":{"number_of_shards":1,"number_of_replicas":0,"index.blocks.write":null}}`)
 
 	during := s.command("repair", "--keep", "claimed", "--apply", "--json", "--backup", s.path("backup")).exits(3)
-	require.Equal(t, map[string]int{"documents": 40, "claims": 21, "orphans": 1, "left": 1}, during.counts())
-	require.Zero(t, s.command("init", "--json").exits(0).counts()["duplicates"])
+	want := map[string]int{"documents": 40, "claims": 21, "orphans": 1, "left": 1}
+	if !strings.Contains(s.do("GET /~-shrunk/_settings").Raw, `"resize"`) {
+		// Elasticsearch 8 forgets the source of a shrink. The copies then count as duplicates, and none is deleted.
+		want["duplicates"], want["left"] = 20, 21
+	}
+	require.Equal(t, want, during.counts())
+	require.Equal(t, want["duplicates"], s.command("init", "--json").exits(0).counts()["duplicates"])
 
 	s.do("POST /_aliases", `{"actions":[{"add":{"index":"~-shrunk","alias":"~-1"}},{"remove_index":{"index":"~-1"}}]}`)
 	s.expect(g, s.request("id-3", "~-2"), guard.Located, "~-shrunk")
@@ -162,6 +168,7 @@ func TestDeletedIndex(t *testing.T) {
 }
 
 func TestScenarioPipelineSetsTheID(t *testing.T) {
+	needIngest(t)
 	for field, value := range map[string]string{"_id": "{{v}}-other", "_index": "~-elsewhere"} {
 		t.Run(field, func(t *testing.T) {
 			s := newSite(t)
@@ -180,6 +187,7 @@ func TestScenarioPipelineSetsTheID(t *testing.T) {
 }
 
 func TestPipelineThatDropsOrFails(t *testing.T) {
+	needIngest(t)
 	s := newSite(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[
 		{"drop":{"if":"ctx.v==1"}}, {"fail":{"if":"ctx.v==2","message":"no twos"}}, {"set":{"field":"copy","value":"{{_id}}"}}]}`)

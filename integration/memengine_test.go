@@ -16,6 +16,7 @@ import (
 )
 
 func TestMemengineAnswersLikeTheRealEngine(t *testing.T) {
+	needStreamRoutes(t)
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := newSite(t)

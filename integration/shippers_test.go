@@ -38,6 +38,7 @@ func bulkIndexer(s *site, index string, docs []document) int {
 }
 
 func bulkProcessor(s *site, index string, docs []document) int {
+	needRoot(s.t)
 	client, err := elastic.NewClient(elastic.SetURL(s.url), elastic.SetSniff(false))
 	require.NoError(s.t, err)
 	defer client.Stop()

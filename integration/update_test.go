@@ -83,6 +83,7 @@ func TestLifeOfADocument(t *testing.T) {
 			s := newSite(t)
 			req := s.request("a", "~-write")
 			if stream {
+				needStreams(t)
 				s.do("PUT /_index_template/~", `{"index_patterns":["~-write"],"data_stream":{}}`)
 			} else {
 				s.do("PUT /~-000001", `{"settings":{"number_of_shards":8},"aliases":{"~-write":{"is_write_index":true}}}`)
@@ -124,6 +125,7 @@ func TestLifeOfADocument(t *testing.T) {
 }
 
 func TestUpdateDoesNotRunTheDefaultPipelineAgain(t *testing.T) {
+	needIngest(t)
 	s := newSite(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"script":{"source":"ctx.v *= 100"}}]}`)
 	s.do("PUT /~-1", `{"settings":{"default_pipeline":"~"}}`)
