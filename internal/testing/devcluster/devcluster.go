@@ -34,8 +34,7 @@ type Engine struct {
 	stop   func()
 	users  *fileUsers // nil if the engine's API can add users
 
-	// OpenSearch keeps all users in one document, and refuses the loser of two changes.
-	changingUsers sync.Mutex
+	changingUsers sync.Mutex // spares the engine most conflicts
 }
 
 // Start provides an engine. The first start without Docker downloads up to 400 MB.

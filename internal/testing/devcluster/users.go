@@ -55,8 +55,8 @@ func (e *Engine) RemoveUser(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	_, userErr := call(ctx, http.MethodDelete, api.users+name, "")
-	_, roleErr := call(ctx, http.MethodDelete, api.roles+name, "")
+	userErr := change(ctx, http.MethodDelete, api.users+name, "")
+	roleErr := change(ctx, http.MethodDelete, api.roles+name, "")
 	return errors.Join(userErr, roleErr)
 }
 
@@ -78,12 +78,28 @@ func (e *Engine) putUser(ctx context.Context, user User) error {
 	if err != nil {
 		return err
 	}
-	_, err = call(ctx, http.MethodPut, api.roles+user.Name, user.Role)
+	err = change(ctx, http.MethodPut, api.roles+user.Name, user.Role)
 	if err != nil {
 		return err
 	}
-	_, err = call(ctx, http.MethodPut, api.users+user.Name, fmt.Sprintf(`{"password":%q,%q:[%q]}`, user.Password, api.rolesField, user.Name))
-	return err
+	return change(ctx, http.MethodPut, api.users+user.Name, fmt.Sprintf(`{"password":%q,%q:[%q]}`, user.Password, api.rolesField, user.Name))
+}
+
+// change repeats a request that meets a conflict. OpenSearch keeps all users in one document,
+// and its API can work from an outdated copy even after the last change has been answered.
+func change(ctx context.Context, method, url, body string) error {
+	var last error
+	err := await(ctx, nil, func(ctx context.Context) error {
+		_, last = call(ctx, method, url, body)
+		if last != nil && strings.Contains(last.Error(), "version conflict") {
+			return last
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return last
 }
 
 // fileUsers keeps Elasticsearch's users in its files, because the test distribution's API for them does not work.
