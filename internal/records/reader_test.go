@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -169,7 +170,7 @@ func prefixing(prefix string) func(string) string {
 }
 
 func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
-	long := strings.Repeat("x", 5<<20)
+	long := strings.Repeat("x", chunkBytes+headBytes/8) // past the head, and across two reads
 	want := []string{`{"id":"1","name":"Zoë €"}`, `{"id":"2","name":"` + long + `"}`, `{"id":"3","name":"c"}`}
 	type variant struct {
 		save      func(string) string
@@ -212,7 +213,7 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 			t.Run(format+"/"+name, func(t *testing.T) {
 				got := readText(v.save(c.clean), Options{Named: []string{"id"}})
 				require.NoError(t, got.err)
-				require.True(t, strings.Join(got.records, "") == strings.Join(want, ""), "%.60q", got.records) //nolint:testifylint // Equal would print 5 MB.
+				require.True(t, strings.Join(got.records, "") == strings.Join(want, ""), "%.60q", got.records) //nolint:testifylint // Equal would print the long record.
 				require.Contains(t, got.announced, v.announces)
 				require.Equal(t, v.announces == "", got.announced == "")
 			})
@@ -243,6 +244,15 @@ func TestUnreadableInputNamesItsCause(t *testing.T) {
 		got := readText(text, Options{})
 		require.ErrorContains(t, got.err, cause, "%.30q", text)
 		require.NotContains(t, strings.Join(got.records, ""), "!", "a cut record is not a bad one")
+	}
+}
+
+func TestRecordOfManyChunksIsRead(t *testing.T) {
+	record := `{"id":"` + strings.Repeat("x", 8*chunkBytes) + `"}`
+	for _, text := range []string{record + "\n", "[" + record + "]", "id\n" + strings.Repeat("x", 8*chunkBytes)} {
+		got := readText(text, Options{})
+		require.NoError(t, got.err)
+		require.True(t, slices.Equal([]string{record}, got.records), "%.60q", got.records)
 	}
 }
 
