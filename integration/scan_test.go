@@ -68,6 +68,7 @@ func TestScanCountsKeys(t *testing.T) {
 	require.Contains(t, s.command("scan", "--indices", "~-*", "--key", "ordre.id").exits(2).stderr.String(), `no field "ordre.id"`)
 
 	s.load("~-same", 300, `{"k":1}`)
-	s.command("scan", "--indices", "~-same", "--key", "k", "--findings", findings).exits(3)
+	run = s.command("scan", "--indices", "~-same", "--key", "k", "--findings", findings).exits(3)
+	require.Contains(t, run.stdout.String(), "read 300 documents in 1 index: 1 key has several documents, which makes 299 too many")
 	require.JSONEq(t, `[300,100]`, jsonLines(s.read(findings))[0].Get("[count,copies.#]").Raw)
 }

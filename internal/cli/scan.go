@@ -84,15 +84,7 @@ func (c *scanCommand) line(copies admin.Copies) scanLine {
 }
 
 func (c *scanCommand) print(out console, scanned admin.Scanned) error {
-	noun := "IDs"
-	if len(c.Key) > 0 {
-		noun = "keys"
-	}
-	lines := []string{fmt.Sprintf("read %d documents in %d indices: %d %s have several documents, which makes %d too many",
-		scanned.Documents, scanned.Indices, scanned.Duplicates, noun, scanned.Surplus)}
-	if scanned.Duplicates == 0 {
-		lines[0] = fmt.Sprintf("read %d documents in %d indices: no duplicate %s", scanned.Documents, scanned.Indices, noun)
-	}
+	lines := []string{c.headline(scanned)}
 	for _, pair := range scanned.Pairs {
 		where := pair.Indices[0] + " and " + pair.Indices[1]
 		if pair.Indices[0] == pair.Indices[1] {
@@ -114,6 +106,25 @@ func (c *scanCommand) print(out console, scanned admin.Scanned) error {
 		admin.Scanned
 		Next string `json:"next"`
 	}{scanned, next}, "  "+next)
+}
+
+func (c *scanCommand) headline(scanned admin.Scanned) string {
+	noun := "ID"
+	if len(c.Key) > 0 {
+		noun = "key"
+	}
+	found := fmt.Sprintf("%s several documents, which makes %d too many", counted(scanned.Duplicates, noun+" has", noun+"s have"), scanned.Surplus)
+	if scanned.Duplicates == 0 {
+		found = "no duplicate " + noun + "s"
+	}
+	return fmt.Sprintf("read %s in %s: %s", counted(scanned.Documents, "document", "documents"), counted(int64(scanned.Indices), "index", "indices"), found)
+}
+
+func counted(count int64, one, many string) string {
+	if count == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", count, many)
 }
 
 func (c *scanCommand) advice(scanned admin.Scanned) string {
