@@ -54,6 +54,12 @@ func (k Kind) NewHeader(name string) Header {
 	return Header{Format: k.Format, Alias: name + "-" + k.Holds + "-" + strings.ToLower(rand.Text()[:tokenLength])}
 }
 
+// aliasSuffix is what NewHeader adds to the name.
+var aliasSuffix = regexp.MustCompile(`-[a-z]+-[a-z0-9]+$`)
+
+// firstName returns the name that the index was created under. After a split that is an alias.
+func (h Header) firstName() string { return aliasSuffix.ReplaceAllString(h.Alias, "") }
+
 // safeSettings are set explicitly and verified, because index templates reach these indices too.
 // Each is also the engine's default.
 var safeSettings = [][2]string{
@@ -188,10 +194,10 @@ func (i Index) unsafety() (flaw string) {
 }
 
 // DropForeignAliases takes the index out of aliases that a template put it in.
-// It keeps the one that the user opened it by.
+// It keeps the one that the user opened it by, and the one that a split made of its name.
 func (i Index) DropForeignAliases(ctx context.Context, c es.Client, openedAs string) error {
 	for alias := range i.Aliases {
-		if alias == i.Alias || alias == openedAs {
+		if alias == i.Alias || alias == openedAs || alias == i.firstName() {
 			continue
 		}
 		_, err := c.Do(ctx, es.Request{Method: http.MethodDelete, Path: es.Path(i.Name, "_alias", alias)})

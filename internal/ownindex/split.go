@@ -8,6 +8,7 @@ import (
 	"math/bits"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,12 +30,17 @@ type split struct {
 	client es.Client
 	source Index
 	name   string // that the user knows the index by
-	target string
 	shards int
 }
 
+// target depends on the source alone, so that there is one copy however many callers have tried.
+func (s split) target() string { return fmt.Sprintf("%s-split%d", s.source.Alias, s.source.Shards()) }
+
 // Split grows an index to a number of shards. Writes are blocked meanwhile, and reads go on.
 // If it fails it lifts the block. If its process dies, another call finishes the job.
+//
+// Calls must not overlap. The engine cannot make the hand-over depend on the block, so one that
+// fails could let writes through between another's last check and its hand-over.
 func (k Kind) Split(ctx context.Context, c es.Client, source Index, name string, shards int) error {
 	have := source.Shards()
 	doubles := shards%have == 0 && bits.OnesCount(uint(shards/have)) == 1
@@ -42,25 +48,32 @@ func (k Kind) Split(ctx context.Context, c es.Client, source Index, name string,
 		return fmt.Errorf("the shard count of %s %q is %d, and cannot become %d: it only grows, to at most %d, and from above 1 only to 2, 4, 8... times as many",
 			k.Noun, name, have, shards, mostShards)
 	}
-	// The target's name depends on the source alone, so that there is one copy however many callers race.
-	s := split{kind: k, client: c, source: source, name: name, shards: shards, target: fmt.Sprintf("%s-split%d", source.Alias, have)}
+	s := split{kind: k, client: c, source: source, name: name, shards: shards}
 	err := s.run(ctx)
 	if err == nil {
 		return nil
 	}
-	ctx = context.WithoutCancel(ctx)
-	now, readErr := k.Read(ctx, c, source.Alias)
-	if readErr == nil && now.Shards() == shards {
-		return nil // a racing caller did it, or only the last reply was lost
+	return s.settle(context.WithoutCancel(ctx), fmt.Errorf("split %s %q: %w", k.Noun, name, err))
+}
+
+// settle lifts the block after a failure, and returns that unless the split has been made all the same:
+// another caller made it, or only the last reply was lost.
+func (s split) settle(ctx context.Context, failure error) error {
+	now, err := s.kind.Read(ctx, s.client, s.source.Alias)
+	replaced := err == nil && now.Name != s.source.Name
+	if replaced {
+		// The source's name may lead to its successor now, so a late block has landed there.
+		s.source = now
 	}
-	err = fmt.Errorf("split %s %q: %w", k.Noun, name, err)
-	if readErr == nil && now.Name != source.Name {
-		return err
+	if !replaced || now.Blocked() {
+		if err := s.undo(ctx); err != nil {
+			return fmt.Errorf("%w; it may still be write-blocked, so run this again: %w", failure, err)
+		}
 	}
-	if undoErr := s.undo(ctx); undoErr != nil {
-		return fmt.Errorf("%w; it may still be write-blocked, so run this again: %w", err, undoErr)
+	if replaced && now.Shards() == s.shards {
+		return nil
 	}
-	return err
+	return failure
 }
 
 func (s split) run(ctx context.Context) error {
@@ -92,7 +105,7 @@ func (s split) copy(ctx context.Context) error {
 		cmp.Or(s.source.Setting("index.auto_expand_replicas"), "false"), s.source.Setting("index.number_of_replicas"))
 	_, err := s.client.Do(ctx, es.Request{
 		Method: http.MethodPost,
-		Path:   es.Path(s.source.Name, "_split", s.target),
+		Path:   es.Path(s.source.Name, "_split", s.target()),
 		Params: url.Values{"wait_for_active_shards": {"0"}},
 		Body:   fmt.Sprintf(`{"settings":{"index.number_of_shards":%d,"index.blocks.write":null,%s}}`, s.shards, replicas),
 	})
@@ -103,9 +116,12 @@ func (s split) copy(ctx context.Context) error {
 }
 
 func (s split) verifyCopy(ctx context.Context) error {
-	target, err := s.describe(ctx, s.target)
+	target, err := s.describe(ctx, s.target())
 	if err != nil {
 		return err
+	}
+	if target.Aliases[s.source.Alias] != nil {
+		return errors.New("another call has split it meanwhile")
 	}
 	if target.Shards() != s.shards {
 		return errStaleCopy
@@ -176,12 +192,21 @@ func (s split) lastWrites(ctx context.Context, index Index) ([]int64, error) {
 
 // handOver deletes the source and gives its names to the target, in one step.
 func (s split) handOver(ctx context.Context) error {
-	return s.changeAliases(ctx, removeIndex(s.source.Name), addAlias(s.target, s.source.Alias), addAlias(s.target, s.name))
+	aliases := []string{s.source.Alias, s.name}
+	first := s.source.firstName()
+	if s.source.Name == first || s.source.Aliases[first] != nil {
+		aliases = append(aliases, first)
+	}
+	actions := []string{removeIndex(s.source.Name)}
+	for _, alias := range slices.Compact(aliases) {
+		actions = append(actions, addAlias(s.target(), alias))
+	}
+	return s.changeAliases(ctx, actions...)
 }
 
 // dropCopy deletes the target only if the source still exists, which an action on the source ensures.
 func (s split) dropCopy(ctx context.Context) error {
-	err := s.changeAliases(ctx, removeIndex(s.target), addAlias(s.source.Name, s.source.Alias))
+	err := s.changeAliases(ctx, removeIndex(s.target()), addAlias(s.source.Name, s.source.Alias))
 	if fault.Classify(err) == fault.NoIndex {
 		return nil
 	}
