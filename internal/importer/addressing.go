@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	errNoID    = errors.New("the record has no _id; choose one with --id-field, --id-hash or --id-hash-record")
+	errNoID    = errors.New("the record has no _id; choose one with --id-field, --id-hash or --id-hash-record, or use --resolve-pipelines if an ingest pipeline sets it")
 	errNoIndex = errors.New("the record has no _index; choose one with --index")
 )
 
@@ -86,6 +86,9 @@ func (a *addresser) setID(record *records.Record, document address.Fields) error
 			return err
 		}
 		record.ID = id
+	}
+	if record.ID == "" && a.flags.ResolvePipelines && !a.id.IsSet() && !record.Delete {
+		return nil // a pipeline may give it one
 	}
 	if record.ID == "" {
 		return errNoID

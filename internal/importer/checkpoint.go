@@ -101,6 +101,7 @@ func (c Config) settings(registryIdentity string) map[string]string {
 		"--format": in.Format, "--encoding": in.Encoding, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
 		"--quoting": in.Quoting, "--header-line": unlessZero(in.HeaderLine), "--short-rows": unlessZero(in.ShortRows),
 		"--version-field": a.VersionField, "--columns": strings.Join(in.Columns, ","), "--drop-field": strings.Join(a.DropField, ","),
+		"--resolve-pipelines": unlessZero(a.ResolvePipelines),
 	}
 	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
 	return settings

@@ -68,6 +68,8 @@ type Address struct {
 	Pipeline     string
 	DateFormat   string
 	DropField    []string
+
+	ResolvePipelines bool
 }
 
 // Progress is how far a run has come.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/records"
 	"github.com/createonce/createonce/resolver"
 )
@@ -52,6 +53,9 @@ func (r *Import) judge(ctx context.Context, record *records.Record, result guard
 	case errors.Is(record.Err, errSetAside):
 		r.summary.Details.SetAside++
 		v.outcome, v.err = unfinished, record.Err
+	case errors.Is(record.Err, errNotSent):
+		r.stop(record.Err)
+		v.outcome, v.err = unfinished, record.Err
 	case record.Err != nil:
 		v.outcome, v.err = rejected, record.Err
 	case r.config.DryRun:
@@ -75,6 +79,9 @@ func (r *Import) judgeFailure(ctx context.Context, record *records.Record, err e
 	case errors.Is(err, guard.ErrRejected):
 		return rejected, cause
 	case errors.Is(err, guard.ErrPending):
+		return unfinished, cause
+	case errors.Is(err, es.ErrRenamed) && r.pipelines == nil:
+		r.stop(fmt.Errorf("%w; --resolve-pipelines guards the ID and the index that a pipeline chooses", err))
 		return unfinished, cause
 	}
 	aside := r.target.unavailable.find(ctx, record.Index, err)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/records"
 )
 
@@ -18,11 +19,12 @@ type Unfinished struct{ error }
 
 // Import is a run that is ready to start.
 type Import struct {
-	config   Config
-	messages *messages
-	source   *source
-	types    *tableTypes
-	target   *target // nil in a dry run
+	config    Config
+	messages  *messages
+	source    *source
+	types     *tableTypes
+	target    *target            // nil in a dry run
+	pipelines *pipeline.Resolver // nil without --resolve-pipelines
 
 	// These belong to the goroutine that reads.
 	limiter *rate.Limiter
@@ -67,6 +69,12 @@ func Open(ctx context.Context, config Config) (*Import, error) {
 			return nil, err
 		}
 		identity = run.target.registry.Alias()
+	}
+	if config.Address.ResolvePipelines {
+		run.pipelines, err = run.newResolver(ctx)
+		if err != nil {
+			return nil, err
+		}
 	}
 	run.ledger, err = openLedger(config, run.source.files, identity)
 	if err != nil {
@@ -115,11 +123,17 @@ func (r *Import) move(ctx context.Context) error {
 	defer r.source.close()
 	defer r.startWatch(ctx)()
 
+	next := func() (*records.Record, error) { return r.next(reading, running) }
+	if r.pipelines != nil {
+		stage := r.startPipelineStage(running, next)
+		defer stage.discard(stop)
+		next = stage.next
+	}
 	var readErr error // io.EOF at the end
 	requests := func(yield func(guard.Request, error) bool) {
 		for readErr == nil {
 			var record *records.Record
-			record, readErr = r.next(reading, running)
+			record, readErr = next()
 			if readErr == nil && !yield(r.request(record), nil) {
 				return
 			}
@@ -173,8 +187,8 @@ func (r *Import) admit(ctx context.Context, record *records.Record) error {
 	if record.Err == nil {
 		record.Err = r.checkChange(record)
 	}
-	if record.Err == nil && r.config.SkipUnavailable && r.target != nil {
-		record.Err = r.target.unavailable.known(record.Index)
+	if record.Err == nil && r.pipelines == nil { // a pipeline may yet choose another index
+		record.Err = r.checkAvailable(record)
 	}
 	if record.Err != nil {
 		return nil
@@ -188,6 +202,13 @@ func (r *Import) admit(ctx context.Context, record *records.Record) error {
 		return r.limiter.Wait(ctx)
 	}
 	return nil
+}
+
+func (r *Import) checkAvailable(record *records.Record) error {
+	if !r.config.SkipUnavailable || r.target == nil {
+		return nil
+	}
+	return r.target.unavailable.known(record.Index)
 }
 
 // checkChange refuses a change to a stored document that the user has not asked for. A version asks for it.

@@ -92,7 +92,7 @@ func (t *target) checkFixedIndex(ctx context.Context, config Config, messages *m
 	switch {
 	case err != nil:
 		return err
-	case !found.CoveredBy(state.Indices):
+	case !found.CoveredBy(state.Indices) && !config.Address.ResolvePipelines: // a pipeline may lead into a covered one
 		return fmt.Errorf("registry %q covers %q, and not index %q; init --indices adds to that", t.registry.Name(), state.Indices, found.Index)
 	case !found.Missing && (config.InferTypes || config.Mapping != ""):
 		messages.say(fmt.Sprintf("index %q exists, so its mapping stays as it is", found.Index))
