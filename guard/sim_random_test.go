@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -108,8 +109,8 @@ func TestOneSeedGivesOneTrace(t *testing.T) {
 	for seed := range uint64(seeds) {
 		first, _ := runSchedule(t, seed)
 		second, _ := runSchedule(t, seed)
-		require.Equal(t, first, second, "seed %d", seed)
-		traces[first] = true
+		require.Equal(t, first(), second(), "seed %d", seed)
+		traces[first()] = true
 	}
 	require.Len(t, traces, seeds)
 }
@@ -127,7 +128,7 @@ type search struct {
 	rolled    int
 }
 
-func runSchedule(t *testing.T, seed uint64) (trace string, counts map[fault]int) {
+func runSchedule(t *testing.T, seed uint64) (trace func() string, counts map[fault]int) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &search{world: newWorld(t, seed), random: rand.New(rand.NewPCG(seed, 0)), enabled: map[fault]bool{}, counts: map[fault]int{}}
 		defer s.close()
@@ -152,7 +153,7 @@ func runSchedule(t *testing.T, seed uint64) (trace string, counts map[fault]int)
 				s.counts[streamGapClosed]++
 			}
 		}
-		trace, counts = s.Trace(), s.counts
+		trace, counts = s.Trace, s.counts
 	})
 	return trace, counts
 }
@@ -201,7 +202,7 @@ func (s *search) move() bool {
 }
 
 func (s *search) disturbCluster() bool {
-	writeIndex := s.Engine.Peek(alias, theID).Index
+	writeIndex := fmt.Sprint("d-", s.rolled+1)
 	switch {
 	case s.strikes(rollover, 25):
 		s.rollOver()

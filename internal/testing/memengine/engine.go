@@ -9,6 +9,8 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -23,11 +25,13 @@ type Engine struct {
 	indices map[string]*index
 	streams map[string]*stream
 	created int
+	// described keeps the replies to GET requests until the next change of an index, an alias or a stream.
+	described map[string]Reply
 }
 
 // New returns an empty engine.
 func New() *Engine {
-	return &Engine{indices: map[string]*index{}, streams: map[string]*stream{}}
+	return &Engine{indices: map[string]*index{}, streams: map[string]*stream{}, described: map[string]Reply{}}
 }
 
 // Copy returns an engine that holds the same, and shares nothing with e.
@@ -35,7 +39,7 @@ func (e *Engine) Copy() *Engine {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	other := New()
-	other.created = e.created
+	other.created, other.described = e.created, maps.Clone(e.described)
 	for name, in := range e.indices {
 		twin := *in
 		twin.settings, twin.aliases, twin.docs = maps.Clone(in.settings), maps.Clone(in.aliases), maps.Clone(in.docs)
@@ -88,7 +92,7 @@ func (t Transport) RoundTrip(raw *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &http.Response{StatusCode: reply.Status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(reply.Body))}, nil
+	return &http.Response{StatusCode: reply.Status, Header: http.Header{"Content-Length": {strconv.Itoa(len(reply.Body))}}, Body: io.NopCloser(strings.NewReader(reply.Body))}, nil
 }
 
 // Client returns a client whose requests go to t.
@@ -126,6 +130,20 @@ func (r Request) Route() (route string, names []string) {
 func (e *Engine) Handle(req Request) Reply {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if req.Method != http.MethodGet {
+		if req.Method != http.MethodPost || !slices.Contains([]string{"_bulk", "_mget", "_search"}, req.Path[len(req.Path)-1]) {
+			clear(e.described)
+		}
+		return e.handle(req)
+	}
+	path := strings.Join(req.Path, "/")
+	if _, known := e.described[path]; !known {
+		e.described[path] = e.handle(req)
+	}
+	return e.described[path]
+}
+
+func (e *Engine) handle(req Request) Reply {
 	route, names := req.Route()
 	name := append(names, "")[0]
 	switch route {

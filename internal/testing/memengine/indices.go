@@ -29,6 +29,7 @@ type index struct {
 type stream struct{ generation int }
 
 func (e *Engine) addIndex(name string) *index {
+	clear(e.described)
 	e.created++
 	in := &index{
 		name: name, mappings: "{}", term: 1, aliases: map[string]string{}, docs: map[string]Doc{},
@@ -51,14 +52,26 @@ func (in *index) set(settings gjson.Result) {
 
 // matching returns the indices that an expression reaches, in order of name.
 func (e *Engine) matching(expression string) (found []*index) {
+	if in := e.indices[expression]; in != nil {
+		return []*index{in}
+	}
 	patterns := names.Patterns(strings.Split(expression, ","))
 	for _, in := range e.indices {
-		if patterns.Match(in.name, in.stream) || patterns.Match(in.aliasNames()...) {
+		if in.isReachedBy(patterns) {
 			found = append(found, in)
 		}
 	}
 	slices.SortFunc(found, func(a, b *index) int { return strings.Compare(a.name, b.name) })
 	return found
+}
+
+func (in *index) isReachedBy(patterns names.Patterns) bool {
+	for alias := range in.aliases {
+		if patterns.Match(alias) {
+			return true
+		}
+	}
+	return patterns.Match(in.name, in.stream)
 }
 
 func (e *Engine) createIndex(name, body string) Reply {

@@ -33,7 +33,7 @@ type Net struct {
 	AfterMove func()
 
 	began    time.Time
-	trace    []string
+	trace    []note
 	yielding atomic.Int64
 
 	mu     sync.Mutex
@@ -193,11 +193,22 @@ func withoutToken(name string) string {
 
 // Note adds a line to the trace.
 func (n *Net) Note(line string) {
-	n.trace = append(n.trace, fmt.Sprintf("%8.3fs  %s", time.Since(n.began).Seconds(), line))
+	n.trace = append(n.trace, note{time.Since(n.began), line})
+}
+
+type note struct {
+	at   time.Duration
+	line string
 }
 
 // Trace returns what has happened, a line each.
-func (n *Net) Trace() string { return strings.Join(n.trace, "\n") }
+func (n *Net) Trace() string {
+	lines := make([]string, len(n.trace))
+	for i, each := range n.trace {
+		lines[i] = fmt.Sprintf("%8.3fs  %s", each.at.Seconds(), each.line)
+	}
+	return strings.Join(lines, "\n")
+}
 
 const ranks = 997
 
