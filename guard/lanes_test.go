@@ -1,0 +1,182 @@
+package guard_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/testing/memengine"
+)
+
+func numbered(count int, index string) []guard.Request {
+	reqs := make([]guard.Request, count)
+	for i := range reqs {
+		reqs[i] = guard.Request{ID: fmt.Sprintf("%s-%04d", index, i), Index: index, Body: `{}`}
+	}
+	return reqs
+}
+
+// traffic records the bulks of documents, each of which takes some time.
+type traffic struct {
+	mu            sync.Mutex
+	bulks         [][]string
+	now, most     int
+	unwritten     int // claims whose documents have not been sent
+	mostUnwritten int
+}
+
+func (r *rig) watch(takes func(memengine.Request) time.Duration) *traffic {
+	tr := &traffic{}
+	count := func(change func()) {
+		tr.mu.Lock()
+		defer tr.mu.Unlock()
+		change()
+		tr.most, tr.mostUnwritten = max(tr.most, tr.now), max(tr.mostUnwritten, tr.unwritten)
+	}
+	r.intercept = func(_ *http.Request, req memengine.Request) (memengine.Reply, bool) {
+		var ids []string
+		for _, item := range req.Items() {
+			ids = append(ids, item.ID)
+		}
+		switch {
+		case req.Path[0] == "_bulk":
+			count(func() { tr.bulks, tr.now, tr.unwritten = append(tr.bulks, ids), tr.now+1, tr.unwritten-len(ids) })
+			time.Sleep(takes(req))
+			count(func() { tr.now-- })
+		case strings.HasPrefix(req.Path[0], "registry") && req.Path[len(req.Path)-1] == "_bulk":
+			count(func() { tr.unwritten += len(ids) })
+		}
+		return memengine.Reply{}, false
+	}
+	return tr
+}
+
+func briefly(memengine.Request) time.Duration { return 10 * time.Millisecond }
+
+func TestConcurrencyAndBatchSizeAreKept(t *testing.T) {
+	withRig(t, guard.Config{Concurrency: 3, BatchSize: 10}, func(t *testing.T, r *rig) {
+		r.engine.Do(http.MethodPut, "/d-1", "")
+		tr := r.watch(briefly)
+		_, err := r.CreateOrLocateAll(t.Context(), numbered(200, "d-1"))
+		require.NoError(t, err)
+		require.Equal(t, 3, tr.most)
+		require.Len(t, tr.bulks, 20)
+		require.LessOrEqual(t, tr.mostUnwritten, 30, "no claim runs ahead of a free slot")
+		for _, ids := range tr.bulks {
+			require.Len(t, ids, 10)
+			require.True(t, slices.IsSorted(ids))
+		}
+	})
+}
+
+func TestStreamedRequestsDoNotOvertakeOneAnother(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		tr := r.watch(briefly)
+		require.NoError(t, r.Import(t.Context(), func(yield func(guard.Request, error) bool) {
+			for _, req := range numbered(100, "d-1") {
+				yield(req, nil)
+				time.Sleep(time.Millisecond)
+			}
+		}, nil))
+		require.Equal(t, 1, tr.most)
+		require.True(t, slices.IsSorted(slices.Concat(tr.bulks...)))
+	})
+}
+
+func TestSlowRequestsHoldBackOnlyTheirOwnKind(t *testing.T) {
+	for name, slow := range map[string]guard.Request{
+		"a sick index":   {Index: "d-sick", Body: `{}`},
+		"a refresh wait": {Index: "d-1", Body: `{}`, Refresh: guard.RefreshWaitFor},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+				r.watch(func(req memengine.Request) time.Duration {
+					if strings.Contains(req.Body, "slow") {
+						return 20 * time.Second
+					}
+					return 0
+				})
+				for i := range 6 {
+					slow.ID = fmt.Sprint("slow", i)
+					go func(req guard.Request) { _, _ = r.CreateOrLocate(t.Context(), req) }(slow)
+					time.Sleep(time.Second)
+				}
+				began := time.Now()
+				_, err := r.CreateOrLocate(t.Context(), request("healthy", `{}`))
+				require.NoError(t, err)
+				require.Zero(t, time.Since(began))
+			})
+		})
+	}
+}
+
+func TestManyIndicesShareRequests(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		var reqs []guard.Request
+		for i := range 300 {
+			index := fmt.Sprint("d-", i)
+			r.engine.Do(http.MethodPut, "/"+index, "")
+			reqs = append(reqs, numbered(1, index)...)
+		}
+		requests := make(chan struct{}, 2000)
+		r.intercept = func(*http.Request, memengine.Request) (memengine.Reply, bool) {
+			requests <- struct{}{}
+			return memengine.Reply{}, false
+		}
+		_, err := r.CreateOrLocateAll(t.Context(), reqs)
+		require.NoError(t, err)
+		require.Less(t, len(requests), 50)
+	})
+}
+
+func TestOnlyTheDocumentThatIsTooLargeFails(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		r.intercept = func(_ *http.Request, req memengine.Request) (memengine.Reply, bool) {
+			return memengine.Reply{Status: http.StatusRequestEntityTooLarge}, len(req.Body) > 1000
+		}
+		reqs := numbered(100, "d-1")
+		reqs[40].Body = `{"a":"` + strings.Repeat("x", 1000) + `"}`
+		results, err := r.CreateOrLocateAll(t.Context(), reqs)
+		require.ErrorContains(t, err, "1 of 100 requests failed")
+		require.ErrorIs(t, results[40].Err, guard.ErrRejected)
+		require.Empty(t, r.engine.Peek("registry", reqs[40].ID).Source)
+	})
+}
+
+func TestRetriesShareRequests(t *testing.T) {
+	withRig(t, guard.Config{RetryFor: 10 * time.Second}, func(t *testing.T, r *rig) {
+		bulks := make(chan struct{}, 100_000)
+		r.intercept = func(_ *http.Request, req memengine.Request) (memengine.Reply, bool) {
+			if req.Path[0] == "_bulk" {
+				bulks <- struct{}{}
+			}
+			return memengine.Reply{Status: http.StatusTooManyRequests}, req.Path[0] == "_bulk"
+		}
+		_, err := r.CreateOrLocateAll(t.Context(), numbered(500, "d-1"))
+		require.ErrorIs(t, err, guard.ErrTemporary)
+		require.Less(t, len(bulks), 300)
+	})
+}
+
+func TestCancellationWakesACallThatIsBackingOff(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		r.failIndex("_bulk", http.StatusTooManyRequests)
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		_, err := r.CreateOrLocate(ctx, request("a", `{}`))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorContains(t, err, "429")
+		began := time.Now()
+		assert.NoError(t, r.Close(t.Context()))
+		require.Zero(t, time.Since(began))
+	})
+}
