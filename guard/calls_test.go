@@ -99,7 +99,7 @@ func TestPanicReachesItsCaller(t *testing.T) {
 
 func TestHugeLimitsDoNotPanic(t *testing.T) {
 	huge := guard.Config{MaxInFlight: math.MaxInt, MaxInFlightBytes: math.MaxInt, Concurrency: math.MaxInt, BatchSize: math.MaxInt}
-	for _, config := range []guard.Config{{MaxInFlight: math.MaxInt}, huge} {
+	for _, config := range []guard.Config{{MaxInFlight: math.MaxInt}, huge, {Grace: math.MaxInt64, RetryFor: math.MaxInt64, RequestTimeout: math.MaxInt64}} {
 		withRig(t, config, func(t *testing.T, r *rig) {
 			require.NoError(t, r.Import(t.Context(), sourceOf(numbered(10, "d-1")...), nil))
 			r.mustStore(t, numbered(10, "d-2")...)
@@ -148,4 +148,52 @@ func TestEveryPackageSaysWhetherToRepeat(t *testing.T) {
 			require.Equal(t, repeat, errors.Is(err, temporary), err.Error())
 		}
 	}
+}
+
+func TestDuplicateIsLocatedThoughItsNeighbourMayNotMakeTheIndex(t *testing.T) {
+	withRig(t, guard.Config{RequireIndex: true, BatchSize: 20}, func(t *testing.T, r *rig) {
+		r.engine.Do(http.MethodPut, "/d-1", "")
+		stored := numbered(200, "d-1")
+		r.mustStore(t, stored...)
+		var reqs []guard.Request
+		for i, fresh := range numbered(200, "d-missing") {
+			stored[i].Index = fresh.Index
+			reqs = append(reqs, stored[i], fresh)
+		}
+		results, _ := r.CreateOrLocateAll(t.Context(), reqs)
+		require.Equal(t, slices.Repeat([]string{"located", "failed"}, 200), outcomes(results))
+	})
+}
+
+func versioned(index string, version int64, body string) guard.Request {
+	return guard.Request{ID: "a", Index: index, Body: body, Delete: body == "", Version: version, VersionType: guard.VersionExternal}
+}
+
+func TestTombstoneOutlivesEveryAutomaticRelease(t *testing.T) {
+	for name, newer := range map[string]guard.Request{
+		"to the blocked index": versioned("d-1", 10, `{}`),
+		"with a bad body":      versioned("d-2", 10, refusedBody),
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+				r.mustStore(t, versioned("d-1", 1, `{}`), versioned("d-1", 9, ""))
+				time.Sleep(time.Hour)
+				r.engine.Do(http.MethodPut, "/d-1/_settings", `{"index.blocks.write":true}`)
+				results, _ := r.CreateOrLocateAll(t.Context(), []guard.Request{newer, versioned("d-2", 3, `{}`), versioned("d-2", 11, `{}`)})
+				require.Equal(t, []string{"failed", "stale", "created"}, outcomes(results))
+				require.Equal(t, "d-2", results[2].Index)
+			})
+		})
+	}
+}
+
+func TestVersionedDeleteOfAStrayLeavesTheClaimInPlace(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		r.mustStore(t, versioned("d-1", 1, `{}`))
+		r.engine.Do(http.MethodPost, "/d-2/_bulk", `{"create":{"_id":"a"}}`+"\n{}\n")
+		results, err := r.CreateOrLocateAll(t.Context(), []guard.Request{versioned("d-2", 5, ""), versioned("d-2", 6, `{}`)})
+		require.NoError(t, err)
+		require.Equal(t, []string{"deleted", "replaced"}, outcomes(results))
+		require.Equal(t, []string{"d-2", "d-1"}, []string{results[0].Index, results[1].Index})
+	})
 }

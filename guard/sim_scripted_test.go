@@ -305,6 +305,21 @@ func TestFailedResultSaysThatItsBodyMayBeElsewhere(t *testing.T) {
 	})
 }
 
+func TestLateWriterInAStreamRidesOutAFailedLookUp(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")
+		a := w.start(createIn(stream))
+		write := w.until(a, createsDocument)
+		w.finish(w.start(createIn(stream)))
+		w.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
+		w.slowNames = true
+		w.Answer(write)
+		w.Refuse(w.awaited(a), http.StatusServiceUnavailable)
+		w.finish(a)
+		require.Len(w.t, w.Engine.Holdings(stream, theID), 1, w.Trace())
+	})
+}
+
 func TestLateWriterInAStreamTakesItsCopyBack(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")

@@ -87,6 +87,10 @@ type Driver struct {
 // New returns a driver. It sends no request.
 func New(r *registry.Registry, config Config) *Driver {
 	config.Horizon, config.AskToDivert = r.Horizon(), config.MayFinishAt != nil
+	for _, limit := range []*time.Duration{&config.Grace, &config.RetryFor, &config.RequestTimeout} {
+		const forEver = 10 * 365 * 24 * time.Hour // and no sum of these overflows
+		*limit = min(*limit, forEver)
+	}
 	d := &Driver{
 		config: config, store: newStore(r, config), epoch: time.Now(),
 		window:   NewWindow(config.MaxInFlight, config.MaxInFlightBytes),

@@ -240,12 +240,20 @@ func (t *turn) describe(ctx context.Context) {
 
 func (t *turn) checkRoles(ctx context.Context) {
 	verdicts := map[string]error{}
+	check := func(index string) error {
+		if _, asked := verdicts[index]; !asked {
+			verdicts[index] = t.driver.store.CheckRole(ctx, index)
+		}
+		return verdicts[index]
+	}
 	for _, j := range t.due {
-		index := j.call.Action().Place.Index
-		err, asked := verdicts[index]
-		if !asked {
-			err = t.driver.store.CheckRole(ctx, index)
-			verdicts[index] = err
+		var err error
+		action := j.call.Action()
+		if action.Place.Index != "" {
+			err = check(action.Place.Index)
+		}
+		if err == nil && action.Everywhere {
+			err = check("")
 		}
 		t.step(j, t.newAnswer(err), t.driver.now())
 	}

@@ -96,19 +96,11 @@ func (j *Job) appliesOnce() bool {
 	return j.Kind == protocol.Update || j.Kind == protocol.Delete && j.Versioning == protocol.Unversioned
 }
 
-// claims reports whether the job may write a new claim and then a document.
-func (j *Job) claims() bool {
-	return j.Kind == protocol.Create || j.Kind == protocol.Replace || j.Versioning != protocol.Unversioned
-}
-
 // unfinished is the result of a job that its caller has left.
 func (j *Job) unfinished(why error) protocol.Result {
-	result := protocol.Result{Failure: protocol.Temporary, Diverted: j.outlook.diverted, Err: why}
+	result := protocol.Result{Failure: protocol.Temporary, Diverted: j.outlook.diverted, Err: protocol.EndedAfter(why, j.outlook.cause)}
 	if j.outlook.inDoubt {
 		result.Failure = protocol.Unknown
-	}
-	if cause := j.outlook.cause; cause != nil && !errors.Is(cause, why) {
-		result.Err = fmt.Errorf("%w, after: %w", why, cause)
 	}
 	return result
 }

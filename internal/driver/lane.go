@@ -46,7 +46,7 @@ var stages = [...]stage{
 
 func stageOf(j *Job) stage {
 	s := stages[j.call.Action().Op]
-	if s == resolving && !j.claims() {
+	if s == resolving && !j.Claims() {
 		return resolvingOnly
 	}
 	return s
@@ -170,8 +170,8 @@ func (d *Driver) drop(l *lane) {
 	}
 }
 
-// patience is how long a turn holds back the jobs behind it.
-const patience = 500 * time.Millisecond
+// longestHold is how long a turn holds back the jobs behind it.
+const longestHold = 500 * time.Millisecond
 
 // ready reports whether the lane's jobs should take a free slot now, or wait to go with more.
 func (d *Driver) ready(l *lane, now protocol.Instant) bool {
@@ -180,7 +180,7 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 	}
 	underWay, overtakes := 0, false
 	for _, t := range l.turns {
-		if now-t.began < patience {
+		if now-t.began < longestHold {
 			underWay += t.size
 			overtakes = overtakes || len(l.queue) > 0 && l.queue[0].session == t.lastSession
 		}
@@ -188,7 +188,7 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 	switch {
 	case underWay == 0:
 		return true
-	case l.key.last == writing && d.history.isEmpty():
+	case l.key.last == writing && len(l.urgent) == 0 && d.history.isEmpty():
 		return false // the first batch shows whether this is a replay, which starts in another way
 	case d.isFull(l, now):
 		return true
@@ -212,8 +212,8 @@ func (d *Driver) setAlarm(l *lane, now protocol.Instant) {
 	if l.alarm != nil {
 		return
 	}
-	oldest := slices.IndexFunc(l.turns, func(t *turn) bool { return now-t.began < patience })
-	l.alarm = time.AfterFunc(l.turns[oldest].began+patience-now, func() {
+	oldest := slices.IndexFunc(l.turns, func(t *turn) bool { return now-t.began < longestHold })
+	l.alarm = time.AfterFunc(l.turns[oldest].began+longestHold-now, func() {
 		d.mu.Lock()
 		defer d.unlock(d.now())
 		l.alarm = nil
@@ -238,8 +238,9 @@ func (d *Driver) take(l *lane, now protocol.Instant) []*Job {
 		}
 		return slices.Delete(queue, 0, taken)
 	}
-	l.urgent = from(l.urgent)
-	if len(l.urgent) == 0 {
+	if len(l.urgent) > 0 {
+		l.urgent = from(l.urgent) // alone, or they would wait for the others' claims
+	} else {
 		l.queue = from(l.queue)
 	}
 	return batch

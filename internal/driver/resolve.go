@@ -25,7 +25,10 @@ func (t *turn) resolve(ctx context.Context) {
 	now := d.now()
 	for i, j := range t.due {
 		target, err := resolved[positions[i]].Target, resolved[positions[i]].Err
-		if err == nil && j.claims() && j.Kind != protocol.Delete {
+		if err == nil && j.call.Action().MakeIndex {
+			err = resolved[positions[i]].MakeErr
+		}
+		if err == nil && j.Claims() && j.Kind != protocol.Delete {
 			err = d.store.KnownRenamer(target.WriteName(), j.Pipeline)
 		}
 		answer := t.newAnswer(err)

@@ -35,9 +35,9 @@ func (d *Driver) admit(s *Session, j *Job, now protocol.Instant) {
 	d.line(j, now)
 }
 
-// line makes all callers' changes of one ID take turns. Side by side, all but one would conflict each time.
+// line makes all callers' replaces and versioned writes of one ID take turns. Side by side, all but one would conflict each time.
 func (d *Driver) line(j *Job, now protocol.Instant) {
-	if j.claims() && j.Kind != protocol.Create {
+	if j.Claims() && j.Kind != protocol.Create {
 		earlier := d.changing[j.ID]
 		d.changing[j.ID], j.isChanging = j, true
 		if earlier != nil {
@@ -89,7 +89,7 @@ func (j *Job) isAbandoned() bool {
 func (d *Driver) observe(j *Job) {
 	_, j.outlook.cause = j.call.Events()
 	j.outlook.inDoubt, j.outlook.diverted = j.call.InDoubt(), j.call.Result().Diverted
-	if j.observed || !j.claims() {
+	if j.observed || !j.Claims() {
 		return
 	}
 	if duplicate, known := j.call.Duplicate(); known {
@@ -128,8 +128,10 @@ func (d *Driver) inherit(next, earlier *Job, now protocol.Instant) bool {
 	switch result := &earlier.result; {
 	case result.Outcome == protocol.Failed:
 		// Otherwise a thousand jobs for one blocked ID would each retry for RetryFor, one after another.
-		gaveUp := result.Failure != protocol.Rejected && !errors.Is(result.Err, context.Canceled) && earlier.session.err == nil
-		if !gaveUp || next.Name != earlier.Name || now-next.submitted < d.config.RetryFor/2 {
+		gaveUp := result.Failure != protocol.Rejected && earlier.session.err == nil && !errors.Is(result.Err, context.Canceled)
+		alike := next.Name == earlier.Name && next.Routing == earlier.Routing && next.Pipeline == earlier.Pipeline &&
+			(next.session == earlier.session || result.Failure == protocol.Temporary)
+		if !gaveUp || !alike || now-next.submitted < d.config.RetryFor/2 {
 			return false
 		}
 		next.result = protocol.Result{Failure: result.Failure, Err: result.Err}

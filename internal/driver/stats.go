@@ -42,7 +42,7 @@ func (s *stats) record(j *Job) {
 	if result.Diverted {
 		s.Diverted++
 	}
-	isRequest := j.claims() || j.Name != "" // and not a call by ID alone
+	isRequest := j.Claims() || j.Name != "" // and not a call by ID alone
 	switch {
 	case result.Outcome == protocol.Deleted:
 		s.Deleted++
@@ -85,6 +85,9 @@ func (d *Driver) report(j *Job, events protocol.Events, cause, answerErr error) 
 		d.stats.released.Add(1)
 		index, why := j.call.LastRelease()
 		logger.InfoContext(ctx, "released a claim", "id", j.ID, "index", index, "why", why)
+	}
+	if events&protocol.CopyLeft != 0 {
+		logger.WarnContext(ctx, "a second copy may be left in a data stream; audit finds it", "id", j.ID, "cause", withoutContent(answerErr))
 	}
 	if events&protocol.ReleaseFailed != 0 {
 		logger.WarnContext(ctx, "could not release a claim", "id", j.ID, "cause", withoutContent(answerErr))

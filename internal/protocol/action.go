@@ -40,8 +40,8 @@ const (
 	Search
 	// Describe gives the Facts of Place.
 	Describe
-	// CheckRole fails unless the role sees every document and field of Place.Index, or with no
-	// Place of all covered indices.
+	// CheckRole fails unless the role sees every document and field of Place.Index, if there is
+	// one, and with Everywhere of all covered indices.
 	CheckRole
 	// AskToDivert asks the user whether the body may go to Place, and gives Allowed.
 	AskToDivert
@@ -76,9 +76,6 @@ var opNames = [...]string{
 
 func (o Op) String() string { return opNames[o] }
 
-// Writes reports whether the action writes a claim or a document.
-func (o Op) Writes() bool { return o >= WriteClaim }
-
 // WritesDoc reports whether the action writes a document.
 func (o Op) WritesDoc() bool { return o >= CreateDoc }
 
@@ -94,11 +91,12 @@ const (
 
 // Action is one request to make. It must be sent at most once.
 type Action struct {
-	Op        Op
-	Detail    Detail
-	Fresh     bool // nothing that was cached about names will do
-	MakeIndex bool
-	Diverts   bool // it changes a place other than the one asked for
+	Op         Op
+	Detail     Detail
+	Fresh      bool // nothing that was cached about names will do
+	MakeIndex  bool
+	Everywhere bool
+	Diverts    bool // it changes a place other than the one asked for
 	// Tidy marks an action that cleans up. It is carried out even if the caller has gone.
 	Tidy bool
 

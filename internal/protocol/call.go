@@ -18,11 +18,10 @@ type Call struct {
 	releasedFrom, releasedFor string
 
 	mappingRaces int
-	leftIndex    string    // an index that refuses writes, whose claim this call released
-	leftErr      error     // the refusal
-	tombstone    Tombstone // of a claim that this call released
-	doubt        error     // why an Update or Delete may have been applied
-	metBlock     bool      // a change met a write block, and has looked again
+	leftIndex    string // an index that refuses writes, whose claim this call released
+	leftErr      error  // the refusal
+	doubt        error  // why an Update or Delete may have been applied
+	metBlock     bool   // a change met a write block, and has looked again
 
 	attempt
 }
@@ -36,6 +35,7 @@ type attempt struct {
 	lookFirst   bool
 	mustClaim   bool // a read found no claim
 	triedClaim  bool
+	vacant      Claim // one that may be released, and that the next claim is to overwrite
 
 	own     Claim   // the last acknowledged write of the claim; nothing else authorises a send
 	ownSent Instant // when that write was sent
@@ -66,7 +66,7 @@ func (c *Call) Step(a *Answer, now Instant) *Action {
 	c.now = now
 	c.events = 0
 	if a.Abandoned {
-		return c.abandon(a.Err)
+		return c.fail(Temporary, EndedAfter(a.Err, c.cause))
 	}
 	return c.hear(c, a)
 }
@@ -117,11 +117,6 @@ func (c *Call) succeed(outcome Outcome, doc *Sighting) *Action {
 }
 
 func (c *Call) done() *Action { return c.ask(Done, nil) }
-
-func (c *Call) versioned() bool { return c.Versioning != Unversioned }
-
-// claims reports whether the call makes a claim for an ID that has none.
-func (c *Call) claims() bool { return c.Kind == Create || c.Kind == Replace || c.versioned() }
 
 // changes reports whether the document that the call finds is going to be changed.
 func (c *Call) changes() bool {

@@ -115,6 +115,8 @@ var (
 	}()
 )
 
+func (o Op) writes() bool { return o >= WriteClaim }
+
 func seconds(n uint8) time.Duration { return time.Duration(n) * time.Second }
 
 func (r role) start(c *Call, now Instant) {

@@ -29,7 +29,7 @@ func (c *Call) resolved(a *Answer) *Action {
 	}
 	c.lookFirst = a.Advice.LookFirst || c.target.Missing || c.target.Backfilling
 	switch {
-	case !c.claims():
+	case !c.Claims():
 		return c.look()
 	case c.target.Unwritable != nil:
 		return c.failWith(&Answer{Class: fault.Classify(c.target.Unwritable), Err: c.target.Unwritable})
@@ -37,7 +37,7 @@ func (c *Call) resolved(a *Answer) *Action {
 		return c.fail(Rejected, errVersionedStream)
 	case c.asked.Index == c.leftIndex:
 		return c.fail(Stop, c.leftErr)
-	case c.mustClaim && c.target.Backfilling:
+	case c.mustClaim && c.target.Backfilling && !c.vacant.Exists():
 		return c.searchUnclaimed()
 	case c.mustClaim:
 		return c.claim()
@@ -102,7 +102,7 @@ func (c *Call) guessed(a *Answer) *Action {
 func (c *Call) claim() *Action {
 	c.triedClaim = true
 	c.evidence = evidence{}
-	claim := Claim{ID: c.ID, Place: c.asked, Owner: c.nonce, Tombstone: c.tombstone}
+	claim := Claim{ID: c.ID, Place: c.asked, Owner: c.nonce, Tombstone: c.vacant.Tombstone, Version: c.vacant.Version}
 	return c.writeClaim(&claim, (*Call).claimed)
 }
 
@@ -131,6 +131,9 @@ func (c *Call) noteClaimWrite(a *Answer) {
 
 func (c *Call) claimed(a *Answer) *Action {
 	c.noteClaimWrite(a)
+	if a.Class != fault.NotSent {
+		c.vacant = Claim{}
+	}
 	switch a.Class {
 	case fault.OK:
 		c.observe(false)
@@ -147,14 +150,16 @@ func (c *Call) claimed(a *Answer) *Action {
 
 // write is step 2: store the document at the claim's place.
 func (c *Call) write() *Action {
-	op := CreateDoc
+	op, place := CreateDoc, c.own.Place
 	switch {
+	case c.Kind == Delete && c.isStray:
+		op, place = DeleteVersioned, c.doc.Place
 	case c.Kind == Delete:
 		op = DeleteVersioned
 	case c.versioned():
 		op = IndexVersioned
 	}
-	action := c.send(op, c.own.Place, (*Call).written)
+	action := c.send(op, place, (*Call).written)
 	action.NotAfter = min(action.NotAfter, c.ownSent+c.authority())
 	return action
 }

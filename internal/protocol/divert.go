@@ -61,6 +61,7 @@ func (c *Call) readNamed() *Action {
 func (c *Call) namedWasRead(a *Answer) *Action {
 	c.namedRead = true
 	if a.Class == fault.OK && a.Doc.Presence == Present {
+		c.isStray = c.doc.Presence == Present || c.placeErr != nil
 		c.doc, c.placeErr = a.Doc, nil
 	}
 	return c.hearThenJudge(a)

@@ -22,7 +22,7 @@ func (c *Call) refusesWrites() bool {
 
 func (c *Call) creatorHasTime() bool {
 	// A versioned write never waits: the engine orders it with the creator's.
-	return c.claims() && !c.versioned() && c.doc.Presence == Absent && !c.refusesWrites() && c.graceLeft() > 0
+	return c.Claims() && !c.versioned() && c.doc.Presence == Absent && !c.refusesWrites() && c.graceLeft() > 0
 }
 
 // graceLeft returns how much longer the claim's creator was owed when the reads began.
@@ -60,9 +60,9 @@ func (c *Call) missing() *Action {
 	switch {
 	case c.Kind == Release:
 		return c.release()
-	case !c.claims() && gone:
+	case !c.Claims() && gone:
 		return c.notFound(c.errIndexGone())
-	case !c.claims(), c.Kind == Delete && c.outOfBounds(c.read.Place):
+	case !c.Claims(), c.Kind == Delete && c.outOfBounds(c.read.Place):
 		return c.notFound(ErrNotFound)
 	case c.versioned() && c.read.Stream != "":
 		return c.fail(Rejected, errVersionedStream)
@@ -127,6 +127,8 @@ func (c *Call) finish() *Action {
 	switch {
 	case c.ownsUnused(&claim):
 		c.asked = claim.Place
+	case c.isStray && c.Kind == Delete:
+		claim = claim.PointedAt(claim.Place) // a delete cannot create, so it need not be at the claim's place
 	case c.doc.Presence == Present:
 		claim = claim.PointedAt(c.doc.Place)
 	default:

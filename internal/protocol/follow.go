@@ -30,11 +30,26 @@ func (c *Call) wasSearched(a *Answer) *Action {
 	if a.Class != fault.OK || a.Doc.Presence != Present {
 		return c.hearThenJudge(a)
 	}
+	wasAbsent := c.doc.Presence == Absent
 	c.doc = a.Doc
-	if c.doc.Place == c.read.Place || !c.claims() && !c.changes() {
+	switch {
+	case c.doc.Place == c.read.Place, !c.Claims() && !c.changes():
 		return c.judge()
+	case wasAbsent:
+		action := c.ask(CheckRole, (*Call).followIfRoleSeesAll)
+		action.Place = c.read.Place
+		return action
+	default:
+		return c.follow()
 	}
-	return c.follow()
+}
+
+// followIfRoleSeesAll keeps a role that only cannot see the document from pointing its claim at a stray.
+func (c *Call) followIfRoleSeesAll(a *Answer) *Action {
+	if a.Class == fault.OK {
+		return c.follow()
+	}
+	return c.followed(a)
 }
 
 // follow points the claim at the copy. It need not wait for Horizon: a late write to the old place
@@ -73,13 +88,15 @@ func (c *Call) unclaimedWasSearched(a *Answer) *Action {
 	switch {
 	case a.Class != fault.OK:
 		return c.retry(a, (*Call).look)
-	case !c.claims():
+	case !c.Claims():
 		c.doc = a.Doc
 		return c.judge()
 	case a.Doc.Presence == Present:
 		return c.adopt(a.Doc.Place)
 	default:
-		return c.ask(CheckRole, (*Call).claimIfRoleSeesAll)
+		action := c.ask(CheckRole, (*Call).claimIfRoleSeesAll)
+		action.Everywhere = true
+		return action
 	}
 }
 

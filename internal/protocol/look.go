@@ -14,6 +14,7 @@ type evidence struct {
 	readAt   Time  // before it was read, and so before the document was looked for
 	doc      Sighting
 	placeErr error // why the claim's place cannot be read
+	isStray  bool  // doc is a copy under the request's name, and the claim's place may have another
 	facts    IndexFacts
 
 	described   bool
@@ -57,9 +58,9 @@ var errClaimVanished = errors.New("the claim that refused this call is not there
 
 func (c *Call) unclaimed() *Action {
 	switch {
-	case !c.claims() && c.target.Backfilling && c.Kind != Release:
+	case !c.Claims() && c.target.Backfilling && c.Kind != Release:
 		return c.searchUnclaimed()
-	case !c.claims():
+	case !c.Claims():
 		c.doc.Presence = Absent
 		return c.judge()
 	case c.sends > 0:
@@ -100,7 +101,7 @@ func (c *Call) judge() *Action {
 		return c.refreshName()
 	case c.prefersName() && !c.namedRead && !c.isWhereNamed():
 		return c.readNamed()
-	case c.placeErr != nil && c.rules.Confine && !c.claims():
+	case c.placeErr != nil && c.rules.Confine && !c.Claims():
 		return c.notFound(ErrNotFound)
 	case c.placeErr != nil:
 		return c.fail(Stop, c.placeErr)
@@ -134,9 +135,10 @@ func (c *Call) wasDescribed(a *Answer) *Action {
 // for a role that sees every document and field.
 func (c *Call) checkRole() *Action {
 	action := c.ask(CheckRole, (*Call).roleWasChecked)
-	if c.doc.Presence == Present && !c.doc.Uncovered || !c.searched {
-		action.Place = c.doc.Place // otherwise the step rests on a search of all covered indices
+	if c.doc.Presence != IndexGone {
+		action.Place = c.doc.Place
 	}
+	action.Everywhere = c.searched && (c.doc.Presence != Present || c.doc.Uncovered) // the search found nothing
 	return action
 }
 

@@ -245,7 +245,7 @@ func (m *model) carryOut(s *state, who int, fate misfortune) bool {
 	case seconds(s.second) > action.NotAfter:
 		caller.reply = reply{tooLate: true}
 		return fate == none
-	case action.Op.Writes():
+	case action.Op.writes():
 		return m.carryOutWrite(s, who, toModelWrite(action, who, s.second), fate)
 	case fate == staleRead:
 		caller.reply = reply{claim: s.before}

@@ -8,6 +8,7 @@ package protocol
 //   - C: by anyone, when the claim was Horizon old before the read that found no document.
 //
 // A and B use the version of the holder's own write: one that it only read may be a finisher's.
+// Only a call of kind Release deletes a claim that has a tombstone. The others overwrite it.
 
 import (
 	"errors"
@@ -68,8 +69,19 @@ func (c *Call) leave(why error) *Action {
 	if !c.roleChecked {
 		return c.checkRole()
 	}
+	if c.read.Tombstone.Set && c.Kind != Release {
+		return c.moveExpired()
+	}
 	c.releasedFrom, c.releasedFor = c.read.Index, why.Error()
 	return c.deleteExpired()
+}
+
+// moveExpired makes the release and the new claim one conditional write, so the tombstone is never missing.
+func (c *Call) moveExpired() *Action {
+	vacant := c.read
+	action := c.startAgain()
+	c.vacant, c.mustClaim, action.MakeIndex = vacant, true, true
+	return action
 }
 
 // deleteExpired is safe to repeat, because only this one version can ever be deleted.
@@ -89,7 +101,6 @@ func (c *Call) expiredWasDeleted(a *Answer) *Action {
 	}
 	switch {
 	case c.Kind != Release:
-		c.tombstone = c.read.Tombstone
 		return c.startAgain()
 	case a.Class == fault.OK:
 		return c.succeed(Released, &c.doc)
@@ -159,6 +170,10 @@ func (c *Call) releaseOwn(why string, next func(*Call) *Action) *Action {
 func (c *Call) deleteOwn() *Action {
 	action := c.tidy(DeleteClaim, (*Call).ownWasDeleted)
 	action.Claim = c.own
+	if c.own.Tombstone.Set {
+		action.Op = MendClaim
+		action.Claim.Owner, action.Claim.At = "", time.UnixMilli(0) // as old as one that anyone may release
+	}
 	return action
 }
 

@@ -54,6 +54,11 @@ type Request struct {
 	Mend        bool // Locate comes before a change, so it corrects an outdated claim
 }
 
+func (r *Request) versioned() bool { return r.Versioning != Unversioned }
+
+// Claims reports whether the call makes a claim for an ID that has none.
+func (r *Request) Claims() bool { return r.Kind == Create || r.Kind == Replace || r.versioned() }
+
 // Outcome is how a call ended.
 type Outcome uint8
 
@@ -119,4 +124,5 @@ const (
 	Followed
 	ReleasedClaim
 	ReleaseFailed
+	CopyLeft // in a data stream, where the call could not take it back
 )

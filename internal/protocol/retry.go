@@ -69,11 +69,12 @@ func (c *Call) fail(failure Failure, err error) *Action {
 	return c.tidyUp()
 }
 
-func (c *Call) abandon(why error) *Action {
-	if c.cause != nil && !errors.Is(c.cause, why) {
-		why = fmt.Errorf("%w, after: %w", why, c.cause)
+// EndedAfter adds to the end of a caller's context the last reason, if any, why its call was still retrying.
+func EndedAfter(why, cause error) error {
+	if cause == nil || errors.Is(cause, why) {
+		return why
 	}
-	return c.fail(Temporary, why)
+	return fmt.Errorf("%w, after: %w", why, cause)
 }
 
 // startAgain makes this a new call, with a new nonce and a fresh resolution. Only the deadline carries over.

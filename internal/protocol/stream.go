@@ -65,6 +65,9 @@ func (c *Call) copyWasDeleted(a *Answer) *Action {
 	if a.Class.Transient() && c.now < c.tidyUntil {
 		return c.repeatOrEnd(a, (*Call).deleteCopy)
 	}
+	if a.Class != fault.OK {
+		c.events |= CopyLeft
+	}
 	if c.Kind == Replace || c.Fetch {
 		c.result.Outcome, c.result.Doc = Failed, Sighting{}
 		return c.look() // its task is not done by another's document

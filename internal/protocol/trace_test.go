@@ -127,7 +127,7 @@ func describeStep(who int, c *Call, a *Answer) string {
 		return strings.TrimSpace(fmt.Sprintf("%s  => %s %s", name, c.result.Outcome, c.result.Doc.Index))
 	}
 	request := strings.TrimSpace(fmt.Sprint(action.Op, " ", action.Place.Index))
-	if action.Op.Writes() && !action.Op.WritesDoc() {
+	if action.Op.writes() && !action.Op.WritesDoc() {
 		request = fmt.Sprint(action.Op, " ", describeClaim(&action.Claim))
 	}
 	return fmt.Sprintf("%s  %-42s %s", name, request, describeAnswer(action.Op, a))

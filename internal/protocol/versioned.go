@@ -43,7 +43,7 @@ func (c *Call) overwriteVersioned() *Action {
 		return c.fail(Rejected, errVersionedStream)
 	case !c.beats(c.doc.Version.Number):
 		return c.succeed(Stale, &c.doc)
-	case c.refusal != nil && c.doc.Same(c.own.Place):
+	case c.refusal != nil:
 		return c.changeBlocked(c.refusal)
 	default:
 		return c.finish()

@@ -20,7 +20,19 @@ func (s *Store) SendDocs(ctx context.Context, bulk es.Bulk, writes []es.Write, p
 	if err != nil {
 		answers = failAll(len(writes), err)
 	}
-	l := s.newLayout(ctx)
+	// An acknowledged write is worth more than one try: a copy in a data stream is taken back only if it is heard of.
+	var l *layout
+	_ = fault.Retry(ctx, s.client.Timeout(), func() error {
+		l = s.newLayout(ctx)
+		for i := range answers {
+			if index := answers[i].Index; index != "" && answers[i].Err == nil {
+				if _, err := l.includes(place(i), index); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
 	for i := range answers {
 		answer := &answers[i]
 		class := fault.Classify(answer.Err)

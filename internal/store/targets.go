@@ -25,6 +25,8 @@ type Question struct {
 type Resolved struct {
 	Target *protocol.Target
 	Err    error
+	// MakeErr says why the index is still missing. It concerns only those who need it made.
+	MakeErr error
 }
 
 // Resolve answers questions about different names. What is cached takes no request, and the rest
@@ -94,7 +96,11 @@ func (s *Store) Resolve(ctx context.Context, questions []Question) []Resolved {
 	}
 	names.Concurrently(len(toMake), func(n int) {
 		i := toMake[n]
-		answers[i] = s.makeIndex(ctx, questions[i].Name, answers[i].Target.Index, state)
+		made := s.makeIndex(ctx, questions[i].Name, answers[i].Target.Index, state)
+		if made.Err == nil {
+			answers[i] = made
+		}
+		answers[i].MakeErr = made.Err
 	})
 	return answers
 }
