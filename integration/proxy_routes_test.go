@@ -198,6 +198,7 @@ func TestProxyHonoursWriteParameters(t *testing.T) {
 
 	t.Run("dynamic_templates", func(t *testing.T) {
 		needElasticsearch(t, "dynamic_templates in a bulk")
+		p := s.serve() // a change of mapping can outlast the short retries above
 		require.Equal(t, []int{201}, statuses(p.bulk("/~-1/_bulk", act("create", "c", `"dynamic_templates":{"at":"point"}`), `{"at":"41,-71"}`)))
 		require.Equal(t, "geo_point", s.do("GET /~-1/_mapping").Get("*.mappings.properties.at.type").Str)
 	})

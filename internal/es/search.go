@@ -91,7 +91,7 @@ func (r *searcher) search(ctx context.Context, s Search, options string, extra u
 	params.Set("ignore_throttled", "false") // or Elasticsearch passes over frozen indices
 	params.Set("filter_path", pageFields)
 	maps.Copy(params, extra)
-	params.Set("preference", extra.Get("preference")+r.preference)
+	params.Set("preference", r.preferenceAmong(extra.Get("preference")))
 
 	found, err := readResults(ctx, r.client, Request{Method: http.MethodPost, Path: s.path("_search"), Params: params, Body: body + "}"})
 	if r.preference == primaries && HasStatus(err, http.StatusBadRequest) && strings.Contains(err.Error(), primaries) {
@@ -99,6 +99,15 @@ func (r *searcher) search(ctx context.Context, s Search, options string, extra u
 		return r.search(ctx, s, options, extra)
 	}
 	return found, err
+}
+
+// preferenceAmong adds the searcher's preference to a choice of shards, which is empty or ends in a bar.
+func (r *searcher) preferenceAmong(shards string) string {
+	if shards != "" && r.preference == sameCopies {
+		// Elasticsearch 7 takes no custom preference after shards. Only scrolls choose shards, and they keep their copies.
+		return strings.TrimSuffix(shards, "|")
+	}
+	return shards + r.preference
 }
 
 var windowLimit = regexp.MustCompile(`(?:must be less than or equal to:|allowed max result window is) \[(\d+)\]`)
