@@ -47,6 +47,7 @@ type scanner struct {
 	Scan
 	client  es.Client
 	indices names.Indices
+	hidden  []string // the indices that were left out for being so
 	total   int64
 
 	mu       sync.Mutex
@@ -87,16 +88,12 @@ func (s *scanner) prepare(ctx context.Context) error {
 	if err := checkReader(ctx, s.client, s.Patterns, s.Scope, s.OnWarning); err != nil {
 		return err
 	}
-	covered, err := names.List(ctx, s.client, s.Patterns)
+	covered, unmatched, err := s.list(ctx)
 	if err != nil {
 		return err
 	}
 	if len(covered) == 0 {
 		return fmt.Errorf("no index matches %s", strings.Join(s.Patterns, ", "))
-	}
-	unmatched, err := names.Unmatched(ctx, s.client, s.Patterns)
-	if err != nil {
-		return err
 	}
 	for _, pattern := range unmatched {
 		s.OnWarning(fmt.Sprintf("pattern %q matches no index", pattern))
