@@ -3,11 +3,13 @@ package integration
 import (
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 )
 
 func (s *site) importResolved(index string, args ...string) *process {
@@ -119,4 +121,46 @@ func TestRefusalsNameResolvePipelines(t *testing.T) {
 	require.Contains(t, s.command("check").exits(2).stdout.String(), "--resolve-pipelines")
 	require.Contains(t, s.command("import", input, "--index", "~-1").exits(2).stderr.String(), "--resolve-pipelines")
 	require.Contains(t, s.command("import", input, "--index", "~-1", "--id-field", "key").exits(2).stderr.String(), "--resolve-pipelines")
+}
+
+func TestInterruptedImportResumesItsPipelines(t *testing.T) {
+	needIngest(t)
+	const count = 3000
+	s := importing(t)
+	s.putPipeline("~", idFromKey)
+	args := []string{s.file("in", keyedLines(count)...), "--pipeline", "~", "--checkpoint", s.path("checkpoint")}
+	first := s.importResolved("~-1", append(args, "--rate", "20")...).start()
+	require.Eventually(t, func() bool { return s.hasClaim("id-1") }, time.Minute, 50*time.Millisecond)
+	require.NoError(t, first.Process.Signal(os.Interrupt))
+	counts := first.exits(1).counts()
+	require.Equal(t, counts["read"], counts["created"])
+	require.Equal(t, map[string]int{"read": count, "created": count}, s.importResolved("~-1", args...).exits(0).counts())
+	s.requireUnique(count)
+}
+
+func TestSecuredResolvingNeedsTheDocumentedGrants(t *testing.T) {
+	s := newSecuredSite(t)
+	needIngest(t)
+	needOpenSearch(t, "its names for the grants")
+	s.initSecured()
+	s.putPipeline("~", idFromKey+`,{"set":{"field":"_index","value":"~-xnew"}}`)
+	s.do("PUT /~-x1", `{"settings":{"default_pipeline":"~"}}`)
+	s.do("PUT /_index_template/~", `{"index_patterns":["~-xnew"],"template":{"settings":{"default_pipeline":"~"}}}`)
+	writerWith := func(grants string) user {
+		const list = `"cluster_permissions":[`
+		return s.as(strings.Replace(gjson.Get(s.role("writer"), "@ugly").Raw, list, list+grants, 1))
+	}
+	const pipelines = `"cluster:admin/ingest/pipeline/simulate","cluster:admin/ingest/pipeline/get",`
+	const templates = `"indices:admin/index_template/simulate_index","indices:admin/template/get",`
+	input := s.file("in", keyedLines(2)...)
+
+	writerWith("").importResolved("~-x1", input).refuses("grant the role cluster:admin/ingest/pipeline/simulate")
+	simulator := writerWith(pipelines)
+	simulator.importResolved("~-xnew", input).refuses("grant the role indices:admin/index_template/simulate_index")
+	s.requireUnique(0)
+	full := writerWith(pipelines + templates)
+	require.Equal(t, 2, full.importResolved("~-xnew", input).exits(0).counts()["created"])
+	require.Equal(t, 2, full.importResolved("~-xbare", input, "--pipeline", "~").exits(0).counts()["located"])
+	require.Equal(t, 2, full.importResolved("~-xbare", input, "--id-field", "key").exits(0).counts()["located"])
+	require.Equal(t, 2, simulator.importResolved("~-x1", input).exits(0).counts()["located"])
 }

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -33,7 +32,7 @@ func resolveAgainst(t *testing.T, doc Document, replies map[string]reply) Result
 			answer = reply{http.StatusOK, usual[r.URL.Path]}
 		}
 		w.WriteHeader(answer.status)
-		fmt.Fprint(w, answer.body)
+		_, _ = w.Write([]byte(answer.body))
 	}))
 	defer server.Close()
 	client, err := elastic.NewSimpleClient(elastic.SetURL(server.URL))
