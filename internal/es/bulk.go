@@ -7,7 +7,9 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/createonce/createonce/internal/fault"
@@ -75,9 +77,11 @@ type Bulk struct {
 
 // Send writes all items in one request. Without Alias or InOrder, their IDs must differ.
 func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, error) {
-	reply, err := c.exchange(ctx, b.request(writes))
+	body := bulkBodies.Get().(*[]byte)
+	*body = appendBulk((*body)[:0], writes)
+	reply, err := c.exchange(ctx, b.request(asString(*body)))
 	if err != nil {
-		return nil, err
+		return nil, err // the transport may still be reading the body
 	}
 	answers, err := parseBulk(reply, writes)
 	switch {
@@ -85,12 +89,17 @@ func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, er
 		return nil, fault.Uncertain(fmt.Errorf("unreadable reply to a bulk: %w", err))
 	case len(answers) != len(writes):
 		return nil, fault.Uncertain(fmt.Errorf("the reply to a bulk of %d items has %d", len(writes), len(answers)))
-	case b.Alias != "" || b.InOrder:
-		return answers, nil
-	default:
-		return matchByID(writes, answers), nil
 	}
+	if cap(*body) <= 2*BatchBytes {
+		bulkBodies.Put(body) // the engine has answered every item, so it has read them all
+	}
+	if b.Alias != "" || b.InOrder {
+		return answers, nil
+	}
+	return matchByID(writes, answers), nil
 }
+
+var bulkBodies = sync.Pool{New: func() any { return new([]byte) }}
 
 // SendAll sends each write once, in as many requests as it takes. Every failure is in the answers.
 // It is not for a write whose authority can run out, since later requests leave unchecked.
@@ -131,8 +140,8 @@ func firstBatch(writes []Write, limit int) []Write {
 	return writes
 }
 
-func (b Bulk) request(writes []Write) Request {
-	req := Request{Method: http.MethodPost, Path: "/_bulk", Params: url.Values{}, Body: encodeBulk(writes), Lines: true}
+func (b Bulk) request(body string) Request {
+	req := Request{Method: http.MethodPost, Path: "/_bulk", Params: url.Values{}, Body: body, Lines: true}
 	maps.Copy(req.Params, b.Params)
 	if index := cmp.Or(b.Alias, b.Index); index != "" {
 		req.Path = Path(index, "_bulk")
@@ -150,16 +159,16 @@ func (b Bulk) request(writes []Write) Request {
 	return req
 }
 
-func encodeBulk(writes []Write) string {
+func appendBulk(body []byte, writes []Write) []byte {
 	size := 0
 	for i := range writes {
 		size += writes[i].Size()
 	}
-	body := make([]byte, 0, size)
+	body = slices.Grow(body, size)
 	for i := range writes {
 		body = writes[i].appendTo(body)
 	}
-	return asString(body)
+	return body
 }
 
 var versionTypes = [...]string{protocol.Greater: "external", protocol.GreaterOrEqual: "external_gte"}

@@ -104,7 +104,7 @@ func (c Client) exchange(ctx context.Context, req Request) ([]byte, error) {
 	return body.Bytes(), nil
 }
 
-// asString saves copying a buffer that is never written again.
+// asString saves copying a buffer that is not written while the string is in use.
 func asString(finished []byte) string {
 	return unsafe.String(unsafe.SliceData(finished), len(finished))
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
+	fastjson "github.com/segmentio/encoding/json"
 
 	"github.com/createonce/createonce/internal/fault"
 )
@@ -59,9 +59,9 @@ func AppendDocumentLine(dst, body []byte) ([]byte, error) {
 
 // CheckJSON returns nil if text is one JSON value, and else the first fault in it.
 func CheckJSON(text []byte) error {
-	// gjson is several times faster, but recurses without a limit and cannot say what is wrong.
+	// This one is many times faster, but recurses without a limit and cannot say what is wrong.
 	const safeDepth = 1000
-	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) <= safeDepth && gjson.ValidBytes(text) {
+	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) <= safeDepth && fastjson.Valid(text) {
 		return nil
 	}
 	return json.Unmarshal(text, new(json.RawMessage))

@@ -1,10 +1,15 @@
 package es_test
 
 import (
+	"bytes"
+	"encoding/json"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 
@@ -153,4 +158,28 @@ func TestWholeRequestIsNeverADocumentsFault(t *testing.T) {
 			require.Len(t, *seen, 1)
 		}
 	}
+}
+
+// A body that passed wrongly could end its line, and run as another action.
+func TestBodyIsCheckedAsTheStandardLibraryWould(t *testing.T) {
+	const valid = `{"text":"long enough to be read by the word \"\u00e9\\ é","n":[-0.5e+10,0,true,null,{}], "":[[]]}`
+	const damage = "\"\\\n\r\t\x00\x1f\x7f{}[],:-+.0159eEu "
+	random := rand.New(rand.NewPCG(1, 2))
+	passed := 0
+	for range 30_000 {
+		text := []byte(valid)
+		for range 1 + random.IntN(2) {
+			at := random.IntN(len(text))
+			text = slices.Replace(text, at, at+random.IntN(2), []byte{damage[random.IntN(len(damage))]}[:random.IntN(2)]...)
+		}
+		line, err := es.DocumentLine(text)
+		isObject := json.Valid(text) && utf8.Valid(text) && bytes.HasPrefix(bytes.TrimSpace(text), []byte("{"))
+		if isObject != (err == nil) || bytes.ContainsAny(line, "\r\n") {
+			t.Fatalf("%q gives %q, %v", text, line, err)
+		}
+		if isObject {
+			passed++
+		}
+	}
+	require.Greater(t, passed, 1000)
 }
