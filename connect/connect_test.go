@@ -90,6 +90,7 @@ func TestAResendIsAnUnknownOutcome(t *testing.T) {
 			return throughElastic(t, urls)
 		}},
 		"go-elasticsearch, logging": {prevented: true, client: func(t *testing.T, urls []*url.URL) *elastic.Client {
+			//nolint:staticcheck // This is the logger that reads bodies.
 			return throughElastic(t, urls, elastictransport.WithLogger(&elastictransport.TextLogger{Output: io.Discard, EnableRequestBody: true}))
 		}},
 		"go-elasticsearch, without net/http": {prevented: true, client: func(t *testing.T, urls []*url.URL) *elastic.Client {

@@ -2,9 +2,9 @@ package integration
 
 import (
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
-	"strings"
 	"testing"
 	"time"
 
