@@ -13,9 +13,9 @@ import (
 )
 
 // step is one action, which can be sent in a bulk or by its own route.
-type step struct{ verb, id, routing, body, ifSeqNo string }
+type step struct{ verb, id, routing, body, ifSeqNo, version, versionType string }
 
-func randomStep(random *rand.Rand, prefix string) step {
+func randomStep(t testing.TB, random *rand.Rand, prefix string) step {
 	key, n := random.IntN(3), random.IntN(3)
 	s := step{id: fmt.Sprint(prefix, key), routing: []string{"", "r1", "r2"}[key]}
 	doc := fmt.Sprintf(`{"n":%d}`, n)
@@ -23,14 +23,31 @@ func randomStep(random *rand.Rand, prefix string) step {
 		doc = `{"n":"unmappable"}`
 	}
 	const script = `"script":{"source":"ctx._source.n++"}`
+	scripted := fmt.Sprint(engineFacts(t).Has("lang-painless") && !strings.Contains(doc, "unmappable"))
 	choice := [][2]string{
 		{"create", doc}, {"create", doc}, {"index", doc}, {"delete", ""}, {"delete", ""}, {"update", `{"doc":` + doc + `}`}, {"update", `{` + script + `}`},
 		{"update", `{"doc":` + doc + `,"doc_as_upsert":true}`}, {"update", `{` + script + `,"upsert":` + doc + `}`},
-	}[random.IntN(9)]
-	if s.verb, s.body = choice[0], choice[1]; s.verb != "create" && !strings.Contains(s.body, "upsert") && random.IntN(6) == 0 {
+		{"update", `{` + script + `,"upsert":` + doc + `,"scripted_upsert":` + scripted + `}`}, {"index", doc}, {"index", doc},
+	}[random.IntN(12)]
+	s.verb, s.body = choice[0], choice[1]
+	switch {
+	case s.verb == "create", strings.Contains(s.body, "upsert"):
+	case random.IntN(6) == 0:
 		s.ifSeqNo = "999999"
+	case s.verb != "update" && random.IntN(3) > 0:
+		s.version = fmt.Sprint(100 + 100*random.IntN(5))
+		s.versionType = []string{"external", "external_gte"}[random.IntN(2)]
 	}
 	return s
+}
+
+// requireSameAnswer allows one difference: the guard finds a duplicate or a higher version before the engine would parse the body.
+func requireSameAnswer(t testing.TB, steps []step, i int, direct, guarded string) {
+	t.Helper()
+	mayConflict := steps[i].verb == "create" || steps[i].version != ""
+	if !mayConflict || !strings.HasPrefix(direct, "400") || !strings.HasPrefix(guarded, "409") {
+		require.Equal(t, direct, guarded, "step %d of %v", i, steps)
+	}
 }
 
 func (s step) lines() []string {
@@ -40,6 +57,9 @@ func (s step) lines() []string {
 	}
 	if s.ifSeqNo != "" {
 		fields = append(fields, `"if_primary_term":1,"if_seq_no":`+s.ifSeqNo)
+	}
+	if s.version != "" {
+		fields = append(fields, `"version":`+s.version, `"version_type":"`+s.versionType+`"`)
 	}
 	return strings.Fields(act(s.verb, s.id, fields...) + " " + s.body)
 }
@@ -51,13 +71,20 @@ func (s step) query() (query string) {
 	if s.ifSeqNo != "" {
 		query += "&if_primary_term=1&if_seq_no=" + s.ifSeqNo
 	}
+	if s.version != "" {
+		query += "&version=" + s.version + "&version_type=" + s.versionType
+	}
 	return "?pretty=false" + query
 }
 
 // play sends steps as one bulk, or one by one, and describes each answer.
 func play(s *site, index string, steps []step, inBulk bool) (answers []string) {
 	describe := func(status int, reply gjson.Result) {
-		answers = append(answers, fmt.Sprint(status, " ", reply.Get("result").Str, reply.Get("error.type").Str))
+		answer := fmt.Sprint(status, " ", reply.Get("result").Str, reply.Get("error.type").Str)
+		if steps[len(answers)].version != "" {
+			answer += " " + reply.Get("_version").Raw
+		}
+		answers = append(answers, answer)
 	}
 	var lines []string
 	for _, step := range steps {
@@ -77,23 +104,20 @@ func play(s *site, index string, steps []step, inBulk bool) (answers []string) {
 func TestProxyAnswersLikeOnePlainIndex(t *testing.T) {
 	s := importing(t)
 	for _, index := range []string{"~plain", "~-1"} {
-		s.do("PUT /"+index, `{"settings":{"number_of_shards":3},"mappings":{"properties":{"n":{"type":"long"}}}}`)
+		s.do("PUT /"+index, `{"settings":{"number_of_shards":3,"gc_deletes":"1h"},"mappings":{"properties":{"n":{"type":"long"}}}}`)
 	}
 	p := s.serve("--grace", "100ms")
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 7))
 		steps := make([]step, 14)
 		for i := range steps {
-			steps[i] = randomStep(random, fmt.Sprint(seed, "-"))
+			steps[i] = randomStep(t, random, fmt.Sprint(seed, "-"))
 		}
 		inBulk := seed%3 > 0
 		direct, guarded := play(s, "~plain", steps, inBulk), play(p.site, "~-1", steps, inBulk)
 		for i, step := range steps {
-			// The guard finds the duplicate before the engine would parse the body.
-			if step.verb != "create" || !strings.HasPrefix(direct[i], "400") || !strings.HasPrefix(guarded[i], "409") {
-				require.Equal(t, direct[i], guarded[i], "seed %d, step %d of %v", seed, i, steps)
-			}
-			step.ifSeqNo = ""
+			requireSameAnswer(t, steps, i, direct[i], guarded[i])
+			step.ifSeqNo, step.version = "", ""
 			wantStatus, want := s.try(http.MethodGet, "/~plain/_doc/"+step.id+step.query(), "")
 			gotStatus, got := p.try(http.MethodGet, "/~-1/_doc/"+step.id+step.query(), "")
 			require.Equal(t, fmt.Sprint(wantStatus, want.Get("_source")), fmt.Sprint(gotStatus, got.Get("_source")), "seed %d: %v", seed, steps)
@@ -111,7 +135,7 @@ func TestProxyMakesAnAliasOnePlainIndex(t *testing.T) {
 	for name, mode := range map[string][]string{"following": nil, "confined": {"--no-divert"}} {
 		t.Run(name, func(t *testing.T) {
 			s := importing(t)
-			const template = `{"settings":{"number_of_shards":2,"number_of_replicas":0},"mappings":{"properties":{"n":{"type":"long"}}}}`
+			const template = `{"settings":{"number_of_shards":2,"number_of_replicas":0,"gc_deletes":"1h"},"mappings":{"properties":{"n":{"type":"long"}}}}`
 			s.do("PUT /_index_template/~", `{"index_patterns":["~-0*","~-stray","~plain*"],"template":`+template+`}`)
 			s.rolloverAlias()
 			s.do("PUT /~plain")
@@ -136,7 +160,7 @@ func TestProxyMakesAnAliasOnePlainIndex(t *testing.T) {
 func compareRound(s *site, p proxied, engine *switchedEngine, prefix string, random *rand.Rand) {
 	steps := make([]step, 10)
 	for i := range steps {
-		steps[i] = randomStep(random, prefix)
+		steps[i] = randomStep(s.t, random, prefix)
 	}
 	stray := step{verb: "index", id: steps[0].id, routing: steps[0].routing, body: `{"n":7}`}
 	play(s, "~plainstray", []step{stray}, true)
@@ -146,11 +170,8 @@ func compareRound(s *site, p proxied, engine *switchedEngine, prefix string, ran
 	direct := play(s, "~plain", steps, inBulk)
 	var guarded []string
 	engine.during(time.Duration(random.IntN(2))*200*time.Millisecond, func() { guarded = play(p.site, "~-write", steps, inBulk) })
-	for i, step := range steps {
-		// The guard finds the duplicate before the engine would parse the body.
-		if step.verb != "create" || !strings.HasPrefix(direct[i], "400") || !strings.HasPrefix(guarded[i], "409") {
-			require.Equal(s.t, direct[i], guarded[i], "step %d of %v", i, steps)
-		}
+	for i := range steps {
+		requireSameAnswer(s.t, steps, i, direct[i], guarded[i])
 	}
 
 	change, remove := stray, stray

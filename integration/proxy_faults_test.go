@@ -55,6 +55,7 @@ func TestAnIndexThatTakesNoWritesIsNoFaultOfTheDocument(t *testing.T) {
 	s.do("POST /~-closed/_close")
 	for _, request := range [][2]string{
 		{"PUT /~-blocked/_create/c", `{}`}, {"DELETE /~-blocked/_doc/a"}, {"DELETE /~-closed/_doc/b"}, {"PUT /~-1/_create/d?pipeline=~missing", `{}`},
+		{"PUT /~-1/_doc/e?pipeline=~missing&if_seq_no=0&if_primary_term=1", `{}`},
 	} {
 		require.Equal(t, http.StatusServiceUnavailable, p.status(request[0], request[1]), request)
 	}

@@ -170,7 +170,6 @@ func TestProxyRefusesByName(t *testing.T) {
 	p := s.serve()
 	for cause, request := range map[string][3]string{
 		"[version]":                 {http.MethodPut, "/~-1/_doc/a?version=3", `{}`},
-		"[scripted_upsert]":         {http.MethodPost, "/~-1/_update/a", `{"script":"1","upsert":{},"scripted_upsert":true}`},
 		"[list_executed_pipelines]": {http.MethodPost, "/~-1/_bulk?list_executed_pipelines=true", act("create", "a") + "\n{}\n"},
 		"is not an alias":           {http.MethodPut, "/~-1/_doc/a?require_alias=true", `{}`},
 		"mapping type":              {http.MethodPut, "/~-1/event/a", `{}`},
@@ -185,7 +184,7 @@ func TestProxyRefusesByName(t *testing.T) {
 	}
 	require.Empty(t, s.holders())
 
-	items := p.bulk("/~-1/_bulk", act("index", "a", `"version_type":"external"`, `"version":2`), `{}`, act("update", "b"), `{"typo":1}`, act("create", "c"), `{"cut":`, act("create", "d"), `{}`)
+	items := p.bulk("/~-1/_bulk", act("index", "a", `"version_type":"force"`, `"version":2`), `{}`, act("update", "b"), `{"typo":1}`, act("create", "c"), `{"cut":`, act("create", "d"), `{}`)
 	require.Equal(t, []int{400, 400, 400, 201}, statuses(items))
 	require.Contains(t, items[0].Get("error.reason").Str, "[version_type]")
 
@@ -221,6 +220,11 @@ func TestProxyReadsConditionsAsTheEngineDoes(t *testing.T) {
 	items := p.bulk("/~-2/_bulk", act("create", "a"), `{}`, act("update", "a"), fmt.Sprintf(inBody, 1), act("update", "a"), fmt.Sprintf(inBody, 2))
 	require.Equal(t, []int{409, 200, 409}, statuses(items))
 	s.requireUnique(1)
+
+	// Java reads the digits of any script, so the engine takes this for -2, which is no condition.
+	items = p.bulk("/~-2/_bulk", act("index", "b", `"if_seq_no":"-٢"`), `{}`)
+	require.Equal(t, []int{400}, statuses(items))
+	s.requireUnique(1)
 }
 
 func TestProxyNeverSkipsAnUpsertsPipeline(t *testing.T) {
@@ -230,9 +234,9 @@ func TestProxyNeverSkipsAnUpsertsPipeline(t *testing.T) {
 	s.do("PUT /~-piped", `{"settings":{"default_pipeline":"~"}}`)
 	const upsert = `{"doc":{"secret":1},"doc_as_upsert":true}`
 	items := s.serve().bulk("/~-piped/_bulk", act("create", "a"), `{}`, act("update", "a", `"_index":"~-1"`), upsert, act("update", "b"), upsert)
-	require.Equal(t, []int{201, 400, 400}, statuses(items))
-	require.Contains(t, items[1].Get("error.reason").Str, "[doc_as_upsert]")
+	require.Equal(t, []int{201, 200, 201}, statuses(items))
 	require.JSONEq(t, `{}`, s.source("~-piped", "a"))
+	require.JSONEq(t, `{}`, s.source("~-piped", "b"))
 }
 
 func gzipText(text string) string {

@@ -3,10 +3,15 @@ package proxy
 import (
 	"encoding/json"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/es"
 )
 
 type verb string
@@ -30,7 +35,10 @@ type action struct {
 	text                         []byte // its lines in the bulk
 	body                         []byte
 	upsert                       []byte // the document that an update would make
-	hasID, hasType               bool
+	upsertScript                 string // the JSON of the script that is to run on that document
+	version                      int64
+	versionType                  guard.VersionType
+	hasID, hasType, hasVersion   bool
 	createOnly, conditional      bool
 	requireAlias, requireStream  bool
 	docAsUpsert                  bool
@@ -42,6 +50,7 @@ type action struct {
 	target   *target
 	next     *action // with the same ID
 	place    place
+	draft    draft
 	answer   answer
 }
 
@@ -87,10 +96,12 @@ func (a *action) set(name string, value gjson.Result) {
 		a.setOpType(strings.ToLower(text))
 	case "version":
 		a.setVersion(text)
+	case "version_type":
+		a.setVersionType(text)
 	case "if_seq_no":
-		a.setCondition(name, value, noSeqNo)
+		a.setCondition(name, text, noSeqNo)
 	case "if_primary_term":
-		a.setCondition(name, value, noPrimaryTerm)
+		a.setCondition(name, text, noPrimaryTerm)
 	case "retry_on_conflict":
 		a.carry(name, value)
 	case "_source":
@@ -106,7 +117,7 @@ func (a *action) set(name string, value gjson.Result) {
 }
 
 // harmless are fields with the one value that asks for nothing.
-var harmless = map[string]string{"version_type": "internal", "list_executed_pipelines": "false", "format": "json"}
+var harmless = map[string]string{"list_executed_pipelines": "false", "format": "json"}
 
 func (a *action) cannotHonour(what string) {
 	if a.unsupported == "" {
@@ -128,20 +139,17 @@ func (a *action) setOpType(opType string) {
 	}
 }
 
-func (a *action) setVersion(version string) {
+// setCondition carries the number that it has read, and not its text. The engine reads more spellings,
+// and one that it took for "no condition" would make a blind write.
+func (a *action) setCondition(name, text string, none int64) {
+	exact, err := strconv.ParseFloat(text, 64) // the engine takes 3.0 too
+	number := int64(exact)
 	switch {
-	case version == anyVersion:
-	case version == absentVersion && (a.verb == verbCreate || a.verb == verbIndex):
-		a.createOnly = true
-	default:
-		a.cannotHonour("[version]")
-	}
-}
-
-func (a *action) setCondition(name string, value gjson.Result, none int64) {
-	if int64(value.Float()) != none {
+	case err != nil, math.IsNaN(exact), math.Abs(exact) > 1<<53:
+		a.cannotHonour("an [" + name + "] that is not a number in range")
+	case number != none:
 		a.conditional = true
-		a.carry(name, value)
+		a.carried = es.AppendNumber(a.carried, name, number)
 	}
 }
 
@@ -165,6 +173,11 @@ func (a *action) setDynamicTemplates(value gjson.Result) {
 
 // guarded reports whether the action is a call of the guard as it stands. Any other must first be located.
 func (a *action) guarded() bool {
+	return a.offersDocument() || a.verb == verbDelete && a.versioned()
+}
+
+// offersDocument reports whether the action stores its body if its ID is new.
+func (a *action) offersDocument() bool {
 	return (a.verb == verbCreate || a.verb == verbIndex) && !a.conditional
 }
 

@@ -16,22 +16,25 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/registry"
 )
 
 // caller is all that belongs to one Authorization value, so no batch or cached answer crosses to another.
 type caller struct {
-	key      [sha256.Size]byte
-	client   es.Client
-	registry *registry.Registry
-	guard    *guard.Guard
-	finder   *driver.Driver // for the look-ups of gets, updates and deletes
-	targets  *targets
-	settings memo.Memo[names.Settings]
-	hasTypes memo.Memo[bool]
-	headers  *headerSpy
+	key       [sha256.Size]byte
+	client    es.Client
+	registry  *registry.Registry
+	guard     *guard.Guard
+	finder    *driver.Driver // for the look-ups of gets, updates and deletes
+	targets   *targets
+	pipelines *pipeline.Resolver
+	settings  memo.Memo[names.Settings]
+	hasTypes  memo.Memo[bool]
+	headers   *headerSpy
 	// denied is why the caller may not read the registry. It then has no guard, and can use only uncovered indices.
 	denied error
 }
@@ -94,6 +97,7 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 		return nil, challenged{err, spy.challenge()}
 	}
 	opened := &caller{client: es.New(client), registry: reg, headers: spy}
+	opened.pipelines = pipeline.New(opened.client, c.config.Guard.RetryFor)
 	opened.targets = newTargets(func(ctx context.Context, asked []string) (map[string]*target, error) {
 		return opened.resolve(ctx, asked, c.patternsFor)
 	})
@@ -107,7 +111,11 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	opened.finder = newFinder(reg, c.config.Guard)
 	opened.settings.Lifetime = time.Second
 	opened.settings.Load = func(ctx context.Context, name string) (names.Settings, error) {
-		return names.WriteSettings(ctx, opened.client, name)
+		settings, err := names.WriteSettings(ctx, opened.client, name)
+		if fault.Classify(err) == fault.Rejected {
+			return names.ReadSettings(ctx, opened.client, name) // a backing index takes updates, though no creates
+		}
+		return settings, err
 	}
 	opened.hasTypes.Lifetime = time.Minute
 	opened.hasTypes.Load = func(ctx context.Context, _ string) (bool, error) {

@@ -163,6 +163,9 @@ func (x *exchange) failureOf(err error) *failure {
 		x.alarms.sickRegistry(err)
 		return refuse(http.StatusServiceUnavailable, err.Error())
 	default:
+		if errors.Is(err, es.ErrRenamed) && !x.config.ResolvePipelines {
+			err = fmt.Errorf("%w; serve --resolve-pipelines guards such writes", err)
+		}
 		x.alarms.failingWrites(err)
 		return inEngineWords(http.StatusServiceUnavailable, err)
 	}

@@ -64,7 +64,7 @@ func placedText(a *action) []byte {
 	case verbDelete:
 		return text
 	case verbUpdate:
-		text = append(text, withoutUpsert(a.body)...)
+		text = append(text, withoutUpsert(a)...)
 	default:
 		text = append(text, a.body...)
 	}
@@ -86,6 +86,8 @@ func (w *work) takeDelivery(a *action, got *es.Written) error {
 		return undelivered(got.Err, a.verb == verbDelete && !a.conditional)
 	case class == fault.Blocked && a.place.index == a.target.Index, es.HasType(got.Err, "index_closed_exception"):
 		return got.Err // no fault of this document, unlike a correction to a read-only past
+	case class == fault.Refused && es.HasType(got.Err, "illegal_argument_exception"):
+		return got.Err // a fault of the set-up, such as a missing pipeline
 	}
 	a.answer = answer{status: got.Status, outcome: forwarded, raw: got.Raw}
 	if got.Status < http.StatusMultipleChoices && a.place.found && a.leavesName() {

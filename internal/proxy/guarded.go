@@ -10,6 +10,7 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/pipeline"
 )
 
 // guardAll offers documents to the guard in one call, which keeps their order.
@@ -29,19 +30,28 @@ func (w *work) guardAll(ctx context.Context, actions []*action) {
 }
 
 func (a *action) document() []byte {
-	if a.verb == verbUpdate {
+	switch {
+	case a.draft.source != nil:
+		return a.draft.source
+	case a.verb == verbUpdate:
 		return a.upsert
+	default:
+		return a.body
 	}
-	return a.body
 }
 
 func (w *work) request(a *action) guard.Request {
-	duplicates := w.config.Duplicates
+	duplicates, ingest := w.config.Duplicates, a.pipeline
+	if a.draft.piped {
+		ingest = pipeline.None
+	}
 	return guard.Request{
-		ID: a.id, Index: a.index, Routing: a.routing, Pipeline: a.pipeline, Body: a.document(), Refresh: w.options.refresh,
+		ID: a.id, Index: a.index, Routing: a.routing, Pipeline: ingest, Body: a.document(), Refresh: w.options.refresh,
 		WaitForActiveShards: w.options.activeShards, DynamicTemplates: a.dynamicTemplates,
+		Version: a.version, VersionType: a.versionType,
 		Replace:     a.verb == verbIndex,
-		SkipRouting: a.verb != verbIndex,
+		Delete:      a.verb == verbDelete,
+		SkipRouting: a.verb == verbCreate || a.verb == verbUpdate,
 		Fetch:       a.verb == verbCreate && (duplicates == DuplicatesVerify || duplicates == DuplicatesOK && w.route.kind != bulk),
 	}
 }
@@ -52,6 +62,14 @@ func (w *work) takeResult(a *action, result *guard.Result) {
 		a.answer = answer{status: http.StatusCreated, outcome: created, index: result.Index, stored: result}
 	case guard.Replaced:
 		a.answer = answer{status: http.StatusOK, outcome: replaced, index: result.Index, stored: result}
+	case guard.Deleted:
+		a.answer = answer{status: http.StatusOK, outcome: deleted, index: result.Index, stored: result}
+	case guard.NotFound:
+		a.answer = answer{status: http.StatusNotFound, outcome: notFound, index: a.indexOf(result), stored: result}
+		return
+	case guard.Stale:
+		a.answer = stale(a, result)
+		return
 	case guard.Located:
 		w.takeDuplicate(a, result)
 		return
@@ -95,13 +113,13 @@ func duplicate(status int, errorType, id, reason, holder string) *failure {
 func (w *work) takeFailure(a *action, result *guard.Result) {
 	err := result.Err
 	if errors.Is(err, es.ErrDropped) {
-		a.answer = answer{status: http.StatusOK, outcome: dropped, index: a.index, stored: result}
+		a.answer = noop(a)
 		return
 	}
 	if errors.Is(err, guard.ErrConfined) {
 		err = confinement(err)
 	}
-	if errors.Is(err, guard.ErrRejected) {
+	if errors.Is(err, guard.ErrRejected) && a.verb != verbDelete {
 		if _, malformed := documentLine(a.document()); malformed != nil {
 			err = malformed
 		}
@@ -114,7 +132,7 @@ func (w *work) takeFailure(a *action, result *guard.Result) {
 func (w *work) makeStreams(ctx context.Context, turn []*action) {
 	tried := map[*target]error{}
 	for _, a := range turn {
-		if !a.requireStream || !a.target.Missing || !a.guarded() && a.upsert == nil || w.config.Guard.RequireIndex {
+		if !a.requireStream || !a.target.Missing || !a.offersDocument() && a.upsert == nil || a.answered() || w.config.Guard.RequireIndex {
 			continue
 		}
 		err, known := tried[a.target]

@@ -13,20 +13,20 @@ import (
 
 // mayConcernGuard reports whether an action has an ID, or would get one.
 func (x *exchange) mayConcernGuard(a *action) bool {
-	return a.hasID || x.config.IDHash.IsSet() && a.guarded()
+	return a.hasID || x.config.IDHash.IsSet() && a.offersDocument()
 }
 
-// findTargets gives a target to each action that may concern the guard.
+// findTargets gives a target to each action that needs one.
 //
 // Only "covered" is taken from memory: a name can become an alias of a covered index at any moment.
 // Nor does a remembered answer refuse an action that requires an alias or a stream.
-func (x *exchange) findTargets(actions []action) error {
+func (x *exchange) findTargets(actions []action, needs func(*action) bool) error {
 	wanted := map[string]*target{}
 	needsAlias := x.route.params.Has("require_alias")
 	needsStream := x.route.params.Has("require_data_stream")
 	for i := range actions {
 		a := &actions[i]
-		if x.mayConcernGuard(a) {
+		if needs(a) {
 			wanted[a.index] = nil
 			needsAlias = needsAlias || a.requireAlias
 			needsStream = needsStream || a.requireStream
@@ -40,7 +40,7 @@ func (x *exchange) findTargets(actions []action) error {
 		return err
 	}
 	for i := range actions {
-		if x.mayConcernGuard(&actions[i]) {
+		if needs(&actions[i]) {
 			actions[i].target = wanted[actions[i].index]
 		}
 	}
@@ -48,17 +48,33 @@ func (x *exchange) findTargets(actions []action) error {
 }
 
 // plan sorts actions by what they need. One that cannot be honoured gets its answer here.
-func (x *exchange) plan(actions []action, o options) *work {
+func (x *exchange) plan(actions []action, o options) (*work, error) {
 	w := &work{exchange: x, options: o, actions: actions, first: make([]*action, 0, len(actions))}
+	if x.config.ResolvePipelines {
+		if err := w.resolvePipelines(); err != nil {
+			return nil, err
+		}
+	}
 	latest := make(map[string]*action, len(actions))
+	toResend := map[string]bool{}
 	for i := range actions {
 		a := &actions[i]
-		if a.target == nil || !a.target.covered && a.target.Err == nil {
+		switch {
+		case a.answered():
+		case a.target == nil || !a.target.covered && a.target.Err == nil:
 			w.untouched = append(w.untouched, a)
 			continue
+		case toResend[a.id]:
+			w.failAction(a, errOutOfTurn)
+		default:
+			if err := w.prepare(a); err != nil {
+				w.failAction(a, err)
+			}
 		}
-		if err := w.prepare(a); err != nil {
-			w.failAction(a, err)
+		if a.answer.unsettled() && a.hasID {
+			toResend[a.id] = true
+		}
+		if a.answered() {
 			continue
 		}
 		if earlier := latest[a.id]; earlier != nil {
@@ -68,18 +84,21 @@ func (x *exchange) plan(actions []action, o options) *work {
 		}
 		latest[a.id] = a
 	}
-	return w
+	return w, nil
 }
 
 func (w *work) prepare(a *action) (err error) {
 	if a.verb == verbIndex && a.createOnly {
 		a.verb = verbCreate
 	}
+	badVersion := checkVersion(a)
 	switch {
 	case a.target.Err != nil:
 		return a.target.Err
 	case a.unsupported != "":
 		return unsupported(a.unsupported)
+	case badVersion != nil:
+		return badVersion
 	case a.verb == verbCreate && a.conditional:
 		return failedValidation("create operations do not support compare and set. use index instead")
 	case a.requireAlias && !a.target.IsAlias && a.verb != verbDelete:

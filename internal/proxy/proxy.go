@@ -2,8 +2,8 @@
 // It holds no durable state, and lends no privilege: every request upstream carries its caller's credentials.
 //
 // A request is routed (routes.go), read and parsed (body.go, options.go, parse.go), and its actions are
-// sorted by what they need (plan.go). They are then worked on in rounds (rounds.go), and answered
-// (failure.go, reply.go).
+// sorted by what they need (pipelines.go, plan.go). They are then worked on in rounds (rounds.go), and
+// answered (failure.go, reply.go).
 package proxy
 
 import (
@@ -34,6 +34,8 @@ type Config struct {
 
 	Duplicates Duplicates
 	IDHash     address.IDRule
+	// ResolvePipelines runs ingest pipelines ahead of each write, and guards the address that they choose.
+	ResolvePipelines bool
 
 	MaxBodyBytes     int64 // after decompression
 	MaxInFlightBytes int64 // of all callers together
@@ -134,7 +136,7 @@ func (x *exchange) serve() (response, error) {
 	switch {
 	case x.route.kind == refused:
 		return response{}, refuse(http.StatusBadRequest, x.route.why)
-	case x.route.kind == passing, x.route.kind == write && !x.route.hasID && !x.config.IDHash.IsSet():
+	case x.route.kind == passing, x.route.kind == write && !x.route.hasID && !x.config.IDHash.IsSet() && !x.config.ResolvePipelines:
 		return x.pass(), nil
 	case x.route.kind == multiGet:
 		return x.serveMultiGet()

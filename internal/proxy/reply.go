@@ -19,6 +19,9 @@ const (
 	created outcome = iota
 	located
 	replaced
+	deleted
+	notFound
+	outranked
 	forwarded
 	dropped
 	differs
@@ -28,7 +31,9 @@ const (
 	outcomes // their number
 )
 
-var outcomeNames = [outcomes]string{"created", "located", "replaced", "forwarded", "dropped", "differs", "rejected", "retryable", "unknown"}
+var outcomeNames = [outcomes]string{
+	"created", "located", "replaced", "deleted", "not_found", "stale", "forwarded", "dropped", "differs", "rejected", "retryable", "unknown",
+}
 
 // answer is what became of one action. Exactly one of stored, failure and raw says.
 type answer struct {
@@ -52,6 +57,11 @@ func failed(a *action, f *failure) answer {
 		got.outcome = unknown
 	}
 	return got
+}
+
+// noop answers an action whose document a pipeline or a script chose not to store.
+func noop(a *action) answer {
+	return answer{status: http.StatusOK, outcome: dropped, index: a.index, stored: &guard.Result{}}
 }
 
 // unsettled reports whether the client is likely to send the action again.
@@ -149,7 +159,9 @@ func (s style) appendRaw(dst []byte, item string) []byte {
 	return append(dst, item...)
 }
 
-var resultNames = [outcomes]string{created: "created", replaced: "updated", located: "noop", dropped: "noop"}
+var resultNames = [outcomes]string{
+	created: "created", replaced: "updated", deleted: "deleted", notFound: "not_found", located: "noop", dropped: "noop",
+}
 
 // appendFields appends the action's answer as an object that lacks its status and closing brace.
 func (s style) appendFields(dst []byte, a *action) []byte {
@@ -169,9 +181,9 @@ func (s style) appendFields(dst []byte, a *action) []byte {
 		}
 		return append(append(dst, `,"error":`...), f.object...)
 	}
-	dst = appendVersion(dst, got)
+	dst = appendVersion(dst, a)
 	dst = es.AppendField(dst, "result", resultNames[got.outcome])
-	if s.forcedRefresh && (got.outcome == created || got.outcome == replaced) {
+	if s.forcedRefresh && got.outcome != located && got.outcome != dropped {
 		dst = append(dst, `,"forced_refresh":true`...)
 	}
 	if got.get != "" {
@@ -185,8 +197,11 @@ func (s style) appendFields(dst []byte, a *action) []byte {
 	return append(dst, '}')
 }
 
-func appendVersion(dst []byte, got *answer) []byte {
-	version := got.stored.Version
+func appendVersion(dst []byte, a *action) []byte {
+	version := a.answer.stored.Version
+	if version.PrimaryTerm == 0 && a.answer.outcome == notFound {
+		return es.AppendNumber(dst, "_version", a.version)
+	}
 	if version.PrimaryTerm == 0 {
 		// Strict clients need a version. This is the engine's for a noop that read none.
 		return append(dst, `,"_version":`+anyVersion...)

@@ -103,7 +103,7 @@ func (w *work) round(ctx context.Context, turn []*action) {
 		}
 	}
 	w.locate(ctx, toLocate)
-	w.checkDocAsUpserts(ctx, toLocate)
+	w.draftUpserts(ctx, toLocate)
 	w.makeStreams(ctx, turn)
 
 	toGuard := make([]*action, 0, len(turn)-len(toLocate))

@@ -8,7 +8,6 @@ import (
 
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/fault"
 )
 
 // parseUpdate checks an update's body, and finds the document that it would make.
@@ -17,8 +16,8 @@ func parseUpdate(a *action) (err error) {
 	if err != nil {
 		return err
 	}
-	var doc, upsert gjson.Result
-	hasScript, conditional := false, a.conditional
+	var doc, upsert, script gjson.Result
+	scripted, conditional := false, a.conditional
 	for key, value := range gjson.ParseBytes(a.body).ForEach {
 		switch key.Str {
 		case "doc":
@@ -26,13 +25,11 @@ func parseUpdate(a *action) (err error) {
 		case "upsert":
 			upsert = value
 		case "script":
-			hasScript = true
+			script = value
 		case "doc_as_upsert":
 			a.docAsUpsert = value.Bool()
 		case "scripted_upsert":
-			if value.Bool() {
-				return unsupported("[scripted_upsert]")
-			}
+			scripted = value.Bool()
 		case "_source":
 			a.setSource(value)
 		case "if_seq_no":
@@ -44,11 +41,12 @@ func parseUpdate(a *action) (err error) {
 	}
 	if a.docAsUpsert {
 		upsert = doc
+		a.pipeline = "" // the engine gives a request's pipeline only to an upsert field
 	}
 	switch {
-	case doc.Exists() && hasScript:
+	case doc.Exists() && script.Exists():
 		return failedValidation("can't provide both script and doc")
-	case !doc.IsObject() && !hasScript:
+	case !doc.IsObject() && !script.Exists():
 		return failedValidation("script or doc is missing")
 	case a.docAsUpsert && !doc.Exists():
 		return failedValidation("doc must be specified if doc_as_upsert is enabled")
@@ -58,12 +56,23 @@ func parseUpdate(a *action) (err error) {
 		return failedValidation("compare and write operations can not be used with upsert")
 	}
 	a.upsert = a.body[upsert.Index:][:len(upsert.Raw)]
+	if scripted {
+		a.upsertScript = script.Raw
+	}
 	return nil
 }
 
 // withoutUpsert returns an update's body so that it cannot make a document.
-func withoutUpsert(body []byte) string {
-	return address.Without(gjson.ParseBytes(body), "upsert", "doc_as_upsert")
+func withoutUpsert(a *action) string {
+	body := gjson.ParseBytes(a.body)
+	if a.draft.source == nil {
+		return address.Without(body, "upsert", "doc_as_upsert")
+	}
+	rest := address.Without(body, "upsert", "doc_as_upsert", "doc")
+	if rest != "{}" {
+		rest = "{," + rest[1:]
+	}
+	return `{"doc":` + string(a.draft.source) + rest[1:]
 }
 
 // repeatUpsert leaves an upsert for the next round, after its document appeared or vanished.
@@ -78,43 +87,6 @@ func (w *work) repeatUpsert(a *action, holder string) {
 	default:
 		a.answer = failed(a, busy("the document keeps being created and deleted"))
 	}
-}
-
-// checkDocAsUpserts refuses doc_as_upsert where an ingest pipeline applies. The engine would run that on
-// the partial document, and does not once the upsert is removed.
-func (w *work) checkDocAsUpserts(ctx context.Context, actions []*action) {
-	var toCheck []*action
-	for _, a := range actions {
-		if a.docAsUpsert && !a.answered() {
-			toCheck = append(toCheck, a)
-		}
-	}
-	w.persist(ctx, toCheck, func(actions []*action) []error {
-		errs := make([]error, len(actions))
-		for i, a := range actions {
-			if i > 0 && fault.Classify(errs[i-1]).Transient() {
-				errs[i] = errs[i-1] // in an outage, one failure speaks for all
-				continue
-			}
-			errs[i] = w.caller.checkDocAsUpsert(ctx, a)
-		}
-		return errs
-	})
-}
-
-func (c *caller) checkDocAsUpsert(ctx context.Context, a *action) error {
-	index := a.index
-	if a.place.found {
-		index = a.place.index
-	}
-	settings, err := c.settings.Get(ctx, index)
-	if err != nil && fault.Classify(err) != fault.Rejected {
-		return err
-	}
-	if pipelines := settings.Pipelines(a.pipeline); len(pipelines) > 0 {
-		return unsupported("[doc_as_upsert] with the ingest pipeline [" + pipelines[0] + "]")
-	}
-	return nil
 }
 
 // fetchUpserted reads back the documents that upserts made and asked for, so that the engine filters them.

@@ -30,10 +30,13 @@ func (x *exchange) serveBulk() (response, error) {
 	if err := x.holdWork(body, len(actions)); err != nil {
 		return response{}, err
 	}
-	if err := x.findTargets(actions); err != nil {
+	if err := x.findTargets(actions, x.mayConcernGuard); err != nil {
 		return response{}, err
 	}
-	w := x.plan(actions, o)
+	w, err := x.plan(actions, o)
+	if err != nil {
+		return response{}, err
+	}
 	if len(w.untouched) == len(actions) {
 		return x.passWithBody(x.route.bulkPath(), x.r.URL.RawQuery, body), nil
 	}
@@ -49,15 +52,16 @@ func (x *exchange) serveBulk() (response, error) {
 // serveSingle runs a single-document request as a bulk of one.
 func (x *exchange) serveSingle() (response, error) {
 	actions := []action{{verb: x.route.verb, index: x.route.index, hasID: true}}
-	if err := x.findTargets(actions); err != nil {
+	if err := x.findTargets(actions, x.mayConcernGuard); err != nil {
 		return response{}, err
 	}
 	a := &actions[0]
 	found := a.target
+	mayMove := x.config.ResolvePipelines && a.offersDocument()
 	switch {
 	case found.Err != nil:
 		return response{}, found.Err
-	case !found.covered:
+	case !found.covered && !mayMove:
 		return x.pass(), nil
 	case x.route.kind == typed:
 		return response{}, refuse(http.StatusBadRequest, "the engine could take this path for a write with a mapping type, "+
@@ -76,8 +80,14 @@ func (x *exchange) serveSingle() (response, error) {
 	if len(a.body) == 0 && a.verb != verbDelete {
 		return response{}, errNoBody
 	}
-	w := x.plan(actions, o)
-	if len(w.untouched) > 0 {
+	body := a.body
+	w, err := x.plan(actions, o)
+	switch {
+	case err != nil:
+		return response{}, err
+	case len(w.untouched) > 0 && mayMove:
+		return x.passWithBody(x.r.URL.EscapedPath(), x.r.URL.RawQuery, body), nil
+	case len(w.untouched) > 0:
 		return response{}, failedValidation("id is missing")
 	}
 	if err := w.run(); err != nil {

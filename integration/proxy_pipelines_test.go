@@ -1,0 +1,143 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+func TestProxyGuardsAPipelinesID(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	s.putPipeline("~id", idFromKey+`,{"append":{"field":"ran","value":"id"}}`)
+	s.do("PUT /_index_template/~", `{"index_patterns":["~-0*"],"template":{"settings":{"default_pipeline":"~id"}}}`)
+	s.rolloverAlias()
+	p := s.serve("--resolve-pipelines")
+	events := []string{`{"create":{}}`, `{"key":"a"}`, act("create", "other"), `{"key":"b"}`, `{"index":{}}`, `{"key":"c"}`}
+	items := p.bulk("/~-write/_bulk", events...)
+	require.Equal(t, []int{201, 201, 201}, statuses(items))
+	require.Equal(t, "b", items[1].Get("_id").Str)
+	require.Equal(t, "d", p.do("POST /~-write/_doc", `{"key":"d"}`).Get("_id").Str)
+
+	s.rollOver()
+	require.Equal(t, []int{409, 409, 200}, statuses(p.bulk("/~-000002/_bulk", events...)))
+	require.Equal(t, http.StatusConflict, p.status("POST /~-000002/_doc", `{"key":"d"}`))
+	require.Equal(t, "e", p.do("POST /~-write/_update/e", `{"doc":{},"upsert":{"key":"a"}}`).Get("_id").Str, "no pipeline moves an update")
+	s.requireUnique(5)
+	require.JSONEq(t, `{"key":"a","ran":["id"]}`, s.source("~-000001", "a"))
+}
+
+func TestProxyGuardsAPipelinesIndex(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	s.putPipeline("~dated", `{"date_index_name":{"field":"at","index_name_prefix":"~-","date_rounding":"M"}}`)
+	s.putPipeline("~leave", `{"set":{"field":"_index","value":"~outside"}},{"append":{"field":"ran","value":"leave"}}`)
+	p := s.serve("--resolve-pipelines")
+	const may, june = `{"at":"2024-05-06T07:08:09.000Z"}`, `{"at":"2024-06-06T07:08:09.000Z"}`
+	require.Equal(t, s.name("~-2024-05-01"), p.do("PUT /~-in/_create/a?pipeline=~dated", may).Get("_index").Str)
+	require.Equal(t, http.StatusConflict, p.status("PUT /~uncovered/_create/a?pipeline=~dated", june))
+	items := p.bulk("/~uncovered/_bulk?pipeline=~dated", act("create", "a"), june, act("index", "b", external(4)), june,
+		act("create", "a", `"_index":"~-in"`, `"pipeline":"~leave"`), `{}`, `{"create":{}}`, may)
+	require.Equal(t, []int{409, 201, 201, 201}, statuses(items))
+	require.EqualValues(t, 4, items[1].Get("_version").Int())
+	require.JSONEq(t, `{"ran":["leave"]}`, s.source("~outside", "a"))
+
+	p.do("PUT /~outside/_doc/a", `{"plain":true}`)
+	require.JSONEq(t, `{"plain":true}`, s.source("~outside", "a"))
+	p.do("POST /~-in/_doc", `{}`)
+	s.requireUnique(4)
+}
+
+func TestProxyFailsOneDocumentOfAResolvedBulkAlone(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	s.putPipeline("~", `{"drop":{"if":"ctx.drop == true"}},{"dissect":{"field":"m","pattern":"%{key} %{rest}"}},`+idFromKey)
+	s.putPipeline("~clock", `{"set":{"field":"_id","value":"{{_ingest.timestamp}}"}}`)
+	const create = `{"create":{}}`
+	items := s.serve("--resolve-pipelines").bulk("/~-1/_bulk?pipeline=~", create, `{"m":"nospace"}`, create, `{"drop":true}`, create, `{"m":`,
+		create, `{"m":"a b"}`, act("index", "b", `"pipeline":"~missing"`), `{}`, act("delete", "b"), `{"create":{"pipeline":"~clock"}}`, `{}`)
+	require.Equal(t, []int{400, 200, 400, 201, 503, 429, 503}, statuses(items))
+	require.Contains(t, items[6].Get("error.reason").Str, "another _id each time")
+	s.requireUnique(1)
+}
+
+func TestProxyDerivesAnIDBeforeThePipelineRuns(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	s.putPipeline("~", `{"set":{"field":"n","value":"changed"}}`)
+	for want, flags := range [][]string{{"--id-hash", "n"}, {"--id-hash", "n", "--resolve-pipelines"}} {
+		items := s.serve(flags...).bulk("/~-1/_bulk?pipeline=~", `{"create":{}}`, `{"n":"a"}`)
+		require.Equal(t, []int{201, 409}[want], statuses(items)[0])
+	}
+}
+
+func TestProxyNamesTheFlagForAPipelineThatRenames(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	s.putPipeline("~", idFromKey)
+	p := s.serve()
+	for _, key := range []string{"a", "b"} {
+		res, refusal := p.ask("PUT /~-1/_create/given-"+key+"?pipeline=~", `{"key":"`+key+`"}`, nil)
+		require.Equal(t, http.StatusServiceUnavailable, res.StatusCode)
+		require.Contains(t, refusal.Get("error.reason").Str, "serve --resolve-pipelines")
+	}
+	require.Contains(t, s.requireUnique(1), "a", "the second was not sent")
+}
+
+func TestProxyKeepsADocumentThatItMayNotSimulate(t *testing.T) {
+	s := importing(t)
+	s.putPipeline("~", "")
+	p := s.serve("--resolve-pipelines", "--url", s.gateway(func(x *exchange) {
+		if !strings.HasSuffix(x.request.URL.Path, "/_simulate") {
+			x.pass()
+			return
+		}
+		x.Header().Set("Content-Type", "application/json")
+		x.WriteHeader(http.StatusForbidden)
+		_, _ = fmt.Fprint(x, `{"error":{"type":"security_exception","reason":"no permissions for [cluster:admin/ingest/pipeline/simulate] and User [u]"}}`)
+	}))
+	items := p.bulk("/~-1/_bulk", act("create", "a", `"pipeline":"~"`), `{}`, act("update", "b"), `{"script":"1","upsert":{},"scripted_upsert":true}`, act("create", "c"), `{}`)
+	require.Equal(t, []int{503, 503, 201}, statuses(items))
+	for _, item := range items[:2] {
+		require.Contains(t, item.Get("error.reason").Str, "grant the role cluster:admin/ingest/pipeline/simulate")
+	}
+}
+
+func TestProxyRunsAnUpsertsPipelinesAsTheEngineDoes(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	needScripts(t)
+	s.putPipeline("~first", `{"drop":{"if":"ctx.drop == true"}},{"set":{"field":"_id","value":"renamed"}},{"rename":{"field":"raw","target_field":"mid"}}`)
+	s.putPipeline("~final", `{"rename":{"field":"mid","target_field":"done"}}`)
+	for _, index := range []string{"~plain", "~-1"} {
+		s.do("PUT /"+index, `{"settings":{"default_pipeline":"~first","final_pipeline":"~final"}}`)
+	}
+	p := s.serve()
+	for _, doc := range []string{`{"raw":1,"a":1}`, `{"raw":2,"b":2}`, `{"raw":2}`, `{"drop":true}`, `{"no raw":1}`} {
+		upsert := []string{act("update", "a"), `{"doc_as_upsert":true,"doc":` + doc + `}`}
+		outcome := func(items []gjson.Result) string { return items[0].Get("[status,result]").Raw }
+		require.Equal(t, outcome(s.bulk("/~plain/_bulk", upsert...)), outcome(p.bulk("/~-1/_bulk", upsert...)), doc)
+		require.JSONEq(t, s.source("~plain", "a"), s.source("~-1", "a"), doc)
+	}
+	require.JSONEq(t, `{"a":1,"b":2,"done":2}`, s.source("~-1", "a"))
+	s.requireUnique(1)
+}
+
+func TestProxyRunsAStreamsPipelineOnAnUpsert(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	needStreams(t)
+	s.putPipeline("~", `{"remove":{"field":"secret","ignore_missing":true}}`)
+	s.do("PUT /_index_template/~", `{"index_patterns":["~-logs"],"data_stream":{},"template":{"settings":{"default_pipeline":"~"}}}`)
+	s.startStream("~-logs")
+	p := s.serve()
+	for n := range 2 {
+		upsert := fmt.Sprintf(`{"doc":{"@timestamp":1,"n":%d,"secret":1},"doc_as_upsert":true}`, n)
+		p.do("POST /~-logs/_update/a", upsert)
+		require.JSONEq(t, fmt.Sprintf(`{"@timestamp":1,"n":%d}`, n), p.do("GET /~-logs/_source/a").Raw)
+	}
+}

@@ -1,0 +1,79 @@
+package proxy
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/createonce/createonce/guard"
+)
+
+func (a *action) versioned() bool { return a.versionType != guard.VersionNone }
+
+func (a *action) setVersion(text string) {
+	version, err := strconv.ParseInt(text, 10, 64)
+	switch {
+	case text == anyVersion:
+	case text == absentVersion && (a.verb == verbCreate || a.verb == verbIndex):
+		a.createOnly = true
+	case err != nil:
+		a.cannotHonour("a [version] that is not a whole number")
+	default:
+		a.version, a.hasVersion = version, true
+	}
+}
+
+func (a *action) setVersionType(name string) {
+	switch name {
+	case "internal":
+	case "external", "external_gt":
+		a.versionType = guard.VersionExternal
+	case "external_gte":
+		a.versionType = guard.VersionExternalGTE
+	default:
+		a.cannotHonour("a [version_type] other than internal, external or external_gte")
+	}
+}
+
+// checkVersion refuses what the engine does, but for this action alone.
+func checkVersion(a *action) error {
+	switch {
+	case !a.versioned() && !a.hasVersion:
+		return nil
+	case a.verb == verbUpdate:
+		return invalid("Update requests do not support versioning. Please use `if_seq_no` and `if_primary_term` instead")
+	case !a.versioned():
+		return unsupported("[version] without an external [version_type]")
+	case a.verb == verbCreate:
+		return failedValidation("create operations only support internal versioning. use index instead")
+	case a.conditional:
+		return failedValidation("compare and write operations can not use versioning")
+	case !a.hasVersion || a.version < 0:
+		return failedValidation("an external [version_type] needs a [version] that is not negative")
+	default:
+		return nil
+	}
+}
+
+// stale answers a versioned action that a higher version outranks. The guard does not always learn which.
+func stale(a *action, result *guard.Result) answer {
+	current, relation := "current version", "higher or equal to"
+	if result.Version.PrimaryTerm != 0 {
+		current = fmt.Sprintf("current version [%d]", result.Version.Number)
+	}
+	if a.versionType == guard.VersionExternalGTE {
+		relation = "higher than"
+	}
+	reason := fmt.Sprintf("version conflict, %s is %s the one provided [%d]", current, relation, a.version)
+	got := answer{status: http.StatusConflict, outcome: outranked, index: a.indexOf(result)}
+	got.failure = duplicate(got.status, "version_conflict_engine_exception", a.id, reason, got.index)
+	return got
+}
+
+// indexOf returns the index that a reply names, since an ID with no document may belong nowhere.
+func (a *action) indexOf(result *guard.Result) string {
+	if result.Index == "" {
+		return a.target.Index
+	}
+	return result.Index
+}
