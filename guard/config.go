@@ -55,6 +55,9 @@ type Config struct {
 	// CreateIndex, if set, makes a missing index in the guard's place, for example with a mapping.
 	// It may be called for an index that another caller has just made.
 	CreateIndex func(ctx context.Context, index string) error
+	// TrustRole lets a role that is granted only part of a covered pattern search for moved documents and
+	// release claims. Set it only if you know that the role sees every covered index that exists.
+	TrustRole bool
 }
 
 func (c Config) forDriver() driver.Config {
@@ -69,6 +72,7 @@ func (c Config) forDriver() driver.Config {
 	d.Logger = cmp.Or(c.Logger, d.Logger)
 	d.RecreateExpired, d.Confine = c.RecreateExpired, c.Confine
 	d.RequireIndex, d.CreateIndex = c.RequireIndex, c.CreateIndex
+	d.TrustRole = c.TrustRole
 	if c.MayFinishAt != nil {
 		d.MayFinishAt = func(id string, asked, claimed protocol.Place) bool {
 			return c.MayFinishAt(writeLocation(id, asked), writeLocation(id, claimed))

@@ -66,10 +66,13 @@ type guardFlags struct {
 	RequireIndex    bool          `help:"Reject a record for a missing index, instead of creating the index."`
 	RecreateExpired bool          `help:"Store an ID again if the index that held it has been deleted, instead of rejecting it."`
 	NoDivert        bool          `help:"Never write a record to another index or routing than its own, even if its ID is claimed for that."`
+
+	Role roleFlags `embed:""`
 }
 
 func (f guardFlags) config(retryFor time.Duration) guard.Config {
 	config := guard.Config{Grace: f.Grace, RetryFor: retryFor, RequireIndex: f.RequireIndex, RecreateExpired: f.RecreateExpired}
+	config.TrustRole = f.Role.TrustRole
 	if f.NoDivert {
 		config.MayFinishAt = func(_, _ resolver.Location) bool { return false }
 	}

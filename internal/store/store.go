@@ -98,10 +98,7 @@ func (s *Store) CheckRole(ctx context.Context, index string) error {
 	if err != nil {
 		return err
 	}
-	if s.config.TrustRole {
-		return s.access.RequireWhole(ctx, state.Indices, true)
-	}
-	return s.access.SeesPatterns(ctx, state.Indices)
+	return s.access.RequireWhole(ctx, state.Indices, s.config.TrustRole)
 }
 
 // once asks each question at most once. A store makes one for each call, so no answer is older than the call.
