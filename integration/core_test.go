@@ -229,8 +229,9 @@ func TestScenarioRedNeighbour(t *testing.T) {
 	for n := range int64(2) {
 		sick.Go(func() {
 			_, err := g.CreateOrLocate(t.Context(), s.request(fmt.Sprint("red", n), "~-red"))
-			assert.ErrorIs(t, err, guard.ErrTemporary)
-			assert.ErrorContains(t, err, "unavailable_shards")
+			if assert.ErrorIs(t, err, guard.ErrTemporary) {
+				assert.ErrorContains(t, err, "unavailable_shards")
+			}
 		})
 		s.eventually(func() bool { return underWay.Load() > n })
 	}

@@ -85,7 +85,10 @@ func TestOneImportCarriesAChangeStream(t *testing.T) {
 	replace.Replace = true
 	remove := guard.Request{ID: "a", Index: s.name("~-2"), Delete: true}
 	changes := []guard.Request{s.request("a", "~-1"), replace, remove, remove, s.request("a", "~-1"), s.versioned("b", "~-logs", 1)}
-	var outcomes []string
+	var (
+		outcomes []string
+		refusal  error
+	)
 	err := g.Import(t.Context(), func(yield func(guard.Request, error) bool) {
 		for _, req := range changes {
 			yield(req, nil)
@@ -93,13 +96,14 @@ func TestOneImportCarriesAChangeStream(t *testing.T) {
 	}, func(result guard.Result) error {
 		outcomes = append(outcomes, result.Outcome.String())
 		if result.Err != nil {
-			assert.ErrorIs(t, result.Err, guard.ErrRejected)
-			assert.ErrorContains(t, result.Err, "data stream")
+			refusal = result.Err
 		}
 		return nil
 	})
 	require.NoError(t, err)
 	require.Equal(t, []string{"created", "replaced", "deleted", "not_found", "created", "failed"}, outcomes)
+	require.ErrorIs(t, refusal, guard.ErrRejected)
+	require.ErrorContains(t, refusal, "data stream")
 	require.False(t, s.hasClaim("b"))
 }
 
