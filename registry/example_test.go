@@ -2,22 +2,27 @@ package registry_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/registry"
 )
 
 func ExampleInit() {
-	ctx, client := context.Background(), memengine.New().Client() // in a program, elastic.NewSimpleClient
+	ctx := context.Background()
+	client, err := elastic.NewSimpleClient(elastic.SetURL("http://localhost:9200"))
+	if err != nil {
+		log.Fatal(err)
+	}
 	unguarded := client.Bulk()
 	for _, index := range []string{"orders-1", "orders-2"} {
 		unguarded.Add(elastic.NewBulkCreateRequest().Index(index).Id("order-1").Doc(`{}`))
 	}
-	if _, err := unguarded.Do(ctx); err != nil {
+	_, err = unguarded.Do(ctx)
+	if err != nil {
 		log.Fatal(err)
 	}
 
@@ -32,4 +37,17 @@ func ExampleInit() {
 	// Output:
 	// order-1 in orders-2 is claimed for orders-1
 	// createonce 15m0s
+}
+
+// Open never creates a registry, so a misspelt name cannot start a second set of IDs.
+func ExampleOpen() {
+	ctx := context.Background()
+	client, err := elastic.NewSimpleClient(elastic.SetURL("http://localhost:9200"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = registry.Open(ctx, client, "misspelt")
+	fmt.Println(errors.Is(err, registry.ErrNotReady))
+	// Output:
+	// true
 }

@@ -1,7 +1,3 @@
-// Package registry sets up and opens the index in which createonce records where each ID lives.
-//
-// One registry is one uniqueness domain: an ID is unique across all indices that its patterns cover.
-// Call [Init] when you deploy, and [Open] in the programs that write.
 package registry
 
 import (

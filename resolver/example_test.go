@@ -8,14 +8,19 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
 
 func Example() {
-	ctx, client := context.Background(), memengine.New().Client() // in a program, elastic.NewSimpleClient
-	if _, err := client.Bulk().Add(elastic.NewBulkCreateRequest().Index("orders-may").Id("order-1").Doc(`{"total":99}`)).Do(ctx); err != nil {
+	ctx := context.Background()
+	client, err := elastic.NewSimpleClient(elastic.SetURL("http://localhost:9200"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	order := elastic.NewBulkCreateRequest().Index("orders-may").Id("order-1").Doc(`{"total":99}`)
+	_, err = client.Bulk().Add(order).Do(ctx)
+	if err != nil {
 		log.Fatal(err)
 	}
 	reg, err := registry.Init(ctx, client, "createonce", registry.Spec{Indices: []string{"orders-*"}})
@@ -35,4 +40,37 @@ func Example() {
 	// Output:
 	// orders-may {"total":99}
 	// true
+}
+
+// A missing ID is an answer, so it does not make the whole call fail.
+func ExampleResolver_LocateAll() {
+	ctx := context.Background()
+	client, err := elastic.NewSimpleClient(elastic.SetURL("http://localhost:9200"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	invoice := elastic.NewBulkCreateRequest().Index("invoices-may").Id("a").Doc(`{}`)
+	_, err = client.Bulk().Add(invoice).Do(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	reg, err := registry.Init(ctx, client, "invoices", registry.Spec{Indices: []string{"invoices-*"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	results, err := resolver.New(reg).LocateAll(ctx, []string{"a", "b"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, result := range results {
+		if result.Err != nil {
+			fmt.Println(result.ID, "is not stored")
+			continue
+		}
+		fmt.Println(result.ID, "is in", result.Index)
+	}
+	// Output:
+	// a is in invoices-may
+	// b is not stored
 }

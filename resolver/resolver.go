@@ -1,8 +1,3 @@
-// Package resolver finds a document by its ID alone, in whichever covered index holds it.
-//
-// Reads are realtime, so a document is found as soon as it is stored, with no refresh.
-// It follows a document that a shrink or a reindex has moved.
-// A resolver never writes, waits or retries. Concurrent calls share requests.
 package resolver
 
 import (

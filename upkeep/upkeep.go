@@ -1,8 +1,3 @@
-// Package upkeep is the commands check, audit and prune, for a service that schedules its own upkeep.
-// Each is safe beside live writers, and safe to repeat.
-//
-// An error that matches [registry.ErrTemporary] means that the engine was busy or away: repeat the call.
-// Any other means: stop and tell a person.
 package upkeep
 
 import (

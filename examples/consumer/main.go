@@ -7,7 +7,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -30,7 +29,8 @@ var (
 
 func main() {
 	flag.Parse()
-	if err := consume(context.Background()); err != nil {
+	err := consume(context.Background())
+	if err != nil {
 		log.Fatal(err) // the queue delivers what was not committed again
 	}
 }
@@ -48,7 +48,8 @@ func consume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(g.Import(ctx, messages, settle), g.Close(ctx))
+	err = g.Import(ctx, messages, settle)
+	return errors.Join(err, g.Close(ctx))
 }
 
 func messages(yield func(guard.Request, error) bool) {
@@ -59,7 +60,8 @@ func messages(yield func(guard.Request, error) bool) {
 			return
 		}
 	}
-	if err := queue.Err(); err != nil {
+	err := queue.Err()
+	if err != nil {
 		yield(guard.Request{}, err)
 	}
 }

@@ -72,7 +72,8 @@ func serve(ctx context.Context) error {
 // visit creates the page at zero and then always updates it. Located can be this call's own write
 // after a lost reply, so creating it at one and updating only on Located could count twice.
 func visit(ctx context.Context, g *guard.Guard, id string) (resolver.Document, error) {
-	if _, err := g.CreateOrLocate(ctx, guard.Request{ID: id, Index: *index, Body: page{}}); err != nil {
+	_, err := g.CreateOrLocate(ctx, guard.Request{ID: id, Index: *index, Body: page{}})
+	if err != nil {
 		return resolver.Document{}, err
 	}
 	return g.Update(ctx, id, func(doc resolver.Document) (any, error) {

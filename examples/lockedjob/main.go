@@ -4,8 +4,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -25,7 +25,8 @@ var (
 
 func main() {
 	flag.Parse()
-	if err := run(context.Background()); err != nil {
+	err := run(context.Background())
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -43,7 +44,8 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(job(held.Context(), held.Fence()), held.Unlock(ctx))
+	err = job(held.Context(), held.Fence())
+	return errors.Join(err, held.Unlock(ctx))
 }
 
 // job stops when the lock is lost. A real one sends fence with each write, for the receiver to check.

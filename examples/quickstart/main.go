@@ -1,10 +1,12 @@
 // Quickstart races creators of one ID at two indices, without the guard and then with it.
+// It starts a throwaway engine, unless -url names one. It deletes the indices that it makes.
 package main
 
 import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"strings"
@@ -13,27 +15,37 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/testing/devcluster"
-	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/registry"
 )
 
 const creators = 4
 
-var order = map[string]int{"total": 99}
+var (
+	url   = flag.String("url", "", "the engine; the default is to start one")
+	order = map[string]int{"total": 99}
+)
 
 func main() {
-	if err := run(context.Background()); err != nil {
+	flag.Parse()
+	err := run(context.Background())
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
 func run(ctx context.Context) error {
-	client, stop, err := connect(ctx)
+	if *url == "" {
+		started, stop, err := startEngine(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		*url = started
+	}
+	client, err := elastic.NewSimpleClient(elastic.SetURL(*url))
 	if err != nil {
 		return err
 	}
-	defer stop()
 
 	demo := "demo" + strings.ToLower(rand.Text()[:4])
 	indices := []string{demo + "-monday", demo + "-tuesday"}
@@ -80,13 +92,15 @@ func race(ctx context.Context, client *elastic.Client, indices []string, id stri
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
+	err := group.Wait()
+	if err != nil {
 		return err
 	}
 	for i, outcome := range outcomes {
 		fmt.Printf("  creator %d aims at %-17s %s\n", i+1, indices[i%len(indices)]+":", outcome)
 	}
-	if _, err := client.Refresh(indices...).Do(ctx); err != nil {
+	_, err = client.Refresh(indices...).Do(ctx)
+	if err != nil {
 		return err
 	}
 	found, err := client.Search(indices...).Query(elastic.NewIdsQuery().Ids(id)).Do(ctx)
@@ -95,22 +109,4 @@ func race(ctx context.Context, client *elastic.Client, indices []string, id stri
 	}
 	fmt.Printf("  copies of %s: %d\n", id, found.TotalHits())
 	return nil
-}
-
-func connect(ctx context.Context) (_ *elastic.Client, stop func(), _ error) {
-	fmt.Println("Looking for an engine. Starting one takes about 20 s, and the first time a download.")
-	engine, err := devcluster.Start(ctx)
-	if errors.Is(err, devcluster.ErrUnavailable) {
-		fmt.Printf("Using an in-memory stand-in, NOT a real engine, because: %v\n", err)
-		return memengine.New().Client(), func() {}, nil
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	fmt.Printf("Using a real engine: %s.\n", engine.Origin)
-	client, err := devcluster.Client(engine.URL)
-	if err != nil {
-		engine.Stop()
-	}
-	return client, engine.Stop, err
 }

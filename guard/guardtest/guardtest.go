@@ -1,7 +1,3 @@
-// Package guardtest is an in-memory engine for the unit tests of programs that use createonce.
-//
-// The guard, the registry and the resolver are the real ones; only the engine is a fake. It stores
-// documents, and knows indices and aliases. It has no mappings, pipelines, scripts or queries.
 package guardtest
 
 import (

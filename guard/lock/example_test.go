@@ -5,12 +5,17 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/olivere/elastic/v7"
+
 	"github.com/createonce/createonce/guard/lock"
-	"github.com/createonce/createonce/internal/testing/memengine"
 )
 
 func Example() {
-	ctx, client := context.Background(), memengine.New().Client() // in a program, elastic.NewSimpleClient
+	ctx := context.Background()
+	client, err := elastic.NewSimpleClient(elastic.SetURL("http://localhost:9200"))
+	if err != nil {
+		log.Fatal(err)
+	}
 	locker, err := lock.New(ctx, client, lock.Config{})
 	if err != nil {
 		log.Fatal(err)

@@ -1,13 +1,3 @@
-// Package lock provides named locks: one is taken by creating a document, and released by deleting it.
-//
-// A lock has a lease, which its holder renews in the background. A waiter takes a lock over once it has
-// seen it unchanged for the holder's lease, by its own monotonic clock. No wall clocks are compared.
-//
-// A process can be paused past its lease at any instruction, so a lock alone cannot make a write safe.
-// Pass [Lock.Fence] to the resource, and have that refuse a lower one than it has seen.
-//
-// To store a document once, use package guard, which needs no lock and no clock.
-// docs/locks.md says when ZooKeeper or etcd is the better tool.
 package lock
 
 import (
