@@ -15,7 +15,9 @@ import (
 var publicPackages = []string{"connect", "guard", "guard/guardtest", "guard/lock", "registry", "resolver", "upkeep"}
 
 func goList(t *testing.T, args ...string) []string {
-	out, err := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...).Output()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Env = append(cmd.Environ(), "GOOS=linux", "GOARCH=amd64") // imports differ by platform
+	out, err := cmd.Output()
 	require.NoError(t, err)
 	words := strings.Fields(string(out))
 	slices.Sort(words)
@@ -38,10 +40,13 @@ func TestModulesThatTheLibraryLinks(t *testing.T) {
 		"github.com/mailru/easyjson",
 		"github.com/olivere/elastic/v7",
 		"github.com/pkg/errors",
+		"github.com/segmentio/asm",
+		"github.com/segmentio/encoding",
 		"github.com/tidwall/gjson",
 		"github.com/tidwall/match",
 		"github.com/tidwall/pretty",
 		"golang.org/x/sync",
+		"golang.org/x/sys",
 	}, linkedModules(t, publicPackages...))
 }
 
