@@ -14,17 +14,7 @@ archives:
     format_overrides:
       - goos: windows
         formats: [zip]
-    files: [LICENSE, README.md, docs/**/*]
+    files: [LICENSE, README.md, docs]
 
 checksum:
   name_template: checksums.txt
-
-dockers_v2:
-  - images: [ghcr.io/createonce/createonce]
-    tags: ["{{ .Version }}", "{{ if not .Prerelease }}latest{{ end }}"]
-    platforms: [linux/amd64, linux/arm64]
-    dockerfile: .ci/release.Dockerfile
-    labels:
-      org.opencontainers.image.version: "{{ .Version }}"
-      org.opencontainers.image.revision: "{{ .FullCommit }}"
-      org.opencontainers.image.licenses: MIT
