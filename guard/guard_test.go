@@ -101,6 +101,7 @@ func TestInvalidRequestIsRejectedAlone(t *testing.T) {
 		"exceeded max depth":    request("bad", strings.Repeat(`{"a":`, 1_000_000)),
 		"marshal":               {ID: "bad", Index: "d-1", Body: make(chan int)},
 		"routing":               {ID: "bad", Index: "d-1", Body: `{}`, Routing: "\xff"},
+		"dynamic templates":     {ID: "bad", Index: "d-1", Body: `{}`, DynamicTemplates: "{}}}\n"},
 		"refresh policy":        {ID: "bad", Index: "d-1", Body: `{}`, Refresh: "soon"},
 	} {
 		withRig(t, guard.Config{}, func(t *testing.T, r *rig) {

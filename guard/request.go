@@ -51,8 +51,9 @@ type Request struct {
 	// Located may then be the request's own.
 	SkipRouting bool
 	// WaitForActiveShards and DynamicTemplates are passed to the engine with the document's write.
+	// The second is a JSON object, such as {"location": "geo_point"}.
 	WaitForActiveShards string
-	DynamicTemplates    map[string]string
+	DynamicTemplates    string
 }
 
 // Refresh is the engine's refresh policy for a write.
@@ -121,12 +122,16 @@ func (r *Request) fill(j *driver.Job) (body []byte, err error) {
 	if err := r.check(); err != nil || r.Delete {
 		return nil, err
 	}
-	if len(r.DynamicTemplates) > 0 {
-		templates, err := json.Marshal(r.DynamicTemplates)
+	if r.DynamicTemplates != "" {
+		var names map[string]string
+		if err := json.Unmarshal([]byte(r.DynamicTemplates), &names); err != nil || names == nil {
+			return nil, errors.New("the dynamic templates are not a JSON object of names")
+		}
+		oneLine, err := json.Marshal(names)
 		if err != nil {
 			return nil, err
 		}
-		j.Extra = `,"dynamic_templates":` + string(templates)
+		j.Extra = `,"dynamic_templates":` + string(oneLine)
 	}
 	return encodeBody(r.Body)
 }

@@ -61,6 +61,9 @@ type Result struct {
 	// Diverted is true if the request's body was, or may have been, written to a place other than
 	// the one asked for, because the ID was claimed for that place. It is set on a failed result too.
 	Diverted bool
+	// Unanswered is true if one of the call's writes of the document got no answer. A Located document
+	// may then be this call's own, and a call that failed may have stored it.
+	Unanswered bool
 
 	// Version is set if the call wrote the document, or read it, as it always does with Request.Fetch.
 	Version resolver.Version
@@ -88,7 +91,7 @@ var outcomes = [...]Outcome{
 }
 
 func newResult(j *driver.Job, from *protocol.Result) Result {
-	result := Result{Outcome: outcomes[from.Outcome], Diverted: from.Diverted, Tag: j.Tag}
+	result := Result{Outcome: outcomes[from.Outcome], Diverted: from.Diverted, Unanswered: from.Unanswered, Tag: j.Tag}
 	result.ID = j.ID
 	if from.Outcome == protocol.Failed {
 		failed := *from

@@ -57,9 +57,10 @@ const (
 
 // outlook is what a caller that leaves early must be told.
 type outlook struct {
-	cause    error
-	inDoubt  bool
-	diverted bool
+	cause      error
+	inDoubt    bool
+	diverted   bool
+	unanswered bool
 }
 
 var jobs = sync.Pool{New: func() any { return new(Job) }}
@@ -99,6 +100,7 @@ func (j *Job) appliesOnce() bool {
 // unfinished is the result of a job that its caller has left.
 func (j *Job) unfinished(why error) protocol.Result {
 	result := protocol.Result{Failure: protocol.Temporary, Diverted: j.outlook.diverted, Err: protocol.EndedAfter(why, j.outlook.cause)}
+	result.Unanswered = j.outlook.unanswered
 	if j.outlook.inDoubt {
 		result.Failure = protocol.Unknown
 	}

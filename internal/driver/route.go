@@ -89,6 +89,7 @@ func (j *Job) isAbandoned() bool {
 func (d *Driver) observe(j *Job) {
 	_, j.outlook.cause = j.call.Events()
 	j.outlook.inDoubt, j.outlook.diverted = j.call.InDoubt(), j.call.Result().Diverted
+	j.outlook.unanswered = j.call.Result().Unanswered
 	if j.observed || !j.Claims() {
 		return
 	}

@@ -146,7 +146,7 @@ func (t *turn) pickDue(now protocol.Instant) {
 			ids[j.ID] = true
 		}
 		if t.stage == writing {
-			j.outlook.inDoubt = j.appliesOnce()
+			j.outlook.inDoubt, j.outlook.unanswered = j.appliesOnce(), true
 			j.outlook.diverted = j.outlook.diverted || j.call.Action().Diverts
 		}
 		t.due = append(t.due, j)

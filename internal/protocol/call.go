@@ -56,8 +56,9 @@ type attempt struct {
 
 // Start begins the call. The seed spreads the retries of different calls apart.
 func (c *Call) Start(rules *Rules, req Request, now Instant, seed uint64) *Action {
-	*c = Call{Request: req, rules: rules, now: now}
-	c.pacing = pacing{began: now, seed: seed}
+	*c = Call{}
+	c.Request, c.rules, c.now = req, rules, now
+	c.began, c.seed = now, seed
 	return c.resolve()
 }
 

@@ -77,7 +77,7 @@ func (m *model) intern(c *Call) uint16 {
 	c.now, c.began, c.waits, c.events, c.action.NotBefore = 0, 0, 0, 0, 0
 	c.known, c.duplicate, c.releasedFrom, c.releasedFor = false, false, "", ""
 	c.watched, c.watchedSince = Version{}, time.Hour // with no skew, a claim's own time says as much
-	c.cause = errModel
+	c.cause, c.result.Unanswered = errModel, false
 	if c.leftErr != nil {
 		c.leftErr = errModel
 	}

@@ -187,6 +187,7 @@ func (c *Call) send(op Op, place Place, hear func(*Call, *Answer) *Action) *Acti
 func (c *Call) noteSend(a *Answer) {
 	if a.Class != fault.NotSent {
 		c.sends++
+		c.result.Unanswered = c.result.Unanswered || a.Class == fault.Unknown
 		c.result.Diverted = c.result.Diverted || c.action.Diverts
 	}
 }

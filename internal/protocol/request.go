@@ -96,11 +96,12 @@ func (f Failure) String() string { return failureNames[f] }
 
 // Result is how a call ended.
 type Result struct {
-	Outcome  Outcome
-	Failure  Failure
-	Diverted bool // a place other than the one asked for was changed, or may have been
-	Doc      Sighting
-	Err      error
+	Outcome    Outcome
+	Failure    Failure
+	Diverted   bool // a place other than the one asked for was changed, or may have been
+	Unanswered bool // a write of the document got no answer
+	Doc        Sighting
+	Err        error
 }
 
 var (

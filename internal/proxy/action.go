@@ -28,7 +28,7 @@ type action struct {
 	// What the client asked for.
 	verb                         verb
 	index, id, routing, pipeline string
-	dynamicTemplates             map[string]string
+	dynamicTemplates             string
 	source                       string // the JSON value of _source, if the reply is to hold the document
 	carried                      []byte // fields that go upstream with it, each after a comma
 	unsupported                  string // the first field that the guard cannot honour
@@ -166,7 +166,7 @@ func (a *action) setDynamicTemplates(value gjson.Result) {
 	case json.Unmarshal([]byte(value.Raw), &templates) != nil:
 		a.cannotHonour("[dynamic_templates] that is not an object of names")
 	case len(templates) > 0:
-		a.dynamicTemplates = templates
+		a.dynamicTemplates = value.Raw
 		a.carry("dynamic_templates", value)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
@@ -57,6 +59,11 @@ func (w *work) request(a *action) guard.Request {
 }
 
 func (w *work) takeResult(a *action, result *guard.Result) {
+	if result.Unanswered && result.Outcome != guard.Created && a.isScriptedUpdate() {
+		// The stored document may be this upsert's own, and the script must not run on top of it.
+		a.answer = failed(a, unknownOutcome(errors.New("the engine did not answer the write of the upsert")))
+		return
+	}
 	switch result.Outcome {
 	case guard.Created:
 		a.answer = answer{status: http.StatusCreated, outcome: created, index: result.Index, stored: result}
@@ -158,4 +165,8 @@ func (c *caller) makeStream(ctx context.Context, name string) error {
 	default:
 		return fmt.Errorf("create data stream %q: %w", name, err)
 	}
+}
+
+func (a *action) isScriptedUpdate() bool {
+	return a.verb == verbUpdate && gjson.GetBytes(a.body, "script").Exists()
 }
