@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -30,7 +29,8 @@ func startEngine(ctx context.Context) (url string, stop func(), _ error) {
 	}
 	line, err := bufio.NewReader(output).ReadString('\n')
 	if err != nil {
-		return "", nil, fmt.Errorf("no engine started; name one with -url: %w", errors.Join(cmd.Wait(), err))
+		_ = cmd.Wait() // it has printed its own reason
+		return "", nil, errors.New("no engine started; name one with -url")
 	}
 	stop = func() {
 		_ = input.Close()
