@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
@@ -176,7 +175,7 @@ func TestCancellationWakesACallThatIsBackingOff(t *testing.T) {
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorContains(t, err, "429")
 		began := time.Now()
-		assert.NoError(t, r.Close(t.Context()))
+		require.NoError(t, r.Close(t.Context()))
 		require.Zero(t, time.Since(began))
 	})
 }

@@ -100,36 +100,3 @@ func (s *Store) CheckRole(ctx context.Context, index string) error {
 	}
 	return s.access.RequireWhole(ctx, state.Indices, s.config.TrustRole)
 }
-
-// once asks each question at most once. A store makes one for each call, so no answer is older than the call.
-type once[K comparable, V any] struct {
-	ask     func(K) (V, error)
-	answers map[K]memo.Answer[V]
-}
-
-func (o *once[K, V]) get(key K) (V, error) {
-	answer, asked := o.answers[key]
-	if !asked {
-		answer.Value, answer.Err = o.ask(key)
-		if o.answers == nil {
-			o.answers = map[K]memo.Answer[V]{}
-		}
-		o.answers[key] = answer
-	}
-	return answer.Value, answer.Err
-}
-
-// layout answers one call's questions about indices and data streams.
-type layout struct {
-	settings once[string, names.Settings]
-	backing  once[string, []string]
-	routed   once[string, bool]
-}
-
-func (s *Store) newLayout(ctx context.Context) *layout {
-	var l layout
-	l.settings.ask = func(index string) (names.Settings, error) { return names.ReadSettings(ctx, s.client, index) }
-	l.backing.ask = func(stream string) ([]string, error) { return names.ReadStream(ctx, s.client, stream) }
-	l.routed.ask = func(index string) (bool, error) { return names.RequiresRouting(ctx, s.client, index) }
-	return &l
-}
