@@ -3,7 +3,7 @@ version: 2
 builds:
   - main: ./cmd/createonce
     env: [CGO_ENABLED=0]
-    flags: [-trimpath]
+    flags: [-trimpath, -buildvcs=true]
     ldflags: [-s -w] # --version reads the tag and the commit from the build's own record
     mod_timestamp: "{{ .CommitTimestamp }}"
     goos: [linux, darwin, windows]
