@@ -8,7 +8,7 @@ import (
 
 // SetWorld replaces the guard's wall clock, its nonces and the order in which its workers run.
 func (g *Guard) SetWorld(now func() time.Time, noncePrefix string, yield func(rank int)) {
-	g.driver.SetWorld(driver.World{Now: now, NoncePrefix: noncePrefix, Yield: yield})
+	g.driver.SetWorld(driver.World{Now: now, NoncePrefix: noncePrefix, Yield: yield, Resume: yield})
 }
 
 // ExpectDuplicates puts the guard in the state that a run of duplicates would: found where they

@@ -130,7 +130,7 @@ func counted(count int64, one, many string) string {
 func (c *scanCommand) advice(scanned admin.Scanned) string {
 	switch {
 	case len(c.Key) > 0:
-		return fmt.Sprintf("To store each new key once, give import or serve --id-field %s, which makes it the ID. First set up a registry:",
+		return fmt.Sprintf("To store each new key once, give import or serve --id-hash %s, which derives the ID from it. First set up a registry:",
 			shellWord(strings.Join(c.Key, ",")))
 	case scanned.Duplicates > 0:
 		return "To stop new duplicates, and to let repair remove these, set up a registry:"

@@ -65,7 +65,7 @@ type Driver struct {
 	mu       sync.Mutex
 	lanes    map[laneKey]*lane
 	ownLanes [stageCount]int // how many lanes of each kind serve a single index
-	opened   int             // lanes
+	ranks    int             // given to lanes and turns
 	timers   timers
 	changing map[string]*Job // the newest job that is changing each ID
 	history  history

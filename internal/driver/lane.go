@@ -102,8 +102,8 @@ func (d *Driver) enqueue(j *Job, urgent bool) {
 		l = d.lanes[key]
 	}
 	if l == nil {
-		d.opened++
-		l = &lane{key: key, rank: d.opened}
+		d.ranks++
+		l = &lane{key: key, rank: d.ranks}
 		d.lanes[key] = l
 		if key.index != "" {
 			d.ownLanes[key.last]++

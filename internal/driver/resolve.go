@@ -14,6 +14,7 @@ func (t *turn) resolve(ctx context.Context) {
 	d := t.driver
 	questions, positions := t.questions()
 	resolved := d.store.Resolve(ctx, questions)
+	d.config.World.Resume(t.rank)
 
 	d.mu.Lock()
 	plan := d.history.plan()

@@ -11,6 +11,7 @@ import (
 type turn struct {
 	driver      *Driver
 	lane        *lane
+	rank        int
 	began       protocol.Instant
 	size        int
 	lastSession *Session
@@ -45,6 +46,7 @@ func (d *Driver) work(l *lane) {
 				break
 			}
 			t.exchange(ctx)
+			d.config.World.Resume(t.rank)
 		}
 	}
 }
@@ -58,7 +60,8 @@ func (d *Driver) beginTurn(l *lane) *turn {
 	if len(l.turns) >= d.config.Concurrency || !d.ready(l, now) {
 		return nil
 	}
-	t := &turn{driver: d, lane: l, began: now, jobs: d.take(l, now), next: l.key.last}
+	d.ranks++
+	t := &turn{driver: d, lane: l, rank: d.ranks, began: now, jobs: d.take(l, now), next: l.key.last}
 	if l.key.last == writing {
 		t.next = resolving
 	}

@@ -11,13 +11,14 @@ type World struct {
 	Now func() time.Time // the wall clock, which may disagree with other machines'
 	// NoncePrefix is followed by a counter, which compresses far better in the registry than a random nonce each.
 	NoncePrefix string
-	// Yield lets others run before a worker takes a batch. Each lane has its own rank.
-	Yield func(rank int)
+	// Yield lets others run before a worker takes a batch. Resume is called when a worker has waited
+	// for the store. With the ranks, a simulation makes workers run one at a time, in a fixed order.
+	Yield, Resume func(rank int)
 }
 
 func realWorld() World {
 	const prefixLength = 13 // 65 bits
-	return World{Now: time.Now, NoncePrefix: cryptorand.Text()[:prefixLength], Yield: func(int) { runtime.Gosched() }}
+	return World{Now: time.Now, NoncePrefix: cryptorand.Text()[:prefixLength], Yield: func(int) { runtime.Gosched() }, Resume: func(int) {}}
 }
 
 // SetWorld replaces the world of a driver that has had no call yet.
