@@ -69,10 +69,13 @@ func TestOptions(t *testing.T) {
 	require.True(t, parse("POST /b/_update/X?doc_as_upsert=true").defaults.docAsUpsert)
 
 	for line, want := range map[string]string{
-		"PUT /b/_doc/X?version=3": "[version]", "DELETE /b/_doc/X?version=-4": "[version]", "PUT /b/_doc/X?_index=c": "[_index]",
-		"PUT /b/_doc/X?novel": "[novel]", "POST /_bulk?if_seq_no=1": "[if_seq_no]", "POST /_bulk?type=event": "mapping type", "POST /b/event/_bulk": "mapping type",
+		"PUT /b/_doc/X?_index=c": "[_index]",
+		"PUT /b/_doc/X?novel":    "[novel]", "POST /_bulk?if_seq_no=1": "[if_seq_no]", "POST /_bulk?type=event": "mapping type", "POST /b/event/_bulk": "mapping type",
 	} {
 		require.Contains(t, parse(line).defaults.unsupported, want, line)
+	}
+	for _, line := range []string{"PUT /b/_doc/X?version=3", "DELETE /b/_doc/X?version=-4"} {
+		require.ErrorContains(t, checkVersion(new(parse(line).defaults)), "[version]", line)
 	}
 	for query, want := range map[string]string{
 		"": "", "_source=false": "", "_source": "{}", "_source=true": "{}", "_source=a,b": `{"includes":["a","b"]}`,
