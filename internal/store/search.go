@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
@@ -20,6 +21,12 @@ func (s *Store) Copies(ctx context.Context, ids []string) ([][]protocol.Place, e
 	}
 	// The list is never cached: a document is looked for just when its index has changed.
 	covered, err := names.List(ctx, s.client, state.Indices)
+	if access.Forbidden(err) {
+		// OpenSearch refuses a pattern of which the role has only a part. The role check says that best.
+		if limit := s.CheckRole(ctx, ""); limit != nil {
+			return nil, limit
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
