@@ -106,7 +106,10 @@ func benchImport(b *testing.B, size, count int, withPeers bool) {
 			s.init(registry.Spec{})
 			return bareBulks(s, clientFor(s.t, s.serve().url), docs, bulkShape{2000, 4})
 		}}
-		others = append(others, served, peer("opensearch-go BulkIndexer", bulkIndexer), peer("olivere BulkProcessor", bulkProcessor))
+		others = append(others, served, peer("opensearch-go BulkIndexer", bulkIndexer))
+		if !engineFacts(b).Elasticsearch { // its test distribution lacks GET /, with which this one begins
+			others = append(others, peer("olivere BulkProcessor", bulkProcessor))
+		}
 	}
 	contest(b, size, count, slices.Concat(limits, others)...)
 	for _, e := range others {
