@@ -69,6 +69,9 @@ func TestTutorial(t *testing.T) {
 		} else {
 			run.exits(statedExit(line))
 		}
+		if strings.HasPrefix(engineFacts(t).Version, "7.") { // which still names a mapping type
+			want = strings.ReplaceAll(want, `,"_id":"A-106","_version"`, `,"_type":"_doc","_id":"A-106","_version"`)
+		}
 		require.Equal(t, withoutTiming(want), withoutTiming(run.stdout.String()), line)
 	}
 	s.requireUnique(6)
