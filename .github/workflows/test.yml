@@ -11,7 +11,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 90 # the time limits in .ci/run add up to 80 minutes
     steps:
       - uses: actions/checkout@v4
         with:
@@ -36,6 +36,8 @@ jobs:
       CREATEONCE_TEST_VERSION: ${{ matrix.version }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # a test builds the last release
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
