@@ -12,8 +12,8 @@
 //		require.Empty(t, engine.Documents("order-2"))
 //	}
 //
-// There is a [Fault] for each class of error that a guard returns. [Engine.RollOver] and
-// [Engine.DeleteIndex] play the life of an index.
+// There is a [Fault] for each class of error that a guard returns. [Engine.RollOver] gives an alias
+// a new write index, and [Engine.DeleteIndex] deletes an index, as retention does.
 //
 // The guard, the registry and the resolver are the real ones; only the engine is a fake. It stores
 // documents, and knows indices and aliases. It has no mappings, pipelines, scripts or queries.
