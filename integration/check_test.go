@@ -29,8 +29,8 @@ func TestCheckReportsTheRegistryAndWhereItsClaimsPoint(t *testing.T) {
 	s.init(registry.Spec{Remove: []string{s.name("~retired")}})
 	s.do("DELETE /~-old")
 	text := s.command("check").exits(0).stdout.String()
-	require.Contains(t, text, s.name("1 of 12 point outside ~-*, ~typo, at ~retired;"))
-	require.Contains(t, text, s.name("1 of 12 point at deleted indices: ~-old;"))
+	require.Contains(t, text, s.name("1 of 12 points outside ~-*, ~typo, at ~retired;"))
+	require.Contains(t, text, s.name("1 of 12 points at a deleted index: ~-old;"))
 }
 
 // The gateway stands in for a large registry, and for a role that may not ask some things.

@@ -82,15 +82,15 @@ func (c *checker) registryIsUp(ctx context.Context, r *registry.Registry) bool {
 }
 
 func (c *checker) size(ctx context.Context, r *registry.Registry, size Size) {
-	detail := fmt.Sprintf("it holds %d claims in %d shards", size.Claims, size.Shards)
+	detail := fmt.Sprintf("it holds %s in %s", Counted(size.Claims, "claim", "claims"), Counted(size.Shards, "shard", "shards"))
 	stats, err := c.get(ctx, r.Alias(), "_stats", "store")
 	if !c.unchecked("registry", "its size on disk", err) {
 		size.Bytes = stats.Get("_all.primaries.store.size_in_bytes").Int()
-		detail += fmt.Sprintf(", which take %.1f MB", float64(size.Bytes)/1e6)
+		detail += fmt.Sprintf(", with a size of %.1f MB", float64(size.Bytes)/1e6)
 	}
 	c.report.Registry = &size
 	if enough := size.shardsNeeded(); enough > size.Shards {
-		c.note("registry", Warning, fmt.Sprintf("%s, and is outgrowing them; run prune, or init --shards %d", detail, enough))
+		c.note("registry", Warning, fmt.Sprintf("%s, and will soon need more shards; run prune, or init --shards %d", detail, enough))
 		return
 	}
 	c.note("registry", OK, detail)
@@ -135,15 +135,15 @@ func (c *checker) claims(ctx context.Context, sample es.Sampled, patterns names.
 		among = fmt.Sprintf("of a random %d", len(sample.Hits))
 	}
 	if uncovered.claims > 0 {
-		c.note("claims", Warning, fmt.Sprintf("%d %s point outside %s, at %s; if the documents were moved, run repair --only misclaimed, and if they still belong there, cover that with init --indices",
-			uncovered.claims, among, strings.Join(patterns, ", "), uncovered.where()))
+		c.note("claims", Warning, fmt.Sprintf("%d %s %s outside %s, at %s; if the documents were moved, run repair --only misclaimed, and if they still belong there, cover that with init --indices",
+			uncovered.claims, among, uncovered.verb(), strings.Join(patterns, ", "), uncovered.where()))
 	}
 	if deleted.claims > 0 {
-		c.note("claims", Warning, fmt.Sprintf("%d %s point at deleted indices: %s; prune releases them, and repair --only misclaimed moves those whose documents live on",
-			deleted.claims, among, deleted.where()))
+		c.note("claims", Warning, fmt.Sprintf("%d %s %s at %s: %s; prune releases them, and repair --only misclaimed moves those whose documents live on",
+			deleted.claims, among, deleted.verb(), Agreeing(len(deleted.indices), "a deleted index", "deleted indices"), deleted.where()))
 	}
 	if len(outside) == 0 {
-		c.note("claims", OK, "all "+among+" point at covered indices")
+		c.note("claims", OK, Agreeing(len(sample.Hits), "the only one points at a covered index", "all "+among+" point at covered indices"))
 	}
 }
 
@@ -156,6 +156,8 @@ func (c *claimCount) add(index string, claims int) {
 	c.claims += claims
 	c.indices = append(c.indices, index)
 }
+
+func (c *claimCount) verb() string { return Agreeing(c.claims, "points", "point") }
 
 func (c *claimCount) where() string {
 	const named = 3

@@ -24,6 +24,14 @@ type Explanation struct {
 	Wait    time.Duration // until the advice can be followed
 }
 
+// DeletedAt returns the external version at which the ID was deleted, if it has had no document since.
+func (e Explanation) DeletedAt() (version int64, deleted bool) {
+	if e.Claim == nil || !e.Claim.Tombstone.Set || len(e.Copies) > 0 {
+		return 0, false
+	}
+	return e.Claim.Tombstone.Version, true
+}
+
 // Explain reads everything about each ID, and changes nothing. It passes over closed indices, with a warning.
 func Explain(ctx context.Context, r *registry.Registry, ids []string, trustRole bool, warn func(string)) ([]Explanation, error) {
 	for _, id := range ids {
@@ -47,7 +55,7 @@ func Explain(ctx context.Context, r *registry.Registry, ids []string, trustRole 
 		return nil, err
 	}
 	if closed := len(a.covered) - len(a.open); closed > 0 {
-		warn(fmt.Sprintf("%d covered indices are closed, so copies in them are left out", closed))
+		warn(Counted(closed, "covered index is closed, so copies in it", "covered indices are closed, so copies in them") + " are left out")
 	}
 	if err := refreshAsReader(ctx, client, state.Indices, warn); err != nil {
 		return nil, err
@@ -68,7 +76,10 @@ func Explain(ctx context.Context, r *registry.Registry, ids []string, trustRole 
 
 func (a *Admin) explain(f Finding, backfilling bool) Explanation {
 	e := Explanation{Finding: f}
+	version, deleted := e.DeletedAt()
 	switch {
+	case deleted:
+		a.explainDeleted(&e, version)
 	case f.Problem == Duplicate:
 		e.Meaning = fmt.Sprintf("It has %d documents. A writer that bypasses the guard, a restore or an unfinished reindex leaves such copies.", len(f.Copies))
 		e.Advice = "Delete the copies that you do not want, or let repair --keep RULE choose."
@@ -115,20 +126,28 @@ func (a *Admin) explainMisclaimed(e *Explanation) {
 	}
 }
 
+// explainDeleted is for a claim that has no document by design. Of the states, Orphan and Expired say just that much.
+func (a *Admin) explainDeleted(e *Explanation, version int64) {
+	e.Meaning = fmt.Sprintf("It was deleted at external version %d, and its claim stays to keep older versions out.", version)
+	if e.Problem == Expired {
+		e.Meaning += " Its index is gone too."
+		a.adviseRelease(e, "To let any version of it be stored again, run release or prune --apply")
+		return
+	}
+	e.Problem = Orphan
+	e.Advice = "Nothing needs doing, and audit and repair leave it alone. A higher version stores it again. After a release, an older one would too."
+}
+
 func (a *Admin) explainOrphan(e *Explanation) {
 	e.Problem = Orphan
 	age := e.claimRead.Sub(e.Claim.At)
-	switch {
-	case e.Claim.Tombstone.Set:
-		e.Meaning = fmt.Sprintf("It was deleted with external version %d, and its claim keeps older versions out.", e.Claim.Tombstone.Version)
-	case age < creationTime:
+	if age < creationTime {
 		e.Meaning = "It was claimed a moment ago, so its creator may still be at work."
 		e.Wait = min(creationTime-age, creationTime)
 		e.Advice = fmt.Sprintf("Ask again in %v.", roundUp(e.Wait))
 		return
-	default:
-		e.Meaning = "Its document was deleted, or its creator stopped before storing it."
 	}
+	e.Meaning = "Its document was deleted, or its creator stopped before storing it."
 	if a.covered.Find(e.Claim.Index).Blocked && e.Claim.Stream == "" {
 		e.Meaning += " Its index is write-blocked, so writes of it are pending until its claim is as old as the horizon."
 		a.adviseRelease(e, "Lift the block, or send the document again")

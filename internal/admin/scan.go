@@ -75,7 +75,8 @@ func (s Scan) Run(ctx context.Context, client es.Client) (Scanned, error) {
 		return Scanned{}, fmt.Errorf("no document has the key: %w", run.keyFault)
 	}
 	if run.keyFault != nil {
-		s.OnWarning(fmt.Sprintf("%d documents have no key, and are left out; the first is %v", run.scanned.Unkeyed, run.keyFault))
+		unkeyed := Counted(run.scanned.Unkeyed, "document has no key, and is left out; it is", "documents have no key, and are left out; the first is")
+		s.OnWarning(fmt.Sprintf("%s %v", unkeyed, run.keyFault))
 	}
 	err := run.count(ctx)
 	return run.scanned, err

@@ -31,6 +31,8 @@ type claimJSON struct {
 	Stream     string     `json:"stream,omitempty"`
 	At         *time.Time `json:"at"`
 	AgeSeconds *int64     `json:"age_seconds"`
+	// DeletedVersion is the external version at which the ID was deleted, unless it has a document again.
+	DeletedVersion *int64 `json:"deleted_version,omitempty"`
 }
 
 func (c *explainCommand) Run(ctx context.Context, env *environment) error {
@@ -54,6 +56,10 @@ func toExplainLine(e admin.Explanation) explainLine {
 	line := explainLine{
 		ID: e.ID, State: e.Problem, Claim: toClaimJSON(e.Claim), Copies: toFindingLine(e.Finding).Copies,
 		Meaning: e.Meaning, Advice: e.Advice, WaitSeconds: int64(math.Ceil(e.Wait.Seconds())),
+	}
+	version, deleted := e.DeletedAt()
+	if deleted {
+		line.Claim.DeletedVersion = &version
 	}
 	if e.Retired != nil {
 		line.Copies = append(line.Copies, *toPlaceJSON(*e.Retired))
@@ -85,7 +91,11 @@ func (c *claimJSON) describe() string {
 }
 
 func (l explainLine) print(out console) error {
-	if err := result(out, l, column(l.ID)+"\t"+string(l.State)); err != nil {
+	headline := column(l.ID) + "\t" + string(l.State)
+	if l.Claim != nil && l.Claim.DeletedVersion != nil {
+		headline += fmt.Sprintf("\tdeleted at version %d", *l.Claim.DeletedVersion)
+	}
+	if err := result(out, l, headline); err != nil {
 		return err
 	}
 	details := []string{"claim: " + l.Claim.describe()}

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/olivere/elastic/v7"
+
+	"github.com/createonce/createonce/internal/admin"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -20,13 +23,20 @@ type initCommand struct {
 }
 
 type initReport struct {
-	Registry   string   `json:"registry"`
-	Indices    []string `json:"indices"`
-	Scanned    int64    `json:"scanned"`
-	Claimed    int64    `json:"claimed"`
-	Duplicates int64    `json:"duplicates"`
-	Misclaimed int64    `json:"misclaimed"`
-	Unmatched  []string `json:"unmatched"`
+	Registry   string       `json:"registry"`
+	Indices    []string     `json:"indices"`
+	Scanned    int64        `json:"scanned"`
+	Claimed    int64        `json:"claimed"`
+	Duplicates int64        `json:"duplicates"`
+	Misclaimed int64        `json:"misclaimed"`
+	Unmatched  []string     `json:"unmatched"`
+	Split      *splitReport `json:"split,omitempty"`
+}
+
+// splitReport counts the registry's shards.
+type splitReport struct {
+	From int `json:"from"`
+	To   int `json:"to"`
 }
 
 // conflictsShown keeps a cluster full of duplicates from flooding the terminal.
@@ -38,6 +48,10 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	report := initReport{Registry: env.registry, Unmatched: []string{}}
+	report.Split, err = c.plannedSplit(ctx, client, env.registry)
+	if err != nil {
+		return err
+	}
 	bar := env.newProgress(1, false)
 	reg, err := registry.Init(ctx, client, env.registry, registry.Spec{
 		Indices: c.Indices, Remove: c.Remove, Shards: c.Shards, Replicas: c.Replicas, Horizon: c.Horizon, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
@@ -69,10 +83,29 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	report.Indices = state.Indices
-	text := fmt.Sprintf("registry %s covers %s: scanned %d documents, claimed %d",
-		report.Registry, strings.Join(report.Indices, ", "), report.Scanned, report.Claimed)
-	if report.Duplicates+report.Misclaimed > 0 {
-		text += fmt.Sprintf("; left %d duplicate and %d misclaimed copies, which audit lists", report.Duplicates, report.Misclaimed)
+	return result(env.console, report, report.String())
+}
+
+// plannedSplit returns the split that init makes if it succeeds, or nil.
+func (c *initCommand) plannedSplit(ctx context.Context, client *elastic.Client, name string) (*splitReport, error) {
+	if c.Shards < 2 {
+		return nil, nil
 	}
-	return result(env.console, report, text)
+	shards, err := admin.Shards(ctx, client, name)
+	if err != nil || shards == 0 || shards == c.Shards {
+		return nil, err
+	}
+	return &splitReport{From: shards, To: c.Shards}, nil
+}
+
+func (r initReport) String() string {
+	text := fmt.Sprintf("registry %s covers %s: scanned %s, claimed %d",
+		r.Registry, strings.Join(r.Indices, ", "), admin.Counted(r.Scanned, "document", "documents"), r.Claimed)
+	if r.Duplicates+r.Misclaimed > 0 {
+		text += fmt.Sprintf("; left %d duplicate and %s, which audit lists", r.Duplicates, admin.Counted(r.Misclaimed, "misclaimed copy", "misclaimed copies"))
+	}
+	if r.Split != nil {
+		text += fmt.Sprintf("; split it from %s into %d", admin.Counted(r.Split.From, "shard", "shards"), r.Split.To)
+	}
+	return text
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/createonce/createonce/internal/admin"
 	"github.com/createonce/createonce/internal/es"
 )
@@ -34,7 +36,7 @@ type scanCopy struct {
 	Routing string `json:"routing,omitempty"`
 }
 
-func (c *scanCommand) Run(ctx context.Context, env *environment) error {
+func (c *scanCommand) Run(ctx context.Context, env *environment, parsed *kong.Context) error {
 	client, err := env.client()
 	if err != nil {
 		return err
@@ -63,7 +65,7 @@ func (c *scanCommand) Run(ctx context.Context, env *environment) error {
 	if err := file.closeAfter(err); err != nil {
 		return err
 	}
-	if err := c.print(env.console, scanned); err != nil {
+	if err := c.print(env.console, scanned, c.nextCommand(env, parsed)); err != nil {
 		return err
 	}
 	if scanned.Duplicates > 0 {
@@ -83,7 +85,7 @@ func (c *scanCommand) line(copies admin.Copies) scanLine {
 	return line
 }
 
-func (c *scanCommand) print(out console, scanned admin.Scanned) error {
+func (c *scanCommand) print(out console, scanned admin.Scanned, next string) error {
 	lines := []string{c.headline(scanned)}
 	for _, pair := range scanned.Pairs {
 		where := pair.Indices[0] + " and " + pair.Indices[1]
@@ -101,7 +103,6 @@ func (c *scanCommand) print(out console, scanned admin.Scanned) error {
 			return err
 		}
 	}
-	next := "createonce init --indices " + shellWord(strings.Join(c.Indices, ","))
 	return result(out, struct {
 		admin.Scanned
 		Next string `json:"next"`
@@ -113,18 +114,11 @@ func (c *scanCommand) headline(scanned admin.Scanned) string {
 	if len(c.Key) > 0 {
 		noun = "key"
 	}
-	found := fmt.Sprintf("%s several documents, which makes %d too many", counted(scanned.Duplicates, noun+" has", noun+"s have"), scanned.Surplus)
+	found := fmt.Sprintf("%s several documents, which makes %d too many", admin.Counted(scanned.Duplicates, noun+" has", noun+"s have"), scanned.Surplus)
 	if scanned.Duplicates == 0 {
 		found = "no duplicate " + noun + "s"
 	}
-	return fmt.Sprintf("read %s in %s: %s", counted(scanned.Documents, "document", "documents"), counted(int64(scanned.Indices), "index", "indices"), found)
-}
-
-func counted(count int64, one, many string) string {
-	if count == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", count, many)
+	return fmt.Sprintf("read %s in %s: %s", admin.Counted(scanned.Documents, "document", "documents"), admin.Counted(scanned.Indices, "index", "indices"), found)
 }
 
 func (c *scanCommand) advice(scanned admin.Scanned) string {
@@ -138,6 +132,3 @@ func (c *scanCommand) advice(scanned admin.Scanned) string {
 		return "Generated IDs never repeat, so for those try --key. To keep IDs unique, set up a registry:"
 	}
 }
-
-// shellWord quotes text for a command that the user may paste.
-func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+)
+
+// nextCommand is the init that follows a scan, for the same engine. It repeats only flags, since variables
+// will still be set, and none that names a user, since init needs a wider role than scan does.
+func (c *scanCommand) nextCommand(env *environment, parsed *kong.Context) string {
+	words := []string{"createonce", "init", "--indices", shellWord(strings.Join(c.Indices, ","))}
+	for _, flag := range []struct{ name, value string }{
+		{"url", withoutCredentials(env.connection.URL)},
+		{"cloud-id", env.connection.CloudID},
+		{"ca-file", env.connection.CAFile},
+		{"aws-region", env.connection.AWSRegion},
+		{"registry", env.registry},
+	} {
+		if wasTyped(parsed, flag.name) {
+			words = append(words, "--"+flag.name, shellWord(flag.value))
+		}
+	}
+	if env.connection.AWSSigV4 && wasTyped(parsed, "aws-sigv4") {
+		words = append(words, "--aws-sigv4")
+	}
+	return strings.Join(words, " ")
+}
+
+func wasTyped(parsed *kong.Context, flag string) bool {
+	return slices.ContainsFunc(parsed.Path, func(step *kong.Path) bool {
+		return step.Flag != nil && step.Flag.Name == flag && !step.Resolved
+	})
+}
+
+// withoutCredentials keeps only the parts of each URL that say where the engine is.
+func withoutCredentials(urls []string) string {
+	var bare []string
+	for _, raw := range urls {
+		address, err := url.Parse(raw)
+		if err == nil {
+			bare = append(bare, address.Scheme+"://"+address.Host+address.EscapedPath())
+		}
+	}
+	return strings.Join(bare, ",")
+}
+
+// shellWord quotes text for a command that the user may paste.
+func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
