@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -155,10 +154,10 @@ func (r *resumption) skip(record *records.Record) (bool, error) {
 	return true, nil
 }
 
-// end returns the error for the end of the input: io.EOF, unless it came too soon.
+// end returns the error for the end of the input: errInputEnded, unless it came too soon.
 func (r *resumption) end() error {
 	if r.left > 0 {
 		return errInputChanged
 	}
-	return io.EOF
+	return errInputEnded
 }

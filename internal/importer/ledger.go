@@ -22,6 +22,7 @@ type ledger struct {
 	results *outfile.File
 	rejects []*outfile.File // one for each of checkpoint.Rejects
 	begun   bool
+	torn    bool // a record is counted, but its lines are not all written
 	summer  checksummer
 }
 
@@ -102,6 +103,17 @@ func (l *ledger) add(record *records.Record, v verdict) error {
 	if l.config.Checkpoint != "" {
 		l.Checksum = l.summer.add(l.Checksum, record.Text)
 	}
+	if err := l.writeLines(record, v); err != nil {
+		l.torn = true
+		return err
+	}
+	if l.Counts.Read%l.config.CheckpointEvery == 0 {
+		return l.save()
+	}
+	return nil
+}
+
+func (l *ledger) writeLines(record *records.Record, v verdict) error {
 	if l.results != nil {
 		if _, err := l.results.Write(appendResult(l.results.AvailableBuffer(), record, v)); err != nil {
 			return err
@@ -111,9 +123,6 @@ func (l *ledger) add(record *records.Record, v verdict) error {
 		if err := l.keep(record); err != nil {
 			return fmt.Errorf("--rejects: %w", err)
 		}
-	}
-	if l.Counts.Read%l.config.CheckpointEvery == 0 {
-		return l.save()
 	}
 	return nil
 }
@@ -189,7 +198,7 @@ func (l *ledger) rejectsPath(i int) string {
 
 // save writes the checkpoint, after everything that it vouches for is on disk.
 func (l *ledger) save() (err error) {
-	if l.config.Checkpoint == "" || l.Counts.Unfinished > 0 {
+	if l.config.Checkpoint == "" || l.Counts.Unfinished > 0 || l.torn {
 		return nil
 	}
 	if l.results != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 
 	"golang.org/x/time/rate"
@@ -16,6 +15,9 @@ import (
 
 // Unfinished is the error of a run that should be repeated.
 type Unfinished struct{ error }
+
+// errInputEnded is the clean end of the last input. io.EOF cannot serve, as the error of a dropped connection matches that too.
+var errInputEnded = errors.New("the input has ended")
 
 // Import is a run that is ready to start.
 type Import struct {
@@ -129,7 +131,7 @@ func (r *Import) move(ctx context.Context) error {
 		defer stage.discard(stop)
 		next = stage.next
 	}
-	var readErr error // io.EOF at the end
+	var readErr error
 	requests := func(yield func(guard.Request, error) bool) {
 		for readErr == nil {
 			var record *records.Record
@@ -151,7 +153,7 @@ func (r *Import) move(ctx context.Context) error {
 		return err
 	case running.Err() != nil:
 		return context.Cause(running)
-	case errors.Is(readErr, io.EOF), errors.Is(readErr, context.Canceled):
+	case errors.Is(readErr, errInputEnded), ctx.Err() != nil && errors.Is(readErr, context.Canceled):
 		return nil
 	}
 	return readErr
@@ -161,7 +163,7 @@ func (r *Import) move(ctx context.Context) error {
 func (r *Import) next(reading, running context.Context) (*records.Record, error) {
 	for running.Err() == nil {
 		record, err := r.source.next(reading)
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, errInputEnded) {
 			return nil, r.resume.end()
 		}
 		if err != nil {

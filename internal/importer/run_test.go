@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/testing/memengine"
 )
 
@@ -175,4 +177,36 @@ func TestAnEngineThatIsAwayIsWaitedForAndShown(t *testing.T) {
 		require.NoError(t, end.err)
 		require.EqualValues(t, 2, end.Created)
 	})
+}
+
+func TestADroppedConnectionIsNotTheEndOfTheInput(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := newJob(t, byID("x-{to}"))
+		j.OnDuplicate = verify
+		j.via(memengine.Transport(func(raw *http.Request, req memengine.Request) (memengine.Reply, error) {
+			if strings.Contains(raw.URL.Path, "x-lost") {
+				return memengine.Reply{}, io.EOF
+			}
+			return j.engine.Handle(req), nil
+		}).Client())
+		summary, err := j.try("id,to\na,1\nb,lost\nc,1\n")
+		require.True(t, fault.Classify(err).Transient(), "the run ended with %v", err)
+		require.Equal(t, Counts{Read: 1, Created: 1}, summary.Counts)
+	})
+}
+
+func TestTheCheckpointDoesNotPassARejectThatWasNotKept(t *testing.T) {
+	j := newJob(t, byID("x-1"))
+	j.Files = []string{j.write(j.path("first"), "id,n\na,1\n,2\n"), j.write(j.path("second"), "id,m\n,3\nb,4\n")}
+	j.Rejects, j.Checkpoint = j.path("rejects"), j.path("checkpoint")
+	secondRejects := j.Rejects + ".2"
+	require.NoError(t, os.Mkdir(secondRejects, 0o700))
+	_, err := j.run(t.Context())
+	require.ErrorContains(t, err, "--rejects")
+
+	require.NoError(t, os.Remove(secondRejects))
+	_, err = j.run(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, "id,n\n,2\n", j.read(j.Rejects))
+	require.Equal(t, "id,m\n,3\n", j.read(secondRejects))
 }

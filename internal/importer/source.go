@@ -58,12 +58,12 @@ func newSource(config Config, messages *messages) (*source, error) {
 	}, nil
 }
 
-// next returns the next record, which the caller closes, or io.EOF. Once ctx has ended it returns ctx's
+// next returns the next record, which the caller closes, or errInputEnded. Once ctx has ended it returns ctx's
 // error: at once for a file, and for a pipe, which cannot be read again, after the records that have arrived.
 func (s *source) next(ctx context.Context) (*records.Record, error) {
 	for {
 		if s.current == nil && s.opened == len(s.files) {
-			return nil, io.EOF
+			return nil, errInputEnded
 		}
 		record, err := s.nextOfFile(ctx)
 		if err == nil {
