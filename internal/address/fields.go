@@ -12,19 +12,24 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// ErrNoField means that a record lacks a field that the user named.
-var ErrNoField = errors.New("the record has no field")
+var errNoField = errors.New("the record has no field")
 
 // Fields reads a document by dotted paths.
 type Fields struct {
 	Object  gjson.Result
-	AnyCase bool // for CSV, whose headers people retype
+	Columns []string // of the table that the document is a row of, if any
+}
+
+// ignoresCase reports whether a path may find a column in another letter case, as people retype headers.
+// One that is a column's very name may not, even in a row where that cell is empty.
+func (f Fields) ignoresCase(path string) bool {
+	return f.Columns != nil && !slices.Contains(f.Columns, path)
 }
 
 // Get follows a path. A key that itself holds dots matches too.
 func (f Fields) Get(path string) gjson.Result {
 	found := follow(f.Object, path)
-	if !found.Exists() && f.AnyCase {
+	if !found.Exists() && f.ignoresCase(path) {
 		for key, value := range f.Object.ForEach {
 			if strings.EqualFold(key.Str, path) {
 				return value
@@ -57,7 +62,7 @@ func Scalar(name string, value gjson.Result) (string, error) {
 	value = unwrapMongo(value)
 	switch {
 	case !value.Exists():
-		return "", fmt.Errorf("%w %q", ErrNoField, name)
+		return "", fmt.Errorf("%w %q", errNoField, name)
 	case value.Type == gjson.Null, value.Type == gjson.String && value.Str == "":
 		return "", fmt.Errorf("field %q is empty", name)
 	case value.Type == gjson.JSON:
@@ -136,7 +141,7 @@ func (f Fields) Drop(path string) (string, bool) {
 		switch {
 		case f.Object.IsArray():
 			text, dropped = Fields{Object: value}.Drop(path)
-		case key.Str == path, f.AnyCase && strings.EqualFold(key.Str, path), strings.HasPrefix(key.Str, path+"."):
+		case key.Str == path, strings.EqualFold(key.Str, path) && f.ignoresCase(path), strings.HasPrefix(key.Str, path+"."):
 			found = true
 			continue
 		case strings.HasPrefix(path, key.Str+"."):

@@ -56,7 +56,7 @@ func (r IDRule) hashFields(document Fields) (string, error) {
 		}
 	}
 	if len(members) == 0 {
-		return "", fmt.Errorf("%w among %q", ErrNoField, r.HashFields)
+		return "", fmt.Errorf("%w among %q", errNoField, r.HashFields)
 	}
 	return hash(gjson.Parse("{" + strings.Join(members, ",") + "}")), nil
 }

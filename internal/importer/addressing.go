@@ -51,7 +51,7 @@ func (a *addresser) fields() []string {
 func isTable(record *records.Record) bool { return record.Preamble.Format == records.CSV }
 
 func fieldsOf(record *records.Record) address.Fields {
-	return address.Fields{Object: gjson.Parse(record.Source), AnyCase: isTable(record)}
+	return address.Fields{Object: gjson.Parse(record.Source), Columns: record.Preamble.Columns}
 }
 
 func (a *addresser) apply(record *records.Record) error {

@@ -106,3 +106,11 @@ func TestVersionsAndDeletesThatCannotBeHonouredAreRejected(t *testing.T) {
 	require.Equal(t, Counts{Read: 2, Created: 1, Rejected: 1}, summary.Counts)
 	require.Contains(t, j.said(), "a delete has no document")
 }
+
+func TestColumnsThatDifferOnlyInCaseStayApart(t *testing.T) {
+	j := newJob(t, Address{Index: "x-1", IDField: []string{"t"}, DropField: []string{"M"}})
+	j.InferTypes = true
+	require.Equal(t, []string{`1 x-1 {"t":"1","T":"9","m":"5"}`}, j.previews("t,T,m,M\n1,9,5,6\n,8,7,\n"))
+	require.Contains(t, j.said(), `in:3: rejected: the record has no field "t"`)
+	require.Contains(t, j.said(), `"m" as long`)
+}

@@ -124,7 +124,9 @@ func (t *tableTypes) properties() map[string]fieldMapping {
 }
 
 func (t *tableTypes) isDropped(name string) bool {
-	return slices.Contains(allMetadata, name) || containsFold(t.config.Address.DropField, name)
+	return slices.Contains(allMetadata, name) || slices.ContainsFunc(t.config.Address.DropField, func(dropped string) bool {
+		return dropped == name || t.columns[dropped] == nil && strings.EqualFold(dropped, name)
+	})
 }
 
 func containsFold(names []string, name string) bool {

@@ -82,8 +82,8 @@ func (c *Counts) add(o outcome) {
 	}
 }
 
-// OtherIndices stands in Summary.Indices for those past its limit. No index can have this name.
-const OtherIndices = "*"
+// otherIndices stands in Summary.Indices for those past its limit. No index can have this name.
+const otherIndices = "*"
 
 func (s *Summary) preview(record *records.Record) {
 	const sampleSize = 5
@@ -95,7 +95,7 @@ func (s *Summary) preview(record *records.Record) {
 	}
 	index := record.Index
 	if len(s.Indices) >= mostIndices && s.Indices[index] == 0 {
-		index = OtherIndices
+		index = otherIndices
 	}
 	s.Indices[index]++
 }

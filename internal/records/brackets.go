@@ -28,7 +28,8 @@ func (b *brackets) end(chunk []byte) int {
 		c := chunk[i]
 		switch {
 		case b.inString:
-			if i = b.skipString(chunk, i); b.broken {
+			i = b.skipString(chunk, i)
+			if b.broken {
 				return i
 			}
 			if !b.inString && b.depth == 0 {
@@ -51,7 +52,8 @@ func (b *brackets) end(chunk []byte) int {
 		case b.depth == 0 && (c <= ' ' || c == ',' || c == '}' || c == ']'):
 			return i // a number or a word ends here
 		case c == '}' || c == ']':
-			if b.depth--; b.depth == 0 {
+			b.depth--
+			if b.depth == 0 {
 				return i + 1
 			}
 		case c == '\n':

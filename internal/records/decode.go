@@ -2,12 +2,12 @@ package records
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"unicode/utf8"
 
+	"github.com/segmentio/encoding/ascii"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
@@ -41,9 +41,7 @@ func decode(plain io.Reader, options Options) (*input, error) {
 		in.start += len(byteOrderMark)
 		in.text.state = certainlyUTF8
 	}
-	// A quoted cell further on may hold a \n, even in a file whose lines end in \r.
-	start := in.head()[:min(len(in.head()), 4096)]
-	if bytes.Contains(bytes.TrimSuffix(start, []byte("\r")), []byte("\r")) && !bytes.Contains(start, []byte("\n")) {
+	if linesEndInReturns(in.head()) {
 		in.transform(returnsToNewlines{})
 	}
 	good, bad := countUTF8(in.wholeLines())
@@ -53,6 +51,25 @@ func decode(plain io.Reader, options Options) (*input, error) {
 		in.text.state = mostlyNotUTF8
 	}
 	return in, checkNotMarkup(in.head())
+}
+
+// linesEndInReturns goes by the first line, because a later cell may hold a \n even in such a file.
+func linesEndInReturns(head []byte) bool {
+	end := bytes.IndexAny(head, "\r\n")
+	if end < 0 {
+		return false
+	}
+	next := bytes.TrimLeft(head[end:], "\r")
+	if len(next) == 0 || next[0] == '\n' {
+		return false
+	}
+	// A \r can also be part of a quoted name, or be left in front of a column that a script has added.
+	inQuotes := bytes.Count(head[:end], []byte(`"`))%2 == 1
+	if inQuotes || bytes.ContainsAny(next[:1], usualDelimiters) {
+		const nearby = 4096
+		return !bytes.Contains(next[:min(len(next), nearby)], []byte("\n"))
+	}
+	return true
 }
 
 // transform puts t between the window and all that is unread.
@@ -95,7 +112,8 @@ func chooseEncoding(start []byte, options Options) (chosen encoding.Encoding, er
 	case has(byteOrderMark):
 		chosen = unicode.UTF8
 	case options.Encoding != "":
-		if chosen, err = htmlindex.Get(options.Encoding); err != nil {
+		chosen, err = htmlindex.Get(options.Encoding)
+		if err != nil {
 			err = fmt.Errorf("--encoding %q is not known; try utf-8, utf-16le, windows-1252 or shift_jis", options.Encoding)
 		}
 	case len(start) < 4:
@@ -133,7 +151,7 @@ var (
 
 // decode returns raw as UTF-8, or unchanged with an error.
 func (d *textDecoder) decode(raw []byte, line int) ([]byte, error) {
-	if asciiPrefix(raw) == len(raw) {
+	if ascii.Valid(raw) {
 		return raw, nil
 	}
 	if d.transcoded && bytes.Contains(raw, replacement) {
@@ -157,26 +175,14 @@ func (d *textDecoder) decode(raw []byte, line int) ([]byte, error) {
 	}
 	if d.state != assumedWindows1252 {
 		d.state = assumedWindows1252
-		sample := decoded[max(0, asciiPrefix(decoded)-15):]
+		first := bytes.IndexFunc(decoded, func(r rune) bool { return r >= utf8.RuneSelf })
+		sample := decoded[max(0, first-15):]
 		d.announce(fmt.Sprintf("line %d is not UTF-8; assuming Windows-1252, in which it has %.40q; if that is garbled, name the right --encoding", line, sample))
 	}
 	return decoded, nil
 }
 
 var replacement = []byte(string(utf8.RuneError))
-
-// asciiPrefix returns how many bytes come before the first that is not ASCII.
-func asciiPrefix(text []byte) int {
-	const highBits = 0x8080808080808080
-	rest := text
-	for len(rest) >= 16 && (binary.LittleEndian.Uint64(rest)|binary.LittleEndian.Uint64(rest[8:]))&highBits == 0 {
-		rest = rest[16:]
-	}
-	for len(rest) > 0 && rest[0] < utf8.RuneSelf {
-		rest = rest[1:]
-	}
-	return len(text) - len(rest)
-}
 
 // countUTF8 counts the valid sequences of several bytes, and the bytes that are in none.
 func countUTF8(raw []byte) (good, bad int) {

@@ -48,7 +48,8 @@ func (in *input) fill() bool {
 	for in.err == nil {
 		var n int
 		n, in.err = in.source.Read(in.buffer[len(in.buffer):min(cap(in.buffer), len(in.buffer)+chunkBytes)])
-		if in.buffer = in.buffer[:len(in.buffer)+n]; n > 0 {
+		in.buffer = in.buffer[:len(in.buffer)+n]
+		if n > 0 {
 			return true
 		}
 	}
@@ -146,6 +147,18 @@ func (in *input) skipAny(set string) (byte, bool) {
 	}
 }
 
+// skipMark passes over a byte-order mark, such as joined files have at each seam, and reports whether there was one.
+func (in *input) skipMark() bool {
+	for i := range len(byteOrderMark) {
+		c, _ := in.at(i)
+		if c != byteOrderMark[i] {
+			return false
+		}
+	}
+	in.start += len(byteOrderMark)
+	return true
+}
+
 // take returns the next n bytes as a record's text.
 func (in *input) take(n int) *Record {
 	const perAllocation = 64
@@ -199,29 +212,39 @@ func (in *input) measure(from int, end ender) (n int, met bool) {
 }
 
 // overflow moves a record that is past the limit to a temporary file. Its first n bytes are measured.
-func (in *input) overflow(n int, met bool, end ender) (_ *Record, err error) {
-	record := &Record{Line: in.line, Err: fmt.Errorf("the record is larger than %d bytes; --max-record-bytes sets that limit", in.maxBytes)}
-	if record.Overflow, err = os.CreateTemp("", "createonce-record-"); err != nil {
+func (in *input) overflow(n int, met bool, end ender) (*Record, error) {
+	file, err := os.CreateTemp("", "createonce-record-")
+	if err != nil {
 		return nil, err
 	}
-	for size := n; ; size += n {
-		if _, err = record.Overflow.Write(in.unread()[:n]); err == nil && size > max(maxOverflow, in.maxBytes) {
-			err = lineError(record.Line, fmt.Errorf("%w, and has no end after %d bytes", record.Err, size))
+	tooLarge := fmt.Errorf("the record is larger than %d bytes; --max-record-bytes sets that limit", in.maxBytes)
+	record := &Record{Line: in.line, Err: tooLarge, Overflow: file}
+	err = in.spill(record, n, met, end)
+	if err != nil {
+		record.Close()
+		return nil, err
+	}
+	return record, nil
+}
+
+// spill writes the record's text to its overflow file, a chunk at a time.
+func (in *input) spill(record *Record, n int, met bool, end ender) error {
+	for size := n; size <= max(maxOverflow, in.maxBytes); size += n {
+		if _, err := record.Overflow.Write(in.unread()[:n]); err != nil {
+			return err
 		}
 		in.skip(n)
-		if err == nil && (met || !in.fill()) {
-			if err = in.failure(); err == nil || met {
-				return record, nil
-			}
+		if met {
+			return nil
 		}
-		if err != nil {
-			record.Close()
-			return nil, err
+		if !in.fill() {
+			return in.failure()
 		}
-		if n = end(in.unread()); n >= 0 {
-			met = true
-		} else {
+		n = end(in.unread())
+		met = n >= 0
+		if !met {
 			n = len(in.unread())
 		}
 	}
+	return lineError(record.Line, fmt.Errorf("%w, and has no end after %d bytes", record.Err, max(maxOverflow, in.maxBytes)))
 }

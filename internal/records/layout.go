@@ -20,11 +20,13 @@ type layout struct {
 	skipBytes  int  // of the line that names the delimiter
 }
 
+const usualDelimiters = ",;\t|"
+
 var separatorLine = regexp.MustCompile(`^(?i)"?sep=([\t -~])"?[,;\t ]*\r?\n`)
 
 // findLayout chooses the delimiter and the header line.
 func findLayout(in *input, options Options) (layout, error) {
-	delimiters := []byte(",;\t|")
+	delimiters := []byte(usualDelimiters)
 	start := in.preview()
 	if match := separatorLine.FindSubmatch(start.unread()); match != nil {
 		delimiters = []byte{match[1][0]}
@@ -93,9 +95,7 @@ func tryDelimiter(rows []sampleRow, options Options) layout {
 	}
 	usual := usualWidth(rows)
 	hasColumns := func(row sampleRow) bool {
-		return len(options.Named) > 0 && !slices.ContainsFunc(options.Named, func(name string) bool {
-			return !slices.ContainsFunc(row.cells, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) })
-		})
+		return len(options.Named) > 0 && !slices.ContainsFunc(options.Named, func(name string) bool { return !hasName(row.cells, name) })
 	}
 	// A title is narrower than the table, or padded to its width with empty cells.
 	fillsTable := func(row sampleRow) bool { return len(row.cells) >= usual && 2*filled(row.cells) > usual }
@@ -116,6 +116,9 @@ func tryDelimiter(rows []sampleRow, options Options) layout {
 		if at < 0 {
 			continue
 		}
+		if options.HeaderLine == 0 {
+			at = firstVersion(rows, at)
+		}
 		header, below := rows[at], rows[at+1:]
 		found := layout{headerLine: header.line, width: len(header.cells), named: hasColumns(header), rowsBelow: len(below)}
 		found.fit = countAsWide(rows[at:], found.width) / float64(len(rows))
@@ -126,6 +129,20 @@ func tryDelimiter(rows []sampleRow, options Options) layout {
 		return found
 	}
 	return layout{}
+}
+
+// firstVersion returns where the header rows[at] first appears, if it had fewer columns then.
+// The rows between the two are data, and must not be skipped as a title.
+func firstVersion(rows []sampleRow, at int) int {
+	isNew := func(cell string) bool { return !slices.Contains(rows[at].cells, cell) }
+	for i, row := range rows[:at] {
+		width := len(row.cells)
+		narrower := filled(row.cells) > 1 && width < len(rows[at].cells)
+		if narrower && len(rows[i+1].cells) == width && !slices.ContainsFunc(row.cells, isNew) {
+			return i
+		}
+	}
+	return at
 }
 
 func countAsWide(rows []sampleRow, width int) (count float64) {
@@ -142,7 +159,8 @@ func usualWidth(rows []sampleRow) (used int) {
 	counts, usual := map[int]int{}, 0
 	for _, row := range rows {
 		width := len(row.cells)
-		if counts[width]++; counts[width] > counts[usual] || counts[width] == counts[usual] && width > usual {
+		counts[width]++
+		if counts[width] > counts[usual] || counts[width] == counts[usual] && width > usual {
 			usual = width
 		}
 	}

@@ -70,8 +70,9 @@ type Record struct {
 
 // Preamble is what an input must start with to be read as the one that a record came from.
 type Preamble struct {
-	Format Format
-	Text   string
+	Format  Format
+	Text    string
+	Columns []string // the names that a table's cells get
 }
 
 // Close frees the record's overflow file.
@@ -80,6 +81,13 @@ func (r *Record) Close() {
 		_ = r.Overflow.Close()
 		_ = os.Remove(r.Overflow.Name())
 		r.Overflow = nil
+	}
+}
+
+// fail keeps the first reason why the record cannot be used.
+func (r *Record) fail(err error) {
+	if r.Err == nil {
+		r.Err = err
 	}
 }
 

@@ -122,6 +122,12 @@ func TestShapes(t *testing.T) {
 		"CSV short rows":             {text: "id,n\na\nb\n", options: Options{ShortRows: true, Named: []string{"id"}}, want: a + b},
 		"CSV too large":              {text: "id,n\nx," + strings.Repeat("x", 1e6) + "\nb,\n", options: Options{MaxBytes: 100}, want: "!2" + b},
 		"TSV with bare quotes":       {text: "id\tt\n1\t\"Heat\" (1995)\n", want: `{"id":"1","t":"\"Heat\" (1995)"}`},
+		"CR, and LF in a cell":       {text: "id,n\ra,\"x\ny\"\rb,\r", want: `{"id":"a","n":"x\u000ay"}` + b},
+		"CR, and LF at the end":      {text: "id,n\ra,\rb,\r\n", want: a + b},
+		"CR and a long header":       {text: "id," + strings.Repeat("n", 5000) + "\ra,\rb,\r", want: a + b},
+		"CR in a quoted name":        {text: "id,\"m\rn\"\na,\nb,\n", want: a + b},
+		"CR before an added column":  {text: "n\r,id\n,a\n,b\n", want: a + b},
+		"CR CR LF":                   {text: "id,n\r\r\na,\r\r\nx\r\r\n", want: a + "!3"},
 		"mixed encodings":            {text: "id\né\n\xe9\nü\n", want: `{"id":"é"}!3{"id":"ü"}`},
 	} {
 		t.Run(name, func(t *testing.T) {

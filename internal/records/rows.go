@@ -32,7 +32,8 @@ func (s *rowScanner) end(chunk []byte) int {
 		}
 	}
 	for i, c := range chunk {
-		if s.step(c); c == '\n' && s.state != quoted {
+		s.step(c)
+		if c == '\n' && s.state != quoted {
 			return i + 1
 		}
 	}
@@ -94,7 +95,7 @@ var (
 // Quoting says what a quote at the start of a cell means.
 type Quoting string
 
-// The quotings. With AutoQuoting it opens a quoted cell, and a TSV file that reads well either way is refused.
+// The quotings. With AutoQuoting it opens a quoted cell, and TSV or plain lines that read well either way are refused.
 const (
 	AutoQuoting Quoting = "auto"
 	CSVQuoting  Quoting = "csv"
@@ -112,6 +113,7 @@ type rowReader struct {
 // next returns a row with its cells, which are nil if it has an error.
 func (r *rowReader) next() (*Record, []string, error) {
 	in := r.in
+	in.skipMark()
 	if _, ok := in.at(0); !ok {
 		return nil, nil, in.end()
 	}
@@ -125,7 +127,8 @@ func (r *rowReader) next() (*Record, []string, error) {
 		return nil, nil, err
 	}
 	firstLine := endOfLine(in.unread()[:n])
-	switch spans := firstLine > 0 && firstLine < n; {
+	spans := firstLine > 0 && firstLine < n
+	switch {
 	case spans && (scan.malformed || scan.state == quoted && n <= in.maxBytes):
 		n = firstLine // a stray quote must not swallow the rows after it
 	case spans && scan.state == quoted:
@@ -150,8 +153,12 @@ func (r *rowReader) next() (*Record, []string, error) {
 	return record, cells, nil
 }
 
-// joinsWholeRows reports whether each line of a quoted TSV row would be a row of its own, if quotes were plain text.
+// joinsWholeRows reports whether each line of a quoted row would be a row of its own, if quotes were plain text,
+// as they often are in TSV and in plain lines.
 func (r *rowReader) joinsWholeRows(text []byte) bool {
+	if r.delimiter == '\n' {
+		return r.width == 1
+	}
 	for line := range bytes.Lines(text) {
 		if len(bytes.TrimSpace(line)) > 0 && bytes.Count(line, []byte("\t")) != r.width-1 {
 			return false

@@ -1,7 +1,6 @@
 package records
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,8 +29,10 @@ func newShapeReader(values *valueReader, format Format) *shapeReader {
 }
 
 func (r *shapeReader) next() (record *Record, err error) {
-	if record, r.peeked = r.peeked, nil; record == nil {
-		if record, err = r.values.next(); err != nil {
+	record, r.peeked = r.peeked, nil
+	if record == nil {
+		record, err = r.values.next()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -39,7 +40,8 @@ func (r *shapeReader) next() (record *Record, err error) {
 	if r.preamble.Format == Auto {
 		r.preamble = &Preamble{Format: shapeOf(record, object)}
 	}
-	if record.Preamble = r.preamble; record.Err != nil {
+	record.Preamble = r.preamble
+	if record.Err != nil {
 		return record, nil
 	}
 	switch r.preamble.Format {
@@ -54,7 +56,8 @@ func (r *shapeReader) next() (record *Record, err error) {
 var startOfAction = regexp.MustCompile(`^\{\s*"(create|index|update|delete)"\s*:\s*\{\s*"?_`)
 
 func shapeOf(record *Record, object gjson.Result) Format {
-	switch action, _ := asAction(object); {
+	action, _ := asAction(object)
+	switch {
 	case action != "", record.Err != nil && startOfAction.MatchString(record.Text):
 		return Bulk
 	case record.Err != nil:
@@ -80,7 +83,8 @@ func isHit(object gjson.Result) bool {
 
 func unwrapHit(record *Record, hit gjson.Result) {
 	source := hit.Get("_source")
-	if record.Source = source.Raw; !source.IsObject() {
+	record.Source = source.Raw
+	if !source.IsObject() {
 		record.Source, record.Err = "", errors.New("the search hit has no _source object")
 	}
 	// Where _routing was asked for as a field, the reply has it there, alone or in an array.
@@ -107,7 +111,7 @@ func (r *Record) address(meta gjson.Result) {
 		if field != nil && value.Type != gjson.Null {
 			var err error
 			*field, err = address.Scalar(key.Str, value)
-			r.Err = cmp.Or(r.Err, err)
+			r.fail(err)
 		}
 	}
 }
@@ -187,7 +191,8 @@ func (r *shapeReader) pair(record *Record, object gjson.Result) error {
 	if err == nil {
 		if next, _ := asAction(gjson.Parse(document.Source)); next == "" {
 			record.Text += "\n" + document.Text
-			record.Source, record.Overflow, record.Err = document.Source, document.Overflow, cmp.Or(record.Err, document.Err)
+			record.Source, record.Overflow = document.Source, document.Overflow
+			record.fail(document.Err)
 			return nil
 		}
 		r.peeked = document

@@ -43,8 +43,8 @@ func newTableReader(in *input, found layout, options Options) (*tableReader, err
 			return nil, err
 		}
 		row.Close()
-		switch blank := row.Err == nil && filled(cells) == 0; {
-		case blank:
+		switch {
+		case row.Err == nil && filled(cells) == 0:
 		case row.Line < found.headerLine:
 			options.Announce(fmt.Sprintf("skipping line %d as a title: %.60q; --header-line overrides that", row.Line, row.Text))
 		case row.Err != nil:
@@ -62,16 +62,25 @@ func (r *tableReader) setHeader(row *Record, cells []string) {
 	switch {
 	case r.options.Columns != nil:
 		cells = r.options.Columns
-	case len(r.options.Named) == 0 && r.options.HeaderLine == 0:
-		r.options.Announce(fmt.Sprintf("taking line %d as the header: %.80q; if the file has none, name its --columns", row.Line, row.Text))
 	case isRecased(cells, r.options.Named):
-		r.options.Announce("reading the header in lower case, as the flags spell it; to keep its case, spell them as it does")
 		cells = slices.Clone(cells)
 		for i := range cells {
 			cells[i] = strings.ToLower(cells[i])
 		}
+		if !slices.Equal(cells, r.header) {
+			r.options.Announce("reading the header in lower case, as the flags spell it; to keep its case, spell them as it does")
+		}
 	}
 	r.nameColumns(cells)
+	isNamed := func(column string) bool { return hasName(r.options.Named, column) }
+	if r.options.HeaderLine == 0 && !slices.ContainsFunc(r.columns, isNamed) {
+		r.options.Announce(fmt.Sprintf("taking line %d as the header: %.80q; if the file has none, name its --columns", row.Line, row.Text))
+	}
+}
+
+// hasName reports whether cells have a name, in any letter case.
+func hasName(cells []string, name string) bool {
+	return slices.ContainsFunc(cells, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) })
 }
 
 // nameColumns gives each column a name of its own.
@@ -103,6 +112,7 @@ func (r *tableReader) nameColumns(cells []string) {
 			r.options.Announce(fmt.Sprintf("column %d repeats the name %.60q; calling it %.60q", i+1, given, name))
 		}
 	}
+	r.preamble.Columns = r.columns
 }
 
 // aboveHeader returns the lines that let the header be read again, with the same options.
@@ -134,9 +144,11 @@ func (r *tableReader) next() (*Record, error) {
 		case record.Err != nil:
 		case filled(cells) == 0, strings.TrimSpace(record.Text) == "\x1a": // DOS's end-of-file mark
 			continue
-		case r.repeatsHeader(cells):
+		case r.repeatsHeader(record, cells):
 			r.options.Announce(fmt.Sprintf("skipping line %d, which repeats the header", record.Line))
 			continue
+		case r.options.HeaderLine == 0 && r.reordersHeader(cells):
+			return nil, lineError(record.Line, errReordered)
 		case len(cells) > len(r.columns) && filled(cells[r.named:]) > 0:
 			record.Err = fmt.Errorf("the row has %d cells and the header names %d; a cell that holds %q must be quoted", len(cells), r.named, r.rows.delimiter)
 		case len(cells) < r.named && !r.options.ShortRows:
@@ -162,9 +174,20 @@ func (r *tableReader) sample() (documents []string) {
 	}
 }
 
-func (r *tableReader) repeatsHeader(cells []string) bool {
-	return len(cells) > 1 && len(cells) == len(r.header) &&
-		strings.TrimPrefix(cells[0], byteOrderMark) == r.header[0] && slices.Equal(cells[1:], r.header[1:])
+// repeatsHeader reports whether a row is the header, or the sep= line above it, of a file that was joined to this one.
+func (r *tableReader) repeatsHeader(record *Record, cells []string) bool {
+	isSeparatorLine := strings.HasPrefix(record.Text, "sep=") && record.Text[len("sep="):] == string(r.rows.delimiter)
+	return isSeparatorLine || len(cells) > 1 && slices.Equal(cells, r.header)
+}
+
+var errReordered = errors.New("this looks like a header with the columns in another order; " +
+	"import joined files one by one or, if it is data, name the only header with --header-line")
+
+func (r *tableReader) reordersHeader(cells []string) bool {
+	if len(cells) < 2 || len(cells) != len(r.header) || !slices.Contains(r.header, cells[0]) {
+		return false
+	}
+	return slices.Equal(slices.Sorted(slices.Values(cells)), slices.Sorted(slices.Values(r.header)))
 }
 
 // unspaced takes the space after each delimiter as part of it, if the header and the row both have them.

@@ -17,6 +17,7 @@ func TestAssumptionsAreAnnounced(t *testing.T) {
 		want, announces string
 	}{
 		"header that no flag names": {text: "7,bolt\n8,nut\n", want: `{"7":"8","bolt":"nut"}`, announces: `header: "7,bolt"; if the file has none, name its --columns`},
+		"header without the column": {text: "7,bolt\n", options: Options{Named: sku}, announces: `header: "7,bolt"; if the file has none`},
 		"columns":                   {text: "7;bolt\n8;a,b\n", options: Options{Columns: []string{"sku", "t"}}, want: `{"sku":"7","t":"bolt"}{"sku":"8","t":"a,b"}`},
 		"one column":                {text: "[1] up, at last\n\"GET /\" 200\n", options: Options{Columns: []string{"t"}}, want: `{"t":"[1] up, at last"}{"t":"\"GET /\" 200"}`},
 		"too few columns":           {text: "7,bolt,M4\n", options: Options{Columns: []string{"sku", "t"}}, want: "!1"},
@@ -80,4 +81,14 @@ func TestPartialRepliesDrawAWarning(t *testing.T) {
 		require.Equal(t, "eu", got.all[0].Routing)
 	}
 	require.NotContains(t, readText(strings.Repeat(reply("false", "0", "2"), 2), Options{}).announced, "partial")
+}
+
+func TestAQuoteDoesNotJoinPlainLines(t *testing.T) {
+	const text = "\"unfinished\nnails, 5\"\n"
+	options := Options{Columns: []string{"t"}}
+	require.ErrorContains(t, readText(text, options).err, "--quoting")
+	options.Quoting = NoQuoting
+	require.Len(t, readText(text, options).records, 2)
+	options.Quoting = CSVQuoting
+	require.Len(t, readText(text, options).records, 1)
 }

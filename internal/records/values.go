@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/createonce/createonce/internal/es"
 )
 
@@ -47,8 +45,7 @@ func (r *valueReader) next() (*Record, error) {
 		case !ok:
 			r.checkAllHitsCame()
 			return nil, r.in.end()
-		case first == byteOrderMark[0] && r.startsWith(byteOrderMark):
-			r.in.start += len(byteOrderMark) // files that were joined
+		case r.in.skipMark():
 		case r.inArray && first == ']':
 			err = r.leaveArray()
 		case !r.inArray && r.path != nil:
@@ -65,11 +62,6 @@ func (r *valueReader) next() (*Record, error) {
 			return nil, err
 		}
 	}
-}
-
-func (r *valueReader) startsWith(prefix string) bool {
-	r.in.at(len(prefix) - 1)
-	return bytes.HasPrefix(r.in.unread(), []byte(prefix))
 }
 
 func (r *valueReader) value(first byte) (*Record, error) {
@@ -95,9 +87,7 @@ func (r *valueReader) value(first byte) (*Record, error) {
 
 func (r *valueReader) take(n int, fault error) *Record {
 	record := r.in.take(n)
-	if record.Err == nil {
-		record.Err = fault
-	}
+	record.fail(fault)
 	if record.Err == nil {
 		record.Source = record.Text
 	}
@@ -114,7 +104,7 @@ func (r *valueReader) wholeLine(first byte) int {
 		return 0
 	}
 	line := r.in.unread()[:n]
-	if !shallow(line) || !gjson.ValidBytes(line) {
+	if !shallow(line) || es.CheckJSON(line) != nil {
 		return 0
 	}
 	return bytes.LastIndexByte(line, '}') + 1
@@ -124,7 +114,8 @@ func objectFault(text []byte) error {
 	text = bytes.TrimLeft(text, jsonSpace)
 	if !shallow(text) {
 		var scan brackets
-		if scan.end(text); scan.deepest > MaxDepth {
+		scan.end(text)
+		if scan.deepest > MaxDepth {
 			return fmt.Errorf("the record is nested more than %d levels deep", MaxDepth)
 		}
 	}
