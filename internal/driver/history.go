@@ -33,7 +33,7 @@ func (h *history) isEmpty() bool { return h.duplicates.samples == 0 }
 func (h *history) observe(duplicate bool) { h.duplicates.add(duplicate) }
 
 func (h *history) observePlace(j *Job) {
-	outcome, doc := j.result.Outcome, &j.result.Doc
+	outcome, doc := j.result().Outcome, &j.result().Doc
 	if !j.observed || outcome != protocol.Located && outcome != protocol.Replaced {
 		return
 	}

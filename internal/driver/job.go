@@ -26,11 +26,9 @@ type Job struct {
 	Body   []byte
 	Shards es.Shards
 
-	state  atomic.Uint32
-	result protocol.Result
-	call   protocol.Call
+	state atomic.Uint32
 
-	// The rest is guarded by the driver's mutex.
+	// These are guarded by the driver's mutex.
 	session    *Session
 	number     uint64 // in the order of starting
 	weight     int64
@@ -41,7 +39,12 @@ type Job struct {
 	isChanging bool             // it is in the driver's line for its ID
 	observed   bool
 	outlook    outlook
+
+	call protocol.Call
 }
+
+// result is the call's own, even for a job that ends without one.
+func (j *Job) result() *protocol.Result { return j.call.Result() }
 
 // Options are the parameters of a bulk. Only jobs with the same options share one.
 type Options struct {
@@ -66,7 +69,14 @@ type outlook struct {
 var jobs = sync.Pool{New: func() any { return new(Job) }}
 
 // NewJob returns an empty job.
-func NewJob() *Job { return jobs.Get().(*Job) }
+func NewJob() *Job {
+	// It is emptied here, and not in Recycle, so that its memory is fetched once, by the core that fills it.
+	j := jobs.Get().(*Job)
+	body := j.Body[:0]
+	*j = Job{}
+	j.Body = body
+	return j
+}
 
 // Done reports whether the job has its result.
 func (j *Job) Done() bool { return j.state.Load() == done }
@@ -75,13 +85,11 @@ func (j *Job) Done() bool { return j.state.Load() == done }
 // body may be in a request that outlives the caller.
 func (j *Job) Recycle() {
 	const largestKept = 4 << 10
-	if !j.Done() {
+	if !j.state.CompareAndSwap(done, running) {
 		return
 	}
-	body := j.Body[:0]
-	*j = Job{}
-	if cap(body) <= largestKept {
-		j.Body = body
+	if cap(j.Body) > largestKept {
+		j.Body = nil
 	}
 	jobs.Put(j)
 }

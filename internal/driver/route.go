@@ -64,10 +64,9 @@ func (d *Driver) route(j *Job, now protocol.Instant) {
 	d.observe(j)
 	switch {
 	case action.Op == protocol.Done:
-		j.result = *j.call.Result()
 		d.finish(j, now)
 	case d.life.Err() != nil:
-		j.result = j.unfinished(context.Canceled)
+		*j.result() = j.unfinished(context.Canceled)
 		d.finish(j, now)
 	case action.NotBefore > now:
 		d.timers.add(j, now)
@@ -88,8 +87,8 @@ func (j *Job) isAbandoned() bool {
 // observe notes what the job's last steps have shown.
 func (d *Driver) observe(j *Job) {
 	_, j.outlook.cause = j.call.Events()
-	j.outlook.inDoubt, j.outlook.diverted = j.call.InDoubt(), j.call.Result().Diverted
-	j.outlook.unanswered = j.call.Result().Unanswered
+	j.outlook.inDoubt, j.outlook.diverted = j.call.InDoubt(), j.result().Diverted
+	j.outlook.unanswered = j.result().Unanswered
 	if j.observed || !j.Claims() {
 		return
 	}
@@ -126,7 +125,7 @@ func (d *Driver) finish(j *Job, now protocol.Instant) {
 
 // inherit finishes next if the result of the earlier job with its ID answers it too.
 func (d *Driver) inherit(next, earlier *Job, now protocol.Instant) bool {
-	switch result := &earlier.result; {
+	switch result := earlier.result(); {
 	case result.Outcome == protocol.Failed:
 		// Otherwise a thousand jobs for one blocked ID would each retry for RetryFor, one after another.
 		gaveUp := result.Failure != protocol.Rejected && earlier.session.err == nil && !errors.Is(result.Err, context.Canceled)
@@ -135,23 +134,23 @@ func (d *Driver) inherit(next, earlier *Job, now protocol.Instant) bool {
 		if !gaveUp || !alike || now-next.submitted < d.config.RetryFor/2 {
 			return false
 		}
-		next.result = protocol.Result{Failure: result.Failure, Err: result.Err}
+		*next.result() = protocol.Result{Failure: result.Failure, Err: result.Err}
 		if result.Failure == protocol.Unknown {
-			next.result.Failure = protocol.Temporary
+			next.result().Failure = protocol.Temporary
 		}
 	case next.Kind != protocol.Create, !earlier.leftDocument():
 		return false
 	case next.Fetch && result.Doc.Source == "", earlier.SkipRouting && !next.SkipRouting:
 		return false
 	default:
-		next.result = protocol.Result{Outcome: protocol.Located, Doc: result.Doc}
+		*next.result() = protocol.Result{Outcome: protocol.Located, Doc: result.Doc}
 	}
 	d.finish(next, now)
 	return true
 }
 
 func (j *Job) leftDocument() bool {
-	outcome := j.result.Outcome
+	outcome := j.result().Outcome
 	return outcome == protocol.Created || outcome == protocol.Located || outcome == protocol.Replaced
 }
 

@@ -105,12 +105,12 @@ func (s *Session) Err() error {
 
 // Refuse ends a job that is not to be sent.
 func (s *Session) Refuse(j *Job, why error) {
-	j.result = protocol.Result{Err: why}
+	*j.result() = protocol.Result{Err: why}
 	switch class := fault.Classify(why); {
 	case class == fault.Rejected:
-		j.result.Failure = protocol.Rejected
+		j.result().Failure = protocol.Rejected
 	case class.Transient():
-		j.result.Failure = protocol.Temporary
+		j.result().Failure = protocol.Temporary
 	}
 	d := s.driver
 	d.mu.Lock()
@@ -140,10 +140,10 @@ func (s *Session) Await(j *Job) *protocol.Result {
 	for {
 		switch j.state.Load() {
 		case done:
-			if j.result.Err != nil {
-				Repanic(j.result.Err)
+			if j.result().Err != nil {
+				Repanic(j.result().Err)
 			}
-			return &j.result
+			return j.result()
 		case parked:
 			s.change(j)
 			continue
@@ -168,7 +168,7 @@ func (s *Session) abandon(j *Job) *protocol.Result {
 		d.route(j, now)
 	}
 	if j.Done() {
-		return &j.result
+		return j.result()
 	}
 	return new(j.unfinished(s.err))
 }

@@ -38,7 +38,7 @@ func (d *Driver) Counts() Counts {
 }
 
 func (s *stats) record(j *Job) {
-	result := &j.result
+	result := j.result()
 	if result.Diverted {
 		s.Diverted++
 	}

@@ -4,23 +4,23 @@ package protocol
 type Call struct {
 	Request
 
-	rules  *Rules
-	now    Instant
-	action Action
-	hear   func(*Call, *Answer) *Action // what to do with the action's answer
-	events Events
-	result Result
-
+	// What a driver reads after every step comes first, so that it shares cache lines.
+	rules *Rules
+	now   Instant
+	hear  func(*Call, *Answer) *Action // what to do with the action's answer
 	pacing
+	doubt     error // why an Update or Delete may have been applied
+	events    Events
 	known     bool // whether the ID is a duplicate
 	duplicate bool
+	result    Result
+	action    Action
 
 	releasedFrom, releasedFor string
 
 	mappingRaces int
 	leftIndex    string // an index that refuses writes, whose claim this call released
 	leftErr      error  // the refusal
-	doubt        error  // why an Update or Delete may have been applied
 	metBlock     bool   // a change met a write block, and has looked again
 
 	attempt
