@@ -197,3 +197,22 @@ func TestVersionedDeleteOfAStrayLeavesTheClaimInPlace(t *testing.T) {
 		require.Equal(t, []string{"d-2", "d-1"}, []string{results[0].Index, results[1].Index})
 	})
 }
+
+func TestConfineWithholdsAnotherTenantsBody(t *testing.T) {
+	withRig(t, guard.Config{Confine: true}, func(t *testing.T, r *rig) {
+		fetch := func(index, body string) guard.Request {
+			return guard.Request{ID: "a", Index: index, Body: body, Fetch: true}
+		}
+		const secret = `{"secret":1}`
+		r.mustStore(t, fetch("d-own", secret), guard.Request{ID: "b", Index: "d-other", Body: `{}`})
+
+		results, err := r.CreateOrLocateAll(t.Context(), []guard.Request{fetch("d-own", `{}`), fetch("d-other", `{}`), fetch("d-other", secret)})
+		require.NoError(t, err)
+		require.JSONEq(t, secret, string(results[0].Source))
+		for i, differs := range map[int]bool{1: true, 2: false} {
+			require.Equal(t, guard.Located, results[i].Outcome)
+			require.Empty(t, results[i].Source)
+			require.Equal(t, differs, results[i].Differs)
+		}
+	})
+}

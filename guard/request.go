@@ -42,8 +42,8 @@ type Request struct {
 	// indices that Index stands for, and failing that the document wherever it lives.
 	Delete bool
 	// Version orders the writes and deletes of an ID, if VersionType is set. The highest stands,
-	// in whatever order they come, and the others are Stale. Such a write implies Replace.
-	// A data stream takes none.
+	// in whatever order they come: a request that does not beat the ID's version is Stale.
+	// Such a write implies Replace. A data stream takes none.
 	Version     int64
 	VersionType VersionType
 

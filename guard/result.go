@@ -70,7 +70,8 @@ type Result struct {
 	// Shards is set if the call wrote the document.
 	Shards Shards
 	// Source and Differs are set for Located with Request.Fetch. Key order, spacing and the
-	// spelling of a number or string are no difference.
+	// spelling of a number or string are no difference. With Config.Confine, a document outside
+	// the indices that the request names has no Source.
 	Source  json.RawMessage
 	Differs bool
 
@@ -104,8 +105,11 @@ func newResult(j *driver.Job, from *protocol.Result) Result {
 	result.Index, result.Routing = from.Doc.Index, from.Doc.Routing
 	result.Version, result.Shards = resolver.Version(from.Doc.Version), Shards(j.Shards)
 	if j.Fetch && from.Outcome == protocol.Located {
-		result.Source = json.RawMessage(from.Doc.Source)
-		result.Differs = !canonical.Equal(result.Source, j.Body)
+		source := json.RawMessage(from.Doc.Source)
+		result.Differs = !canonical.Equal(source, j.Body)
+		if !from.Foreign {
+			result.Source = source
+		}
 	}
 	return result
 }

@@ -86,6 +86,9 @@ func TestSecuredScenarioPartOfThePattern(t *testing.T) {
 	if engineFacts(t).Elasticsearch { // OpenSearch refuses such a wildcard itself
 		s.do("DELETE /~-xb1")
 		require.Equal(t, 1, upkeep.command("prune", "--json", "--apply", "--trust-role").exits(0).counts()["released"])
+		s.do("PUT /~/_doc/moved", `{"index":"~-xa0"}`)
+		upkeep.command("release", "--trust-role", "moved").exits(0)
+		require.Equal(t, 2, s.claimCount())
 	}
 }
 

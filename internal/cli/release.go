@@ -11,7 +11,8 @@ import (
 )
 
 type releaseCommand struct {
-	IDs []string `arg:"" name:"id" help:"IDs that have no document."`
+	IDs  []string  `arg:"" name:"id" help:"IDs that have no document."`
+	Role roleFlags `embed:""`
 }
 
 type releaseLine struct {
@@ -25,7 +26,7 @@ func (c *releaseCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	g, err := guard.New(reg, guard.Config{})
+	g, err := guard.New(reg, guard.Config{TrustRole: c.Role.TrustRole})
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/admin"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/registry"
@@ -88,8 +89,8 @@ func (c *rolesCommand) patterns(ctx context.Context, env *environment) ([]string
 		}
 	}
 	if len(patterns) > len(state.Indices) {
-		env.notef("%d indices are covered only through an alias, and are granted by name; to grant later ones too, give patterns with --indices",
-			len(patterns)-len(state.Indices))
+		env.notef("%s covered only through an alias, and granted by name; to grant later ones too, give patterns with --indices",
+			admin.Counted(len(patterns)-len(state.Indices), "index is", "indices are"))
 	}
 	return patterns, nil
 }

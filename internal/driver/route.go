@@ -140,10 +140,10 @@ func (d *Driver) inherit(next, earlier *Job, now protocol.Instant) bool {
 		}
 	case next.Kind != protocol.Create, !earlier.leftDocument():
 		return false
-	case next.Fetch && result.Doc.Source == "", earlier.SkipRouting && !next.SkipRouting:
+	case next.Fetch && (result.Doc.Source == "" || next.Name != earlier.Name), earlier.SkipRouting && !next.SkipRouting:
 		return false
 	default:
-		*next.result() = protocol.Result{Outcome: protocol.Located, Doc: result.Doc}
+		*next.result() = protocol.Result{Outcome: protocol.Located, Foreign: result.Foreign, Doc: result.Doc}
 	}
 	d.finish(next, now)
 	return true

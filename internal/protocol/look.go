@@ -160,6 +160,7 @@ func (c *Call) present() *Action {
 	case needsBody && c.doc.Source == "":
 		return c.fail(Stop, errNoSource(c.doc.Index))
 	case c.Kind == Create:
+		c.result.Foreign = c.outOfBounds(c.doc.Place)
 		return c.succeed(Located, &c.doc)
 	case c.Kind != Replace && c.outOfBounds(c.doc.Place):
 		return c.notFound(ErrNotFound)

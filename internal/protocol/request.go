@@ -100,6 +100,7 @@ type Result struct {
 	Failure    Failure
 	Diverted   bool // a place other than the one asked for was changed, or may have been
 	Unanswered bool // a write of the document got no answer
+	Foreign    bool // Confine keeps the request from Doc's index, so its source is not for the caller
 	Doc        Sighting
 	Err        error
 }
