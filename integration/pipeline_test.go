@@ -131,6 +131,7 @@ func TestPipelinesThatCannotBeFollowed(t *testing.T) {
 		"clock":     {"default", `{"set":{"field":"_id","value":"{{_ingest.timestamp}}"}}`, "another _id each time"},
 		"condition": {"default", `{"set":{"field":"_if_seq_no","value":1}},{"set":{"field":"_if_primary_term","value":1}}`, "it sets _if_"},
 		"nested":    {"default", `{"pipeline":{"name":"~nowhere"}}`, "non-existent pipeline"},
+		"cycle":     {"default", `{"pipeline":{"name":"~cycle"}}`, "Cycle detected"},
 		"missing":   {"default", "", "~missing"},
 		"suffix":    {"final", `{"set":{"field":"_id","value":"{{_id}}x"}}`, "anew each time"},
 		"move":      {"final", `{"set":{"field":"_index","value":"~-other"}}`, "changes _index"},
@@ -147,5 +148,41 @@ func TestPipelinesThatCannotBeFollowed(t *testing.T) {
 			require.ErrorContains(t, result.Err, s.name(`"~`+name+`"`))
 			require.Equal(t, fault.Refused, fault.Classify(result.Err), name)
 		}
+	}
+}
+
+func TestAVersionSurvivesThePipelineThatGivesTheID(t *testing.T) {
+	needIngest(t)
+	s := newSite(t)
+	s.putPipeline("~", idFromKey)
+	result := s.resolvePipelines(pipeline.Document{Index: "~-1", Pipeline: "~", Source: `{"key":"a"}`, Version: 3, VersionType: "external"})[0]
+	require.NoError(t, result.Err)
+	want := pipeline.Document{ID: "a", Index: s.name("~-1"), Pipeline: pipeline.None, Source: `{"key":"a"}`, Version: 3, VersionType: "external"}
+	require.Equal(t, want, result.Document)
+}
+
+// Taken for version 0, such a document would be passed over as stale.
+func TestAPipelinesVersionMustBeANumber(t *testing.T) {
+	needIngest(t)
+	s := newSite(t)
+	s.putPipeline("~", `{"set":{"field":"_version","value":"{{v}}","if":"ctx.v != null"}},{"set":{"field":"_version_type","value":"external"}}`)
+	for _, source := range []string{`{"v":"soon"}`, `{"v":1.5}`, `{}`} {
+		err := s.resolvePipelines(pipeline.Document{ID: "a", Index: "~-1", Pipeline: "~", Source: source})[0].Err
+		require.ErrorContains(t, err, "_version", source)
+		require.Equal(t, fault.Rejected, fault.Classify(err), source)
+	}
+}
+
+func TestAProcessorsFailureIsTheDocuments(t *testing.T) {
+	needIngest(t)
+	s := newSite(t)
+	const source = `{"text":"non-existent pipeline","list":[1,"a",null]}`
+	for _, processor := range []string{
+		`{"grok":{"field":"text","patterns":["%{INT:n}"]}}`, `{"bytes":{"field":"text"}}`, `{"fail":{"message":"no"}}`,
+		`{"sort":{"field":"list"}}`, `{"join":{"field":"list","separator":"-"}}`, `{"drop":{"if":"ctx.a.b == 1"}}`,
+	} {
+		s.putPipeline("~", processor)
+		err := s.resolvePipelines(pipeline.Document{ID: "a", Index: "~-1", Pipeline: "~", Source: source})[0].Err
+		require.Equal(t, fault.Rejected, fault.Classify(err), "%s: %v", processor, err)
 	}
 }

@@ -75,6 +75,51 @@ func TestProxyDerivesAnIDBeforeThePipelineRuns(t *testing.T) {
 	}
 }
 
+func TestProxyHashesADocumentAsItWasSent(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	s.putPipeline("~", `{"remove":{"field":"n"}},{"set":{"field":"_index","value":"~-1"}}`)
+	p := s.serve("--id-hash", "kind,n", "--resolve-pipelines")
+	events := []string{`{"create":{}}`, `{"kind":"k","n":1}`, `{"create":{}}`, `{"kind":"k","n":2}`}
+	items := p.bulk("/~uncovered/_bulk?pipeline=~", events...)
+	require.Equal(t, []int{201, 201}, statuses(items))
+	require.JSONEq(t, `{"kind":"k"}`, s.source("~-1", items[0].Get("_id").Str))
+	require.Equal(t, []int{409, 409}, statuses(p.bulk("/~-2/_bulk", events...)))
+}
+
+func TestProxyLetsNoPipelineRenameAnUpsert(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	s.putPipeline("~", idFromKey)
+	s.do("PUT /~-final", `{"settings":{"final_pipeline":"~"}}`)
+	s.do("PUT /_template/~", `{"index_patterns":["~-legacy"],"settings":{"default_pipeline":"~"}}`)
+	t.Cleanup(func() { s.try(http.MethodDelete, "/_template/~", "") })
+	const upsert = `{"doc":{"key":"c"},"doc_as_upsert":true}`
+	items := s.serve("--resolve-pipelines").bulk("/~-final/_bulk",
+		act("update", "a", `"_index":"~-legacy"`), upsert, act("update", "b"), upsert, act("update", "c"), upsert)
+	require.Equal(t, []int{201, 503, 201}, statuses(items))
+	require.Contains(t, items[1].Get("error.reason").Str, "final pipeline")
+	require.Equal(t, map[string]string{"a": s.name("~-legacy"), "c": s.name("~-final")}, s.requireUnique(2))
+}
+
+func TestProxyKeepsADocumentWhoseSimulationAGatewayRefuses(t *testing.T) {
+	s := importing(t)
+	s.putPipeline("~", "")
+	s.do("PUT /~-piped", `{"settings":{"default_pipeline":"~"}}`)
+	for _, status := range []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound} {
+		p := s.serve("--resolve-pipelines", "--url", s.gateway(func(x *exchange) {
+			if strings.HasSuffix(x.request.URL.Path, "/_simulate") {
+				http.Error(x, "this path is not allowed", status)
+				return
+			}
+			x.pass()
+		}))
+		items := p.bulk("/~-piped/_bulk", act("create", "a"), `{}`, act("update", "b"), `{"doc":{},"doc_as_upsert":true}`,
+			act("update", "c", `"_index":"~-1"`), `{"script":"1","upsert":{},"scripted_upsert":true}`, act("index", "d", `"_index":"~-1"`), `{}`)
+		require.Equal(t, []int{503, 503, 503}, statuses(items[:3]), status)
+	}
+}
+
 func TestProxyNamesTheFlagForAPipelineThatRenames(t *testing.T) {
 	s := importing(t)
 	needIngest(t)

@@ -20,7 +20,7 @@ import (
 // indexPipelines are the default and the final pipeline of the index that a write would reach.
 type indexPipelines struct {
 	first, final string
-	unknown      error // set if the index is missing, and the role may not read the templates
+	unknown      error // set if the index is missing, and the templates may not be read
 }
 
 // retrying makes a look-up wait for an engine that is away.
@@ -35,9 +35,9 @@ func retrying[V any](r *Resolver, read func(context.Context, es.Client, string) 
 }
 
 func readIndexPipelines(ctx context.Context, c es.Client, name string) (indexPipelines, error) {
-	target, err := names.Resolve(ctx, c, name)
-	if err != nil {
-		return indexPipelines{}, err
+	target := names.ResolveAll(ctx, c, []string{name})[0] // unlike Resolve, it takes a backing index
+	if target.Err != nil {
+		return indexPipelines{}, target.Err
 	}
 	if !target.Missing {
 		settings, err := names.ReadSettings(ctx, c, target.Index)
@@ -51,7 +51,7 @@ func readIndexPipelines(ctx context.Context, c es.Client, name string) (indexPip
 		return found, fault.Reject(err)
 	}
 	err = fmt.Errorf("learn which ingest pipelines the templates give the new index %q: %w", target.Index, access.Explain(err, ""))
-	if es.HasStatus(err, http.StatusForbidden) {
+	if fault.Classify(err) == fault.Refused {
 		return indexPipelines{unknown: err}, nil
 	}
 	return found, err

@@ -1,5 +1,6 @@
 // Package pipeline runs ingest pipelines ahead of a write, through the engine's simulate API,
-// so that the ID, index and routing that they choose can be guarded.
+// so that the ID, index and routing that they choose can be guarded. It also runs the pipelines
+// and the script of an upsert, which the engine must not see as one.
 package pipeline
 
 import (
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 )
 
@@ -64,11 +66,7 @@ func New(client es.Client, retryFor time.Duration) *Resolver {
 // and then the final pipeline of the index that the document is bound for by then. A write cannot skip
 // a final pipeline, so a result has that one's ID and routing, but the source that goes into it.
 func (r *Resolver) Resolve(ctx context.Context, docs []Document) []Result {
-	results := make([]Result, len(docs))
-	all := make([]*Result, len(docs))
-	for i, doc := range docs {
-		results[i].Document, all[i] = doc, &results[i]
-	}
+	results, all := newResults(docs)
 	for _, g := range groupBy(ctx, all, r.firstPipeline) {
 		r.runFirst(ctx, g)
 	}
@@ -77,6 +75,19 @@ func (r *Resolver) Resolve(ctx context.Context, docs []Document) []Result {
 	}
 	return results
 }
+
+// newResults returns each document as its own result, and a pointer to each result.
+func newResults(docs []Document) ([]Result, []*Result) {
+	results := make([]Result, len(docs))
+	all := make([]*Result, len(docs))
+	for i, doc := range docs {
+		results[i].Document, all[i] = doc, &results[i]
+	}
+	return results, all
+}
+
+// stage returns the pipeline that a document meets next, if any.
+type stage func(context.Context, Document) (string, error)
 
 func (r *Resolver) firstPipeline(ctx context.Context, doc Document) (string, error) {
 	if doc.Pipeline != "" {
@@ -102,19 +113,26 @@ type group struct {
 }
 
 // groupBy leaves out the documents that have failed, or have no pipeline to run.
-func groupBy(ctx context.Context, all []*Result, pipelineOf func(context.Context, Document) (string, error)) []group {
+func groupBy(ctx context.Context, all []*Result, pipelineOf stage) []group {
 	type key struct {
 		pipeline string
 		hasID    bool
 	}
 	var groups []group
 	positions := map[key]int{}
+	var outage error // one look-up waits it out for all
 	for _, result := range all {
+		if result.Err == nil {
+			result.Err = outage
+		}
 		if result.Err != nil {
 			continue
 		}
 		var pipeline string
 		pipeline, result.Err = pipelineOf(ctx, result.Document)
+		if fault.Classify(result.Err).Transient() {
+			outage = result.Err
+		}
 		if result.Err != nil || !isPipeline(pipeline) {
 			continue
 		}
@@ -141,10 +159,14 @@ func (g group) documents() []Document {
 }
 
 func (r *Resolver) runFirst(ctx context.Context, g group) {
+	moves := map[string]error{} // by the index moved to
 	for i, out := range r.simulateSteady(ctx, g.pipeline, g.documents()) {
 		member := g.members[i]
 		if out.Err == nil && out.Index != member.Index {
-			out.Err = r.checkMove(ctx, g.pipeline, out.Index)
+			if _, checked := moves[out.Index]; !checked {
+				moves[out.Index] = r.checkMove(ctx, g.pipeline, out.Index)
+			}
+			out.Err = moves[out.Index]
 		}
 		member.Err = out.Err
 		if out.Err == nil {

@@ -3,6 +3,9 @@ package pipeline
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/olivere/elastic/v7"
@@ -26,18 +29,26 @@ func resolveAgainst(t *testing.T, doc Document, replies map[string]reply) Result
 		"/_ingest/pipeline/p/_simulate":       `{"docs":[` + movedDocument + `,` + movedDocument + `]}`,
 		"/_ingest/pipeline":                   `{}`,
 	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		answer, special := replies[r.URL.Path]
+	resolver := resolverOf(t, func(path string) reply {
+		answer, special := replies[path]
 		if !special {
-			answer = reply{http.StatusOK, usual[r.URL.Path]}
+			answer = reply{http.StatusOK, usual[path]}
 		}
+		return answer
+	})
+	return resolver.Resolve(t.Context(), []Document{doc})[0]
+}
+
+func resolverOf(t *testing.T, engine func(path string) reply) *Resolver {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer := engine(r.URL.Path)
 		w.WriteHeader(answer.status)
 		_, _ = w.Write([]byte(answer.body))
 	}))
-	defer server.Close()
+	t.Cleanup(server.Close)
 	client, err := elastic.NewSimpleClient(elastic.SetURL(server.URL))
 	require.NoError(t, err)
-	return New(es.New(client), 0).Resolve(t.Context(), []Document{doc})[0]
+	return New(es.New(client), 0)
 }
 
 const movedDocument = `{"doc":{"_index":"to","_id":"a","_version":"-3","_source":{"v":1}}}`
@@ -86,4 +97,47 @@ func TestEnginesFaultIsNotTheDocuments(t *testing.T) {
 		err := resolveAgainst(t, throughP, map[string]reply{"/_ingest/pipeline/p/_simulate": answer}).Err
 		require.Equal(t, class, fault.Classify(err), "%v: %v", answer, err)
 	}
+}
+
+func TestOnlyAKnownFailureRejectsADocument(t *testing.T) {
+	const breaker = `"caused_by":{"type":"circuit_breaking_exception"}`
+	for detail, class := range map[string]fault.Class{
+		`"type":"general_script_exception",` + breaker:                                     fault.Unknown,  // too many compilations
+		`"type":"script_exception",` + breaker:                                             fault.Rejected, // a regular expression's limit
+		`"type":"resource_not_found_exception","reason":"unable to find script [s]"`:       fault.Refused,
+		`"type":"index_not_found_exception","reason":"no such index [.enrich-p]"`:          fault.Refused,
+		`"type":"status_exception","reason":"the model is not deployed"`:                   fault.Refused,
+		`"type":"illegal_argument_exception","reason":"pipeline with id [p] is not there"`: fault.Refused,
+	} {
+		failure := `{"error":{` + detail + `}}`
+		answer := reply{http.StatusOK, `{"docs":[` + failure + `,` + failure + `]}`}
+		err := resolveAgainst(t, throughP, map[string]reply{"/_ingest/pipeline/p/_simulate": answer}).Err
+		require.Equal(t, class, fault.Classify(err), detail)
+	}
+}
+
+func TestPipelineDeletedBetweenRequestsRejectsNothing(t *testing.T) {
+	var requests atomic.Int64
+	resolver := resolverOf(t, func(path string) reply {
+		if strings.HasSuffix(path, "/_simulate") && requests.Add(1) == 1 {
+			return reply{http.StatusOK, `{"docs":[` + movedDocument + `]}`}
+		}
+		return reply{http.StatusBadRequest, `{"error":{"type":"illegal_argument_exception","reason":"pipeline [p] does not exist"}}`}
+	})
+	large := throughP
+	large.Source = `{"v":"` + strings.Repeat("x", mostBytes/2) + `"}`
+	err := resolver.Resolve(t.Context(), []Document{large, large})[1].Err
+	require.Equal(t, fault.Refused, fault.Classify(err), err)
+}
+
+func TestAnOutageIsWaitedOutOnceForABatch(t *testing.T) {
+	var requests atomic.Int64
+	resolver := resolverOf(t, func(string) reply {
+		requests.Add(1)
+		return reply{http.StatusServiceUnavailable, ""}
+	})
+	for _, result := range resolver.Resolve(t.Context(), slices.Repeat([]Document{{Index: "to", Source: "{}"}}, 50)) {
+		require.Equal(t, fault.Unknown, fault.Classify(result.Err))
+	}
+	require.EqualValues(t, 1, requests.Load())
 }

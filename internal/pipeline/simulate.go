@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -28,9 +28,37 @@ type entry struct {
 	result *Result
 }
 
+// simulation is one use of the simulate API.
+type simulation struct {
+	client   es.Client
+	retryFor time.Duration
+	subject  string // what it runs, for messages
+	path     string
+	start    string // of each request's body
+	isScript bool
+}
+
+// A simulation makes up an ID where a write has none, which would mislead a pipeline that looks at it.
+// It is moved away first, because OpenSearch does not let a processor remove it beside an external version.
+const withoutID = `{"rename":{"field":"_id","target_field":"_ingest.made_up_id"}},{"remove":{"field":"_ingest.made_up_id"}}`
+
 // simulate runs one pipeline on documents that all have an ID, or all have none.
 func (r *Resolver) simulate(ctx context.Context, pipeline string, docs []Document) []Result {
-	s := simulation{Resolver: r, pipeline: pipeline, hasIDs: docs[0].ID != ""}
+	subject := fmt.Sprintf("ingest pipeline %q", pipeline)
+	if docs[0].ID == "" {
+		return r.inlineSimulation(subject, withoutID+`,{"pipeline":{"name":`+es.Quote(pipeline)+`}}`).runAll(ctx, docs)
+	}
+	path := es.Path("_ingest", "pipeline", pipeline, "_simulate")
+	return simulation{client: r.client, retryFor: r.retryFor, subject: subject, path: path, start: `{"docs":[`}.runAll(ctx, docs)
+}
+
+// inlineSimulation runs processors that each request carries.
+func (r *Resolver) inlineSimulation(subject, processors string) simulation {
+	start := `{"pipeline":{"processors":[` + processors + `]},"docs":[`
+	return simulation{client: r.client, retryFor: r.retryFor, subject: subject, path: "/_ingest/pipeline/_simulate", start: start}
+}
+
+func (s simulation) runAll(ctx context.Context, docs []Document) []Result {
 	results := make([]Result, len(docs))
 	var entries []entry
 	size := 0
@@ -68,30 +96,25 @@ func encode(doc Document) ([]byte, error) {
 	return append(text, '}'), err
 }
 
-type simulation struct {
-	*Resolver
-	pipeline string
-	hasIDs   bool
-	works    bool // the engine has taken a request, so a later 400 is a document's fault
-}
-
 // run fills in the entries' results. One document can fail a whole request, with a repeated key for
 // example, so such a request is halved until that document is alone.
-func (s *simulation) run(ctx context.Context, entries []entry) {
+func (s simulation) run(ctx context.Context, entries []entry) {
 	if len(entries) == 0 {
 		return
 	}
 	answers, err := s.send(ctx, entries)
-	switch {
-	case err == nil:
+	if err == nil {
 		for i, answer := range answers {
 			*entries[i].result = s.read(answer)
 		}
 		return
-	case !s.isFaultOfDocument(ctx, err):
-		err = fmt.Errorf("simulate ingest pipeline %q: %w", s.pipeline, access.Explain(err, ""))
+	}
+	shared := s.sharedFault(ctx, err)
+	switch {
+	case shared != nil:
+		err = fmt.Errorf("simulate %s: %w", s.subject, access.Explain(shared, ""))
 	case len(entries) == 1:
-		err = fault.Reject(fmt.Errorf("the engine cannot simulate ingest pipeline %q on this document: %w", s.pipeline, err))
+		err = fault.Reject(fmt.Errorf("the engine cannot simulate %s on this document: %w", s.subject, err))
 	default:
 		s.run(ctx, entries[:len(entries)/2])
 		s.run(ctx, entries[len(entries)/2:])
@@ -102,23 +125,26 @@ func (s *simulation) run(ctx context.Context, entries []entry) {
 	}
 }
 
-// isFaultOfDocument tries an empty document, because a missing pipeline is a 400 too.
-func (s *simulation) isFaultOfDocument(ctx context.Context, err error) bool {
-	if !es.HasStatus(err, http.StatusBadRequest) && !es.IsTooLarge(err) {
-		return false
+// sharedFault returns why any document would fail, or nil if one of those sent is the cause of err.
+// It tries an empty document each time, because a pipeline that has just been deleted is a 400 too.
+func (s simulation) sharedFault(ctx context.Context, err error) error {
+	mayBeDocuments := es.HasStatus(err, http.StatusBadRequest) || es.IsTooLarge(err)
+	if !mayBeDocuments || fault.Classify(err).Transient() {
+		return err
 	}
-	if !s.works {
-		_, _ = s.send(ctx, []entry{{text: []byte(`{"_source":{}}`)}}) // only s.works matters
-	}
-	return s.works
+	_, err = s.send(ctx, []entry{{text: []byte(`{"_source":{}}`)}})
+	return err
 }
 
 // send returns the engine's answer for each entry.
-func (s *simulation) send(ctx context.Context, entries []entry) ([]gjson.Result, error) {
+func (s simulation) send(ctx context.Context, entries []entry) ([]gjson.Result, error) {
 	request := s.request(entries)
 	var reply string
 	err := fault.Retry(ctx, s.retryFor, func() (err error) {
 		reply, err = s.client.Do(ctx, request)
+		if s.isScript {
+			return judgeScript(err)
+		}
 		return err
 	})
 	if err != nil {
@@ -128,24 +154,17 @@ func (s *simulation) send(ctx context.Context, entries []entry) ([]gjson.Result,
 	if len(answers) != len(entries) {
 		return nil, fault.Uncertain(fmt.Errorf("the reply has %d documents, and not %d", len(answers), len(entries)))
 	}
-	s.works = true
 	return answers, nil
 }
 
-func (s *simulation) request(entries []entry) es.Request {
-	path, start := es.Path("_ingest", "pipeline", s.pipeline, "_simulate"), `{"docs":[`
-	if !s.hasIDs {
-		// A simulation makes up an ID where a write has none, which would mislead a pipeline that looks at it.
-		path = es.Path("_ingest", "pipeline", "_simulate")
-		start = `{"pipeline":{"processors":[{"remove":{"field":"_id"}},{"pipeline":{"name":` + es.Quote(s.pipeline) + `}}]},"docs":[`
-	}
-	size := len(start) + len("]}")
+func (s simulation) request(entries []entry) es.Request {
+	size := len(s.start) + len("]}")
 	for _, e := range entries {
 		size += len(e.text) + len(",")
 	}
 	var body strings.Builder
 	body.Grow(size)
-	body.WriteString(start)
+	body.WriteString(s.start)
 	for i, e := range entries {
 		if i > 0 {
 			body.WriteByte(',')
@@ -153,59 +172,5 @@ func (s *simulation) request(entries []entry) es.Request {
 		body.Write(e.text)
 	}
 	body.WriteString("]}")
-	return es.Request{Method: http.MethodPost, Path: path, Body: body.String()}
-}
-
-func (s *simulation) read(answer gjson.Result) Result {
-	if answer.Type == gjson.Null {
-		return Result{Err: es.ErrDropped}
-	}
-	var result Result
-	for key, value := range answer.Get("doc").ForEach {
-		switch key.Str {
-		case "_id":
-			result.ID = strings.Clone(value.Str)
-		case "_index":
-			result.Index = strings.Clone(value.Str)
-		case "_routing":
-			result.Routing = strings.Clone(value.Str)
-		case "_source":
-			result.Source = value.Raw
-		case "_version":
-			result.Version = value.Int()
-		case "_version_type":
-			result.VersionType = strings.ToLower(strings.Clone(value.Str))
-		case "_if_seq_no", "_if_primary_term", "_dynamic_templates":
-			return Result{Err: unfollowable(s.pipeline, "it sets "+key.Str)}
-		}
-	}
-	if result.Source == "" {
-		return Result{Err: s.failure(answer.Get("error"))}
-	}
-	if result.VersionType == "" || result.VersionType == "internal" {
-		result.Version, result.VersionType = 0, "" // Elasticsearch shows a placeholder
-	}
-	return result
-}
-
-// passingFailures are parts of the error types that say nothing about the document. A simulation gives no status.
-var passingFailures = []string{"rejected_execution", "circuit_breaking", "timeout", "node_", "no_shard_available"}
-
-func (s *simulation) failure(detail gjson.Result) error {
-	if !detail.IsObject() {
-		return fault.Uncertain(fmt.Errorf("the simulation of ingest pipeline %q gave neither a document nor an error", s.pipeline))
-	}
-	detail = gjson.Parse(strings.Clone(detail.Raw)) // let go of the whole reply
-	cause := &es.Error{Status: http.StatusBadRequest, Type: detail.Get("type").Str, Reason: detail.Get("reason").Str, Raw: detail.Raw}
-	if deeper := detail.Get("caused_by.reason").Str; !strings.Contains(cause.Reason, deeper) {
-		cause.Reason += ": " + deeper
-	}
-	err := fmt.Errorf("ingest pipeline %q: %w", s.pipeline, cause)
-	switch {
-	case strings.Contains(cause.Reason, "non-existent pipeline"):
-		return fault.Mark(fault.Refused, err)
-	case slices.ContainsFunc(passingFailures, func(part string) bool { return strings.Contains(cause.Type, part) }):
-		return fault.Uncertain(err)
-	}
-	return fault.Reject(err)
+	return es.Request{Method: http.MethodPost, Path: s.path, Body: body.String()}
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/pipeline"
@@ -32,7 +31,6 @@ type caller struct {
 	finder    *driver.Driver // for the look-ups of gets, updates and deletes
 	targets   *targets
 	pipelines *pipeline.Resolver
-	settings  memo.Memo[names.Settings]
 	hasTypes  memo.Memo[bool]
 	headers   *headerSpy
 	// denied is why the caller may not read the registry. It then has no guard, and can use only uncovered indices.
@@ -109,14 +107,6 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 		return nil, registryFault{err}
 	}
 	opened.finder = newFinder(reg, c.config.Guard)
-	opened.settings.Lifetime = time.Second
-	opened.settings.Load = func(ctx context.Context, name string) (names.Settings, error) {
-		settings, err := names.WriteSettings(ctx, opened.client, name)
-		if fault.Classify(err) == fault.Rejected {
-			return names.ReadSettings(ctx, opened.client, name) // a backing index takes updates, though no creates
-		}
-		return settings, err
-	}
 	opened.hasTypes.Lifetime = time.Minute
 	opened.hasTypes.Load = func(ctx context.Context, _ string) (bool, error) {
 		doc, err := opened.probeRegistry(ctx)

@@ -4,18 +4,18 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
-	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/pipeline"
 )
 
-// draft is what the engine would make of an upsert's document before it used it. The engine never sees
-// the upsert, since that could make a second copy, so those steps are taken in a simulation.
+// draft is what a simulation has made of an action's document. The engine never sees an upsert as one,
+// since that could make a second copy, so the steps that it would take with the document are simulated.
 type draft struct {
 	source []byte // the document to create or, if the ID has one, the partial document to merge
 	piped  bool   // its first pipeline has run
@@ -23,99 +23,113 @@ type draft struct {
 
 // draftUpserts drafts anew in each round, because a draft depends on whether the document exists.
 func (w *work) draftUpserts(ctx context.Context, actions []*action) {
-	var toPipe, toScript []*action
+	var toMerge, toPipe, toScript, toCreate []*action
 	for _, a := range actions {
 		a.draft = draft{}
 		if a.answered() || a.upsert == nil {
 			continue
 		}
-		scripted := a.upsertScript != "" && !a.place.found
-		if scripted {
-			toScript = append(toScript, a)
-		}
-		if a.docAsUpsert || scripted || w.config.ResolvePipelines && !a.place.found {
-			toPipe = append(toPipe, a)
-		}
-	}
-	w.pipeUpserts(ctx, toPipe)
-	w.scriptUpserts(ctx, toScript)
-}
-
-// pipeUpserts keeps only the source that comes out: in the engine too, no pipeline moves an update.
-func (w *work) pipeUpserts(ctx context.Context, actions []*action) {
-	var trials []*trial
-	w.persist(ctx, actions, func(actions []*action) []error {
-		errs := make([]error, len(actions))
-		for i, a := range actions {
-			if i > 0 && fault.Classify(errs[i-1]).Transient() {
-				errs[i] = errs[i-1] // in an outage, one failure speaks for all
-				continue
+		if a.place.found {
+			if a.docAsUpsert {
+				toMerge = append(toMerge, a)
 			}
-			var pipelines []string
-			pipelines, errs[i] = w.caller.upsertPipelines(ctx, a)
-			if len(pipelines) > 0 {
-				trials = append(trials, &trial{action: a, processors: pipelineCalls(pipelines), source: a.upsert})
-			}
-		}
-		return errs
-	})
-	w.simulate(ctx, trials)
-	for _, t := range trials {
-		if t.err != nil {
-			w.failSimulated(t.action, t.err)
 			continue
 		}
-		t.action.draft = draft{source: t.source, piped: true}
-	}
-}
-
-// upsertPipelines returns the pipelines that the action's write would not run by itself.
-func (c *caller) upsertPipelines(ctx context.Context, a *action) ([]string, error) {
-	if a.place.found {
-		settings, err := c.settings.Get(ctx, a.place.index)
-		return settings.Pipelines(a.pipeline), err
-	}
-	if a.target.Unwritable != nil {
-		return nil, nil // the guard will say why
-	}
-	settings, err := c.settings.Get(ctx, a.index)
-	if err != nil {
-		return nil, err
-	}
-	// No create can skip the final pipeline.
-	return names.Settings{Default: settings.Default}.Pipelines(a.pipeline), nil
-}
-
-func pipelineCalls(pipelines []string) string {
-	calls := make([]string, len(pipelines))
-	for i, name := range pipelines {
-		calls[i] = `{"pipeline":{"name":` + es.Quote(name) + `}}`
-	}
-	return strings.Join(calls, ",")
-}
-
-// scriptUpserts runs the scripts of scripted upserts in a script processor. There ctx is the document,
-// so a document in the shape of an update's ctx gives a script what it expects.
-func (w *work) scriptUpserts(ctx context.Context, actions []*action) {
-	var trials []*trial
-	for _, a := range actions {
-		if !a.answered() {
-			scope := fmt.Appendf(nil, `{"op":"create","_now":%d,"_source":%s}`, time.Now().UnixMilli(), a.document())
-			trials = append(trials, &trial{action: a, processors: `{"script":` + a.upsertScript + `}`, source: scope})
+		toCreate = append(toCreate, a)
+		if a.docAsUpsert || a.upsertScript != "" || w.config.ResolvePipelines {
+			toPipe = append(toPipe, a)
+		}
+		if a.upsertScript != "" {
+			toScript = append(toScript, a)
 		}
 	}
-	w.simulate(ctx, trials)
-	for _, t := range trials {
-		a := t.action
+	w.takeDrafts(toMerge, w.caller.pipelines.PrepareMerge(ctx, upsertDocuments(toMerge)))
+	w.takeDrafts(toPipe, w.caller.pipelines.Prepare(ctx, upsertDocuments(toPipe)))
+	w.scriptUpserts(ctx, toScript)
+	if w.config.ResolvePipelines {
+		w.refuseRenames(ctx, toCreate)
+	}
+}
+
+func upsertDocuments(actions []*action) []pipeline.Document {
+	docs := make([]pipeline.Document, len(actions))
+	for i, a := range actions {
+		docs[i] = pipeline.Document{ID: a.id, Index: a.index, Routing: a.routing, Pipeline: a.pipeline, Source: string(a.document())}
+		if a.place.found {
+			docs[i].Index = a.place.index
+		}
+	}
+	return docs
+}
+
+func (w *work) takeDrafts(actions []*action, results []pipeline.Result) {
+	for i, a := range actions {
+		result := &results[i]
 		switch {
-		case fault.Classify(t.err) == fault.Rejected:
-			w.failAction(a, scriptFailure(t.err))
-		case t.err != nil:
-			w.failSimulated(a, t.err)
-		case gjson.GetBytes(t.source, "op").Str != "create":
+		case result.Err != nil:
+			w.failSimulated(a, result.Err)
+		case result.Pipeline == pipeline.None:
+			a.draft = draft{source: []byte(result.Source), piped: true}
+		}
+	}
+}
+
+// scriptUpserts runs the scripts of scripted upserts. Equal scripts share a request.
+func (w *work) scriptUpserts(ctx context.Context, actions []*action) {
+	const atOnce = 4
+	alike := map[string][]*action{}
+	for _, a := range actions {
+		if !a.answered() {
+			alike[a.upsertScript] = append(alike[a.upsertScript], a)
+		}
+	}
+	var running errgroup.Group
+	running.SetLimit(atOnce)
+	for script, group := range alike {
+		running.Go(func() error {
+			w.runScript(ctx, script, group)
+			return nil
+		})
+	}
+	_ = running.Wait() // each action has its own answer
+}
+
+// runScript gives a script what it expects, by running it on documents in the shape of an update's ctx.
+func (w *work) runScript(ctx context.Context, script string, actions []*action) {
+	docs := upsertDocuments(actions)
+	for i := range docs {
+		docs[i].Source = fmt.Sprintf(`{"op":"create","_now":%d,"_source":%s}`, time.Now().UnixMilli(), docs[i].Source)
+	}
+	for i, result := range w.caller.pipelines.RunScript(ctx, script, docs) {
+		a := actions[i]
+		switch {
+		case fault.Classify(result.Err) == fault.Rejected:
+			w.failAction(a, scriptFailure(result.Err))
+		case result.Err != nil:
+			w.failSimulated(a, result.Err)
+		case gjson.Get(result.Source, "op").Str != "create":
 			a.answer = noop(a)
 		default:
-			a.draft.source = []byte(gjson.GetBytes(t.source, "_source").Raw)
+			a.draft.source = []byte(gjson.Get(result.Source, "_source").Raw)
+		}
+	}
+}
+
+// refuseRenames keeps back the upserts that a final pipeline would store where no claim leads.
+// The engine lets no pipeline move an update, but the guard's write is a create.
+func (w *work) refuseRenames(ctx context.Context, actions []*action) {
+	actions = slices.DeleteFunc(actions, (*action).answered)
+	docs := upsertDocuments(actions)
+	for i := range docs {
+		docs[i].Pipeline = pipeline.None
+	}
+	for i, result := range w.caller.pipelines.Resolve(ctx, docs) {
+		a := actions[i]
+		switch {
+		case result.Err != nil:
+			w.failSimulated(a, result.Err)
+		case result.ID != a.id || result.Routing != a.routing:
+			w.failAction(a, fmt.Errorf("the final pipeline of %q changes an upsert's _id or _routing, so the write cannot be guarded", a.index))
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/pipeline"
@@ -78,7 +77,8 @@ func (w *work) readdress(a *action, doc pipeline.Document) {
 		a.setVersionType(doc.VersionType)
 		a.version, a.hasVersion = doc.Version, true
 	}
-	a.routing, a.pipeline, a.body = doc.Routing, doc.Pipeline, []byte(doc.Source)
+	a.routing, a.pipeline = doc.Routing, doc.Pipeline
+	a.draft.source = []byte(doc.Source) // the body stays, because --id-hash is of the document as it was sent
 }
 
 // failSimulated answers an action that a simulation has failed or dropped.
@@ -86,7 +86,7 @@ func (w *work) failSimulated(a *action, err error) {
 	switch {
 	case errors.Is(err, es.ErrDropped):
 		a.answer = noop(a)
-	case access.Forbidden(err):
+	case es.HasStatus(err, http.StatusForbidden), es.HasType(err, "security_exception") && !es.HasStatus(err, http.StatusUnauthorized):
 		// The client could make this write directly, so it must not drop the document.
 		w.alarms.failingWrites(err)
 		a.answer = failed(a, refuse(http.StatusServiceUnavailable, err.Error()))
