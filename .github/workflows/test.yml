@@ -28,7 +28,7 @@ jobs:
       fail-fast: false
       matrix:
         # The job above runs OpenSearch 2.19, and Elasticsearch 8.19 without its Go client.
-        version: [3.5.0, 7.17.28, 9.0.1]
+        version: [3.5.0, 7.17.29, 9.0.1]
         include:
           - version: 8.19.21
             tags: goelasticsearch

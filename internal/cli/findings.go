@@ -1,34 +1,33 @@
 package cli
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
-	"os"
+
+	"github.com/createonce/createonce/internal/outfile"
 )
 
 // findingsFile is the file that --findings names. A nil one discards what it is given.
-type findingsFile struct {
-	file   *os.File
-	buffer *bufio.Writer
-}
+type findingsFile struct{ *outfile.File }
 
 func createFindings(path string) (*findingsFile, error) {
 	if path == "" {
 		return nil, nil
 	}
-	file, err := os.Create(path)
+	file, err := outfile.Open(path, 0)
+	if err == nil {
+		err = file.Cut()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("--findings: %w", err)
 	}
-	return &findingsFile{file, bufio.NewWriter(file)}, nil
+	return &findingsFile{file}, nil
 }
 
 func writeFinding[T any](f *findingsFile, line T) error {
 	if f == nil {
 		return nil
 	}
-	return writeJSON(f.buffer, line)
+	return writeJSON(f.File, line)
 }
 
 // closeAfter closes the file, and returns the error of the run if it had one.
@@ -36,7 +35,7 @@ func (f *findingsFile) closeAfter(runErr error) error {
 	if f == nil {
 		return runErr
 	}
-	closeErr := errors.Join(f.buffer.Flush(), f.file.Close())
+	closeErr := f.Close()
 	if runErr != nil {
 		return runErr
 	}

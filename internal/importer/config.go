@@ -95,6 +95,8 @@ func (c Config) check() error {
 		return errors.New("--checkpoint cannot be used with --dry-run")
 	case c.Checkpoint != "" && slices.Contains(c.Files, Stdin):
 		return errors.New("--checkpoint needs files: standard input cannot be read again")
+	case c.Guard.RetryFor < 0 || c.Guard.Grace < 0:
+		return errors.New("--retry-for and --grace must be positive")
 	case c.Guard.Concurrency < 0 || c.Guard.BatchSize < 0:
 		return errors.New("--concurrency and --batch-size must be positive")
 	case c.Address.VersionField != "" && c.OnDuplicate == verify:

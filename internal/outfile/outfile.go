@@ -15,6 +15,8 @@ type File struct {
 	*bufio.Writer
 	file *os.File
 	keep int64
+	// isStandard means that it is the program's standard output or error, which is never cut or closed.
+	isStandard bool
 }
 
 // Same reports whether two paths name one regular file, or would once it exists.
@@ -30,32 +32,47 @@ func Same(a, b string) bool {
 
 // Open leaves what the file holds until Cut is called.
 func Open(path string, keep int64) (*File, error) {
-	if info, err := os.Stat(path); keep > 0 && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() < keep) {
+	info, err := os.Stat(path)
+	for _, standard := range []*os.File{os.Stdout, os.Stderr} {
+		standardInfo, _ := standard.Stat()
+		if os.SameFile(info, standardInfo) {
+			return &File{Writer: bufio.NewWriter(standard), file: standard, isStandard: true}, nil
+		}
+	}
+	if keep > 0 && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() < keep) {
 		return nil, fmt.Errorf("%s has lost lines that the checkpoint counts on; delete the checkpoint to start over", path)
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
-	return &File{bufio.NewWriter(file), file, keep}, err
+	return &File{Writer: bufio.NewWriter(file), file: file, keep: keep}, err
 }
 
 // Cut drops all but the bytes to keep.
 func (o *File) Cut() error {
-	if info, err := o.file.Stat(); err != nil || !info.Mode().IsRegular() {
+	info, err := o.file.Stat()
+	if err != nil || !o.canCut(info) {
 		return err
 	}
 	return os.Truncate(o.file.Name(), o.keep)
 }
 
-// Sync puts what was written on disk, and returns the size of a regular file.
+func (o *File) canCut(info fs.FileInfo) bool { return info.Mode().IsRegular() && !o.isStandard }
+
+// Sync puts what was written on disk, and returns the size of a file that can be cut.
 func (o *File) Sync() (size int64, err error) {
 	if err := o.Flush(); err != nil {
 		return 0, err
 	}
 	info, err := o.file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
+	if err != nil || !o.canCut(info) {
 		return 0, err
 	}
 	return info.Size(), o.file.Sync()
 }
 
 // Close flushes and closes the file.
-func (o *File) Close() error { return errors.Join(o.Flush(), o.file.Close()) }
+func (o *File) Close() error {
+	if o.isStandard {
+		return o.Flush()
+	}
+	return errors.Join(o.Flush(), o.file.Close())
+}
