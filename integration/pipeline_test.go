@@ -6,8 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/pipeline"
@@ -184,5 +186,21 @@ func TestAProcessorsFailureIsTheDocuments(t *testing.T) {
 		s.putPipeline("~", processor)
 		err := s.resolvePipelines(pipeline.Document{ID: "a", Index: "~-1", Pipeline: "~", Source: source})[0].Err
 		require.Equal(t, fault.Rejected, fault.Classify(err), "%s: %v", processor, err)
+	}
+}
+
+// Logs of the engine itself have the words of its errors.
+func TestADocumentThatQuotesAnErrorIsStillRejected(t *testing.T) {
+	needIngest(t)
+	s := newSite(t)
+	s.putPipeline("~", `{"grok":{"field":"text","patterns":["^%{INT:n}$"]}}`)
+	s.do("PUT /~-1", `{"mappings":{"properties":{"text":{"type":"long"}}}}`)
+	g := s.guard(guard.Config{RetryFor: time.Second})
+	for _, text := range []string{"[WARN] maximum shards open", "pipeline with id [p]", "timed out while waiting for a dynamic mapping update"} {
+		for _, through := range []string{s.name("~"), ""} {
+			req := guard.Request{ID: through + text, Index: s.name("~-1"), Pipeline: through, Body: map[string]string{"text": text}}
+			_, err := g.CreateOrLocate(t.Context(), req)
+			assert.ErrorIs(t, err, guard.ErrRejected, req.ID)
+		}
 	}
 }

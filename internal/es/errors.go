@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -63,7 +65,7 @@ func (e *Error) Class() fault.Class {
 		return fault.NoIndex
 	case e.Type == "cluster_block_exception":
 		return e.blockClass()
-	case strings.Contains(e.Reason, "timed out while waiting for a dynamic mapping update"):
+	case strings.HasPrefix(e.Reason, "timed out while waiting for a dynamic mapping update"):
 		return fault.Unknown
 	case e.Type == "illegal_state_exception" && strings.Contains(e.Reason, "non-existent pipeline"):
 		return fault.Refused
@@ -94,13 +96,12 @@ func (e *Error) rejectsDocument() bool {
 		return documentFailures[e.Type] || gjson.Get(e.Raw, "header.processor_type").Exists()
 	}
 	// This one type covers mappings and processors, but also faults of the set-up.
-	for _, words := range setUpFaults {
-		if strings.Contains(e.Reason, words) {
-			return false
-		}
-	}
-	return true
+	ownWords := quotation.ReplaceAllLiteralString(e.Reason, "[]")
+	return !slices.ContainsFunc(setUpFaults, func(words string) bool { return strings.Contains(ownWords, words) })
 }
+
+// quotation matches the parts of a reason that can be a document's text.
+var quotation = regexp.MustCompile(`(?s)field value: .*|\[.*?\]|".*?"`)
 
 var (
 	documentFailures = map[string]bool{

@@ -134,6 +134,8 @@ func TestClassOfAnItemsError(t *testing.T) {
 		`400,"error":{"type":"illegal_argument_exception","reason":"Limit of total fields"}`:                                fault.Rejected,
 		`400,"error":{"type":"illegal_argument_exception","reason":"pipeline with id [p] does not exist"}`:                  fault.Refused,
 		`400,"error":{"type":"illegal_argument_exception","reason":"the index has sequence numbers disabled"}`:              fault.Refused,
+		`400,"error":{"type":"illegal_argument_exception","reason":"this cluster has [9]/[9] maximum shards open;"}`:        fault.Refused,
+		`400,"error":{"type":"illegal_argument_exception","reason":"unable to convert [shards open] to integer"}`:           fault.Rejected,
 		`400,"error":{"type":"index_closed_exception"}`:                                                                     fault.Refused,
 		`400,"error":{"type":"one_that_nobody_knows"}`:                                                                      fault.Refused,
 		`403,"error":{"type":"security_exception"}`:                                                                         fault.Refused,
