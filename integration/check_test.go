@@ -53,3 +53,11 @@ func TestCheckWarnsOfSizeAndSaysWhatItCouldNotCheck(t *testing.T) {
 	}
 	require.NotContains(t, text, "is safe")
 }
+
+func TestCheckFindsTheMissingPipelineOfALegacyTemplate(t *testing.T) {
+	s := newSite(t)
+	s.init(registry.Spec{})
+	s.do("PUT /_template/~", `{"index_patterns":["~-new"],"settings":{"default_pipeline":"~-missing"}}`)
+	t.Cleanup(func() { s.try(http.MethodDelete, "/_template/~", "") })
+	s.command("check", "--index", "~-new").refuses("~-missing", "does not exist")
+}

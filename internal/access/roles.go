@@ -55,7 +55,7 @@ var least = map[Engine]map[Duty]needs{
 		Upkeep: {
 			cluster: []string{
 				"cluster:monitor/main", "cluster:monitor/health", "cluster:admin/ingest/pipeline/get",
-				"indices:admin/index_template/simulate_index",
+				"indices:admin/index_template/simulate_index", "indices:admin/template/get",
 			},
 			registry: []string{"write", "manage"},
 			covered:  []string{"indices:admin/refresh*", "delete", "indices:data/write/bulk*"},

@@ -203,7 +203,7 @@ func (c *checker) target(ctx context.Context, name string, patterns names.Patter
 	c.runs(target.Index, settings)
 	if target.Missing {
 		// To WriteSettings, templates that the role may not simulate name no pipeline.
-		_, err := c.client.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", target.Index)})
+		_, err := names.TemplateSettings(ctx, c.client, target.Index)
 		c.unchecked("target", fmt.Sprintf("which pipelines the templates give %q", target.Index), err)
 	}
 	detail := fmt.Sprintf("%q writes to index %q", name, target.Index)

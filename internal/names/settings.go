@@ -88,7 +88,7 @@ func readSettings(ctx context.Context, c es.Client, expression string) (map[stri
 }
 
 // WriteSettings returns the settings of the index that a write to name would reach.
-// If that is missing, they are the ones that the composable templates would give it.
+// If that is missing, they are the ones that the templates would give it.
 func WriteSettings(ctx context.Context, c es.Client, name string) (Settings, error) {
 	target, err := Resolve(ctx, c, name)
 	if err != nil {
@@ -97,12 +97,11 @@ func WriteSettings(ctx context.Context, c es.Client, name string) (Settings, err
 	if !target.Missing {
 		return ReadSettings(ctx, c, target.Index)
 	}
-	reply, err := c.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", target.Index)})
+	settings, err := TemplateSettings(ctx, c, target.Index)
 	if fault.Classify(err) == fault.Refused {
 		return Settings{}, nil // few writers have the privilege to ask
 	}
-	index := gjson.Get(reply, "template.settings.index")
-	return Settings{Default: index.Get("default_pipeline").Str, Final: index.Get("final_pipeline").Str}, err
+	return settings, err
 }
 
 // RequiresRouting reports whether the index refuses a document that has no routing.
