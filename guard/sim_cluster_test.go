@@ -93,6 +93,9 @@ func (w *world) dropSource(source, target string, keepName bool) {
 	w.advance(maxSkew + time.Second)
 	w.deleteIndex(source)
 	w.superseded, w.movedAway, w.movedAt = "", source, time.Now()
+	for _, c := range w.order {
+		c.spansMove = !c.returned()
+	}
 	if keepName && !w.exists(source) {
 		w.Note(source + " is an alias of " + target)
 		w.Engine.Do(http.MethodPost, "/_aliases", `{"actions":[{"add":{"index":"`+target+`","alias":"`+source+`"}}]}`)

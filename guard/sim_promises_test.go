@@ -51,6 +51,7 @@ type record struct {
 	existedAt    map[string]bool // where the document has existed during the call
 	acknowledged bool            // it has been told that its own create was stored
 	reran        bool            // the engine re-ran one of its writes
+	spansMove    bool            // it was still running when a moved index was deleted
 	stored       bool            // its body has been stored
 	strayed      bool            // and that in another index than it asked for
 	applied      int             // its updates or deletes that stand
@@ -64,7 +65,8 @@ type write struct {
 	history      *history
 	author       *caller // nil for a claim, and for the deletes that tidy up
 	stood, heard bool
-	troubles     int // when it was heard
+	remadeMoved  bool // it began before a move ended, and has since landed under the old name
+	troubles     int  // when it was heard
 }
 
 func (w *world) historyOf(id string) *history {
@@ -138,6 +140,9 @@ func (w *world) checkCopies(h *history, everywhere []memengine.Holding) {
 		h.claims = append(h.claims, claim)
 	}
 	copies := w.copiesIn(everywhere)
+	if len(copies) == 2 && w.moveExplains(h, copies) {
+		h.allowed = max(h.allowed, 2)
+	}
 	switch {
 	case len(copies) > h.allowed:
 		w.breaks("Unique", "%s has copies in %s and %s", h.id, copies[0].Index, copies[1].Index)
@@ -230,7 +235,8 @@ func (w *world) land(x *write, stands bool) {
 		c.applied--
 	case !stands:
 	case createsDocument(x.Op):
-		w.explainCopy(x)
+		w.explainStreamCopy(x)
+		x.remadeMoved = x.Item.Index == w.movedAway && !c.started.After(w.movedAt)
 	default:
 		c.appliedIn = x.Item.Index
 		c.applied++
@@ -249,17 +255,38 @@ func (w *world) land(x *write, stands bool) {
 	}
 }
 
-// explainCopy allows a second copy in the two cases that docs/guarantees.md names.
-func (w *world) explainCopy(x *write) {
+// explainStreamCopy allows a second copy in the gap that docs/guarantees.md names for data streams.
+func (w *world) explainStreamCopy(x *write) {
 	h := x.history
-	h.slowWrite = h.slowWrite || x.Item.Index == stream && time.Since(x.Sent) > grace/2-time.Millisecond
-	switch copies := len(w.copiesIn(w.Engine.Everywhere(h.id))); {
-	case copies <= h.allowed:
-	case x.Item.Index == stream && h.slowWrite:
-		h.allowed, h.gapWrite = copies, x
-	case x.Item.Index == w.movedAway && !x.author.started.After(w.movedAt):
-		h.allowed = copies // the call was under way during the move, and made the old index again
+	if x.Item.Index != stream {
+		return
 	}
+	h.slowWrite = h.slowWrite || time.Since(x.Sent) > grace/2-time.Millisecond
+	copies := len(w.copiesIn(w.Engine.Everywhere(h.id)))
+	if copies > h.allowed && h.slowWrite {
+		h.allowed, h.gapWrite = copies, x
+	}
+}
+
+// moveExplains reports whether a copy under a moved index's old name comes from a write that was under way
+// through the move, which docs/guarantees.md rules out.
+func (w *world) moveExplains(h *history, copies []memengine.Holding) bool {
+	if !slices.ContainsFunc(copies, func(held memengine.Holding) bool { return held.Index == w.movedAway }) {
+		return false
+	}
+	spansMove := func(c *caller) bool { return c.id == h.id && c.spansMove }
+	return slices.ContainsFunc(w.writes, func(x *write) bool {
+		if x.history != h || !x.stood {
+			return false
+		}
+		if !onClaim(x.Op) {
+			return x.remadeMoved
+		}
+		// Such a claim is no older than the next index of that name, so nobody suspects it.
+		claim := gjson.Parse(x.Item.Body)
+		isFresh := claim.Get("index").Str == w.movedAway && claim.Get("at").Int() >= w.movedAt.UnixMilli()
+		return isFresh && slices.ContainsFunc(w.machines[x.Client].callers, spansMove)
+	})
 }
 
 // checkGapIsClosed expects a writer that heard of its second copy in a data stream, and met no trouble since, to have taken it back.
