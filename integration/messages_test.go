@@ -34,7 +34,8 @@ func TestExplainSaysThatAnIDWasDeletedAtAVersion(t *testing.T) {
 	assert.NotContains(t, s.command("explain", "row").exits(0).stdout.String(), "deleted")
 }
 
-func TestOneOfAKindIsSingular(t *testing.T) {
+// The summaries of init, audit, repair and prune keep their plurals, because scripts match their words.
+func TestWordsForACountOfOne(t *testing.T) {
 	s := newSite(t)
 	says := func(code int, want string, args ...string) {
 		t.Helper()
@@ -42,20 +43,20 @@ func TestOneOfAKindIsSingular(t *testing.T) {
 		assert.Contains(t, run.stdout.String()+run.stderr.String(), want)
 	}
 	s.do("PUT /~-1/_doc/a", `{"k":1}`)
-	says(0, "scanned 1 document, claimed 1", "init", "--indices", "~-*")
+	says(0, "scanned 1 documents, claimed 1", "init", "--indices", "~-*")
 	says(0, "it holds 1 claim in 1 shard, with", "check")
-	says(0, "read 1 document and 1 claim: 0 duplicates, 0 unclaimed, 0 orphans", "audit")
+	says(0, "read 1 documents and 1 claims: 0 duplicates, 0 unclaimed, 0 orphans", "audit")
 
 	s.do("PUT /~-2/_doc/a", `{}`)
 	says(0, "1 document has no key", "scan", "--indices", "~-*", "--key", "k")
 	says(0, "left 1 duplicate and 0 misclaimed copies", "init")
-	says(3, "1 duplicate, 0 unclaimed, 0 orphans; --apply would mend 1, delete 1 copy and", "repair", "--keep", "claimed")
-	says(0, "deleted 1 copy, left 0; the deleted copy is in", "repair", "--keep", "claimed", "--apply", "--backup", s.path("backup"))
+	says(3, "1 duplicates, 0 unclaimed, 0 orphans; --apply would mend 1, delete 1 copies and", "repair", "--keep", "claimed")
+	says(0, "deleted 1 copies, left 0; the deleted copies are in", "repair", "--keep", "claimed", "--apply", "--backup", s.path("backup"))
 
 	s.do("DELETE /~-1")
-	says(3, "0 unclaimed, 1 orphan\n", "audit")
+	says(3, "0 unclaimed, 1 orphans\n", "audit")
 	says(0, "1 of 1 points at a deleted index", "check")
-	says(0, "1 of 1 claim is for a deleted index", "prune")
+	says(0, "1 of 1 claims are for deleted indices", "prune")
 	s.do("POST /~-2/_close")
 	says(0, "1 covered index is closed", "explain", "b")
 }

@@ -16,9 +16,8 @@ type auditCommand struct {
 }
 
 func describeTotals(t admin.Totals) string {
-	return fmt.Sprintf("read %s and %s: %s, %d unclaimed, %s",
-		admin.Counted(t.Documents, "document", "documents"), admin.Counted(t.Claims, "claim", "claims"),
-		admin.Counted(t.Duplicates, "duplicate", "duplicates"), t.Unclaimed, admin.Counted(t.Orphans, "orphan", "orphans"))
+	return fmt.Sprintf("read %d documents and %d claims: %d duplicates, %d unclaimed, %d orphans",
+		t.Documents, t.Claims, t.Duplicates, t.Unclaimed, t.Orphans)
 }
 
 type placeJSON struct {

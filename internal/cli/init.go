@@ -99,10 +99,9 @@ func (c *initCommand) plannedSplit(ctx context.Context, client *elastic.Client, 
 }
 
 func (r initReport) String() string {
-	text := fmt.Sprintf("registry %s covers %s: scanned %s, claimed %d",
-		r.Registry, strings.Join(r.Indices, ", "), admin.Counted(r.Scanned, "document", "documents"), r.Claimed)
+	text := fmt.Sprintf("registry %s covers %s: scanned %d documents, claimed %d", r.Registry, strings.Join(r.Indices, ", "), r.Scanned, r.Claimed)
 	if r.Duplicates+r.Misclaimed > 0 {
-		text += fmt.Sprintf("; left %d duplicate and %s, which audit lists", r.Duplicates, admin.Counted(r.Misclaimed, "misclaimed copy", "misclaimed copies"))
+		text += fmt.Sprintf("; left %d duplicate and %d misclaimed copies, which audit lists", r.Duplicates, r.Misclaimed)
 	}
 	if r.Split != nil {
 		text += fmt.Sprintf("; split it from %s into %d", admin.Counted(r.Split.From, "shard", "shards"), r.Split.To)

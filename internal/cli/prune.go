@@ -34,20 +34,12 @@ func (c *pruneCommand) Run(ctx context.Context, env *environment) error {
 			return err
 		}
 	}
-	return result(env.console, struct {
-		admin.Pruned
-		Applied bool `json:"applied"`
-	}{pruned, c.Apply}, c.summary(pruned))
-}
-
-func (c *pruneCommand) summary(pruned admin.Pruned) string {
-	text := fmt.Sprintf("%d of %s %s", pruned.Expired, admin.Counted(pruned.Claims, "claim", "claims"),
-		admin.Agreeing(pruned.Expired, "is for a deleted index", "are for deleted indices"))
+	text := fmt.Sprintf("%d of %d claims are for deleted indices", pruned.Expired, pruned.Claims)
 	if pruned.Recreated > 0 {
-		text += " (" + admin.Counted(pruned.Recreated, "for one that was", "for ones that were") + " made again)"
+		text += fmt.Sprintf(" (%d for ones that were made again)", pruned.Recreated)
 	}
 	if c.Deleted {
-		text += ", and " + admin.Counted(pruned.Deleted, "for a deleted document", "for deleted documents")
+		text += fmt.Sprintf(", and %d for deleted documents", pruned.Deleted)
 	}
 	if c.Apply {
 		text += fmt.Sprintf(": released %d", pruned.Released)
@@ -55,10 +47,13 @@ func (c *pruneCommand) summary(pruned admin.Pruned) string {
 		text += fmt.Sprintf(": --apply would release %d", pruned.Expired+pruned.Deleted-pruned.TooYoung)
 	}
 	if pruned.TooYoung > 0 {
-		text += "; " + admin.Counted(pruned.TooYoung, "is", "are") + " younger than the horizon"
+		text += fmt.Sprintf("; %d are younger than the horizon", pruned.TooYoung)
 	}
 	if pruned.Moved > 0 {
-		text += "; " + admin.Counted(pruned.Moved, "more has its", "more have their") + " document in another index, which repair --only misclaimed mends"
+		text += fmt.Sprintf("; %d more have their document in another index, which repair --only misclaimed mends", pruned.Moved)
 	}
-	return text
+	return result(env.console, struct {
+		admin.Pruned
+		Applied bool `json:"applied"`
+	}{pruned, c.Apply}, text)
 }

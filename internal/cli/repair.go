@@ -53,14 +53,13 @@ func (c *repairCommand) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	text := describeTotals(report.Totals)
-	copies := admin.Counted(report.Deleted, "copy", "copies")
 	if c.Apply {
-		text += fmt.Sprintf("; mended %d, deleted %s, left %d", report.Mended, copies, report.Left)
+		text += fmt.Sprintf("; mended %d, deleted %d copies, left %d", report.Mended, report.Deleted, report.Left)
 	} else {
-		text += fmt.Sprintf("; --apply would mend %d, delete %s and leave %d", report.Mended, copies, report.Left)
+		text += fmt.Sprintf("; --apply would mend %d, delete %d copies and leave %d", report.Mended, report.Deleted, report.Left)
 	}
 	if c.Apply && report.Deleted > 0 {
-		text += fmt.Sprintf("; the deleted %s in %s", admin.Agreeing(report.Deleted, "copy is", "copies are"), c.Backup)
+		text += "; the deleted copies are in " + c.Backup
 	}
 	if err := result(env.console, report, text); err != nil {
 		return err
