@@ -3,6 +3,7 @@ package guard_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -89,6 +90,37 @@ func TestStreamedRequestsDoNotOvertakeOneAnother(t *testing.T) {
 		require.Equal(t, 1, tr.most)
 		require.True(t, slices.IsSorted(slices.Concat(tr.bulks...)))
 	})
+}
+
+// The engine maps a new field by the first value that it sees.
+func TestFirstStreamedRequestIsStoredFirstInANewIndex(t *testing.T) {
+	for _, slowest := range []time.Duration{10 * time.Millisecond, 700 * time.Millisecond} {
+		for seed := range uint64(50) {
+			withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+				var mu sync.Mutex
+				random := rand.New(rand.NewPCG(seed, 0))
+				pause := func(longest time.Duration) {
+					mu.Lock()
+					length := random.Int64N(int64(longest))
+					mu.Unlock()
+					time.Sleep(time.Duration(length))
+				}
+				r.intercept = func(*http.Request, memengine.Request) (memengine.Reply, bool) {
+					pause(slowest)
+					return memengine.Reply{}, false
+				}
+				reqs := numbered(20, "d-new")
+				require.NoError(t, r.Import(t.Context(), func(yield func(guard.Request, error) bool) {
+					for _, req := range reqs {
+						yield(req, nil)
+						pause(slowest / 2)
+					}
+				}, nil))
+				time.Sleep(time.Minute) // for look-ups that refresh a cache
+				require.Zero(t, r.engine.Peek("d-new", reqs[0].ID).Version.SeqNo, "seed %d, up to %v a request", seed, slowest)
+			})
+		}
+	}
 }
 
 func TestSlowRequestsHoldBackOnlyTheirOwnKind(t *testing.T) {

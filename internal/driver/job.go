@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,6 +94,9 @@ func (j *Job) Recycle() {
 	}
 	jobs.Put(j)
 }
+
+// byStart orders jobs as they started.
+func byStart(a, b *Job) int { return cmp.Compare(a.number, b.number) }
 
 // size estimates what the job adds to a bulk.
 func (j *Job) size() int {

@@ -170,8 +170,12 @@ func (d *Driver) drop(l *lane) {
 	}
 }
 
-// longestHold is how long a turn holds back the jobs behind it.
-const longestHold = 500 * time.Millisecond
+// How long a turn holds back the jobs behind it. A caller's first may have to make the index, and
+// decides its mapping, so that one holds back the caller's own jobs for longer.
+const (
+	longestHold      = 500 * time.Millisecond
+	longestFirstHold = 5 * time.Second
+)
 
 // ready reports whether the lane's jobs should take a free slot now, or wait to go with more.
 func (d *Driver) ready(l *lane, now protocol.Instant) bool {
@@ -180,7 +184,7 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 	}
 	underWay, overtakes := 0, false
 	for _, t := range l.turns {
-		if now-t.began < longestHold {
+		if now < l.heldUntil(t) {
 			underWay += t.size
 			overtakes = overtakes || len(l.queue) > 0 && l.queue[0].session == t.lastSession
 		}
@@ -200,6 +204,16 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 	}
 }
 
+// heldUntil returns when the turn stops holding back the jobs that wait now.
+func (l *lane) heldUntil(t *turn) protocol.Instant {
+	caller := t.lastSession
+	waitsAlone := len(l.urgent) == 0 && l.queue[0].session == caller && l.queue[len(l.queue)-1].session == caller
+	if waitsAlone && !caller.hasStored {
+		return t.began + longestFirstHold
+	}
+	return t.began + longestHold
+}
+
 // isFull reports whether the lane has a whole batch, or as much as a slot can expect of a small window.
 func (d *Driver) isFull(l *lane, now protocol.Instant) bool {
 	c := &d.config
@@ -207,13 +221,18 @@ func (d *Driver) isFull(l *lane, now protocol.Instant) bool {
 		l.bytes >= min(d.refused.limit(now), c.MaxInFlightBytes/c.Concurrency)
 }
 
-// setAlarm looks at the lane again when its oldest turn stops holding it back.
+// setAlarm looks at the lane again when a turn stops holding it back. Another caller's job can shorten a hold.
 func (d *Driver) setAlarm(l *lane, now protocol.Instant) {
 	if l.alarm != nil {
 		return
 	}
-	oldest := slices.IndexFunc(l.turns, func(t *turn) bool { return now-t.began < longestHold })
-	l.alarm = time.AfterFunc(l.turns[oldest].began+longestHold-now, func() {
+	wait := longestHold
+	for _, t := range l.turns {
+		if left := t.began + longestHold - now; left > 0 {
+			wait = min(wait, left)
+		}
+	}
+	l.alarm = time.AfterFunc(wait, func() {
 		d.mu.Lock()
 		defer d.unlock(d.now())
 		l.alarm = nil

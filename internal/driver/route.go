@@ -3,7 +3,6 @@ package driver
 // This file moves jobs between queues, under the driver's mutex.
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -106,6 +105,7 @@ func (d *Driver) finish(j *Job, now protocol.Instant) {
 	d.history.observePlace(j)
 	d.freed += j.weight
 	s.unfinished--
+	s.hasStored = s.hasStored || j.leftDocument()
 	if j.nextOfID == nil {
 		delete(s.newest, j.ID)
 	}
@@ -180,7 +180,7 @@ func (d *Driver) recall(now protocol.Instant, matches func(*Job) bool) {
 		}
 	}
 	// The order of a map must not show in the order of requests.
-	slices.SortFunc(recalled, func(a, b *Job) int { return cmp.Compare(a.number, b.number) })
+	slices.SortFunc(recalled, byStart)
 	for _, j := range recalled {
 		d.route(j, now)
 	}

@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"cmp"
 	"container/heap"
 	"slices"
 	"time"
@@ -36,7 +35,7 @@ func (t *timers) due(now protocol.Instant) (due []*Job) {
 	for len(t.jobs) > 0 && t.jobs[0].dueAt <= now {
 		due = append(due, heap.Pop(&t.jobs).(*Job))
 	}
-	slices.SortFunc(due, func(a, b *Job) int { return cmp.Compare(a.number, b.number) })
+	slices.SortFunc(due, byStart)
 	return due
 }
 

@@ -64,6 +64,7 @@ func (d *Driver) beginTurn(l *lane) *turn {
 	t := &turn{driver: d, lane: l, rank: d.ranks, began: now, jobs: d.take(l, now), next: l.key.last}
 	if l.key.last == writing {
 		t.next = resolving
+		slices.SortFunc(t.jobs, byStart) // some may have been round another lane
 	}
 	t.size, t.lastSession = len(t.jobs), t.jobs[len(t.jobs)-1].session
 	t.mixed = slices.ContainsFunc(t.jobs, func(j *Job) bool { return j.session != t.lastSession })
