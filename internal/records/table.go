@@ -21,6 +21,7 @@ type tableReader struct {
 	named      int  // the columns up to the last that has a name
 	spaced     bool // the header has a space after each delimiter
 	toldSpaced bool
+	toldTotals bool
 	toldUsed   bool // that a cell after the named columns is not empty
 	preamble   *Preamble
 	scratch    []byte
@@ -154,9 +155,20 @@ func (r *tableReader) next() (*Record, error) {
 		case len(cells) < r.named && !r.options.ShortRows:
 			record.Err = fmt.Errorf("the row has %d cells and the header names %d; if the missing ones are the last and empty, use --short-rows", len(cells), r.named)
 		default:
+			r.warnOfTotals(record.Line, cells[0])
 			record.Source = r.object(r.unspaced(record, cells))
 		}
 		return record, nil
+	}
+}
+
+var totalsLabels = []string{"total", "totals", "total:", "subtotal", "grand total", "sum"}
+
+// warnOfTotals only warns, because a record can start with such a word too.
+func (r *tableReader) warnOfTotals(line int, firstCell string) {
+	if !r.toldTotals && hasName(totalsLabels, strings.TrimSpace(firstCell)) {
+		r.toldTotals = true
+		r.options.Announce(fmt.Sprintf("warning: line %d looks like a row of totals, and is read as a record; if it is none, remove it", line))
 	}
 }
 

@@ -27,10 +27,14 @@ func TestAssumptionsAreAnnounced(t *testing.T) {
 			want: `{"sku":"7","t":"a","t_3":"b","t_2":"c","t_4":"d"}`, announces: `column 3 repeats the name "t"; calling it "t_3"`,
 		},
 		"unnamed last column": {text: "sku,,\n7,,\n8,,x\n", options: Options{Named: sku}, want: `{"sku":"7"}{"sku":"8","column_3":"x"}`, announces: "calling it column_3"},
-		"shifted row":         {text: "sku,t,\n7,a,\n8,b,\n9,c, d,\n", options: Options{Named: sku}, want: `{"sku":"7","t":"a"}{"sku":"8","t":"b"}!4`},
-		"another alphabet":    {text: "sku\n\xcf\xb8\xf2\xf0\xe8\xea\n", options: Options{Named: sku}, want: `{"sku":"Ï¸òðèê"}`, announces: `"Ï¸òðèê"`},
-		"like a program":      {text: "MZ,sku\n1,7\n", options: Options{Named: sku}, want: `{"MZ":"1","sku":"7"}`},
-		"like markup":         {text: "<A>,<B>,sku\n1,2,7\n", options: Options{Named: sku}, want: `{"<A>":"1","<B>":"2","sku":"7"}`},
+		"row of totals": {
+			text: "sku,n\n7,2\nGrand Total,2\n", options: Options{Named: sku},
+			want: `{"sku":"7","n":"2"}{"sku":"Grand Total","n":"2"}`, announces: "line 3 looks like a row of totals",
+		},
+		"shifted row":      {text: "sku,t,\n7,a,\n8,b,\n9,c, d,\n", options: Options{Named: sku}, want: `{"sku":"7","t":"a"}{"sku":"8","t":"b"}!4`},
+		"another alphabet": {text: "sku\n\xcf\xb8\xf2\xf0\xe8\xea\n", options: Options{Named: sku}, want: `{"sku":"Ï¸òðèê"}`, announces: `"Ï¸òðèê"`},
+		"like a program":   {text: "MZ,sku\n1,7\n", options: Options{Named: sku}, want: `{"MZ":"1","sku":"7"}`},
+		"like markup":      {text: "<A>,<B>,sku\n1,2,7\n", options: Options{Named: sku}, want: `{"<A>":"1","<B>":"2","sku":"7"}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := readText(c.text, c.options)
