@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
 )
 
@@ -111,7 +112,7 @@ func (j *Job) appliesOnce() bool {
 
 // unfinished is the result of a job that its caller has left.
 func (j *Job) unfinished(why error) protocol.Result {
-	result := protocol.Result{Failure: protocol.Temporary, Diverted: j.outlook.diverted, Err: protocol.EndedAfter(why, j.outlook.cause)}
+	result := protocol.Result{Failure: protocol.Temporary, Diverted: j.outlook.diverted, Err: fault.EndedAfter(why, j.outlook.cause)}
 	result.Unanswered = j.outlook.unanswered
 	if j.outlook.inDoubt {
 		result.Failure = protocol.Unknown

@@ -2,6 +2,8 @@ package fault
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 )
 
@@ -42,8 +44,24 @@ func Retry(ctx context.Context, patience time.Duration, step func() error) error
 	deadline := time.Now().Add(patience)
 	for waits := 0; ; waits++ {
 		err := step()
-		if !Classify(err).Transient() || time.Now().After(deadline) || Sleep(ctx, Backoff(waits, Jitter(uint64(time.Now().UnixNano())))) != nil {
+		if !Classify(err).Transient() || time.Now().After(deadline) {
 			return err
 		}
+		ended := Sleep(ctx, Backoff(waits, Jitter(uint64(time.Now().UnixNano()))))
+		switch {
+		case ended == nil:
+		case errors.Is(err, ended):
+			return err
+		default:
+			return EndedAfter(ended, err)
+		}
 	}
+}
+
+// EndedAfter adds to the end of a caller's context the last reason, if any, why its call was still retrying.
+func EndedAfter(why, cause error) error {
+	if cause == nil || errors.Is(cause, why) {
+		return why
+	}
+	return fmt.Errorf("%w, after: %w", why, cause)
 }

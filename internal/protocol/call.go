@@ -1,5 +1,9 @@
 package protocol
 
+import (
+	"github.com/createonce/createonce/internal/fault"
+)
+
 // Call is the state of the protocol for one request. It may be copied between steps.
 type Call struct {
 	Request
@@ -67,7 +71,7 @@ func (c *Call) Step(a *Answer, now Instant) *Action {
 	c.now = now
 	c.events = 0
 	if a.Abandoned {
-		return c.fail(Temporary, EndedAfter(a.Err, c.cause))
+		return c.fail(Temporary, fault.EndedAfter(a.Err, c.cause))
 	}
 	return c.hear(c, a)
 }

@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/createonce/createonce/internal/fault"
@@ -67,14 +66,6 @@ func (c *Call) fail(failure Failure, err error) *Action {
 	}
 	c.result.Failure, c.result.Err = failure, err
 	return c.tidyUp()
-}
-
-// EndedAfter adds to the end of a caller's context the last reason, if any, why its call was still retrying.
-func EndedAfter(why, cause error) error {
-	if cause == nil || errors.Is(cause, why) {
-		return why
-	}
-	return fmt.Errorf("%w, after: %w", why, cause)
 }
 
 // startAgain makes this a new call, with a new nonce and a fresh resolution. Only the deadline carries over.
