@@ -269,12 +269,11 @@ func (w *world) explainStreamCopy(x *write) {
 }
 
 // moveExplains reports whether a copy under a moved index's old name comes from a write that was under way
-// through the move, which docs/guarantees.md rules out.
+// when that index was deleted, which docs/guarantees.md rules out.
 func (w *world) moveExplains(h *history, copies []memengine.Holding) bool {
 	if !slices.ContainsFunc(copies, func(held memengine.Holding) bool { return held.Index == w.movedAway }) {
 		return false
 	}
-	spansMove := func(c *caller) bool { return c.id == h.id && c.spansMove }
 	return slices.ContainsFunc(w.writes, func(x *write) bool {
 		if x.history != h || !x.stood {
 			return false
@@ -285,8 +284,22 @@ func (w *world) moveExplains(h *history, copies []memengine.Holding) bool {
 		// Such a claim is no older than the next index of that name, so nobody suspects it.
 		claim := gjson.Parse(x.Item.Body)
 		isFresh := claim.Get("index").Str == w.movedAway && claim.Get("at").Int() >= w.movedAt.UnixMilli()
-		return isFresh && slices.ContainsFunc(w.machines[x.Client].callers, spansMove)
+		return isFresh && w.onlyOldRequestsCanHaveSent(x)
 	})
+}
+
+// onlyOldRequestsCanHaveSent tells the author of a rewritten claim, which names no owner, by who was running.
+func (w *world) onlyOldRequestsCanHaveSent(x *write) (old bool) {
+	for _, c := range w.machines[x.Client].callers {
+		switch {
+		case c.id != x.history.id || !c.isRequest() || c.started.After(x.Sent):
+		case c.spansMove:
+			old = true
+		case c.started.After(w.movedAt):
+			return false
+		}
+	}
+	return old
 }
 
 // checkGapIsClosed expects a writer that heard of its second copy in a data stream, and met no trouble since, to have taken it back.

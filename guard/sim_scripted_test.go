@@ -188,6 +188,19 @@ func TestHolderDoesNotMakeARetiredIndexAgain(t *testing.T) {
 	})
 }
 
+func TestChangeDoesNotFallBackToTheRetiredCopyAfterADelete(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.finish(w.start(createIn(live)))
+		w.copyIndex(retired, "v2")
+		w.swap("v2")
+		w.setBlock(retired, false)
+		slow := w.start(plan{operation: opReplace, index: live})
+		w.until(slow, readsDocument) // it has read the claim, which names the retired index
+		require.NoError(w.t, w.finish(w.start(plan{operation: opDelete})).err)
+		require.Equal(w.t, "created in v2", w.finish(slow).summary(), w.Trace())
+	})
+}
+
 func TestLostReplyOfUpdateIsUnknown(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.finish(w.start(createIn("d-a")))

@@ -171,7 +171,7 @@ func (d *Driver) drop(l *lane) {
 }
 
 // How long a turn holds back the jobs behind it. A caller's first may have to make the index, and
-// decides its mapping, so that one holds back the caller's own jobs for longer.
+// decides its mapping, so that one holds back for longer a queue that starts and ends with the caller's own jobs.
 const (
 	longestHold      = 500 * time.Millisecond
 	longestFirstHold = 5 * time.Second
@@ -207,8 +207,8 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 // heldUntil returns when the turn stops holding back the jobs that wait now.
 func (l *lane) heldUntil(t *turn) protocol.Instant {
 	caller := t.lastSession
-	waitsAlone := len(l.urgent) == 0 && l.queue[0].session == caller && l.queue[len(l.queue)-1].session == caller
-	if waitsAlone && !caller.hasStored {
+	isCallers := len(l.urgent) == 0 && l.queue[0].session == caller && l.queue[len(l.queue)-1].session == caller
+	if isCallers && !caller.hasStored {
 		return t.began + longestFirstHold
 	}
 	return t.began + longestHold

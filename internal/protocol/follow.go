@@ -27,8 +27,16 @@ func (c *Call) search() *Action {
 // uncovered index still counts, as an alias with no write flag leaves its index at each rollover.
 func (c *Call) wasSearched(a *Answer) *Action {
 	c.searched = true
-	if a.Class != fault.OK || a.Doc.Presence != Present {
-		return c.hearThenJudge(a)
+	switch {
+	case a.Class != fault.OK:
+		return c.retry(a, (*Call).look)
+	case a.Doc.Presence == Present:
+	case c.doc.Presence == Present && c.changes() && !c.versioned():
+		// Another call may have followed the document and deleted it, which this rewrite then shows.
+		// A versioned write makes one of its own.
+		return c.follow()
+	default:
+		return c.judge()
 	}
 	wasAbsent := c.doc.Presence == Absent
 	c.doc = a.Doc
@@ -64,7 +72,9 @@ func (c *Call) follow() *Action {
 func (c *Call) followed(a *Answer) *Action {
 	switch {
 	case a.Class == fault.OK:
-		c.events |= Followed
+		if c.action.Claim.Place != c.read.Place {
+			c.events |= Followed
+		}
 		c.read = c.action.Claim
 		c.read.Version = a.Claim.Version
 		return c.judge()
