@@ -139,7 +139,7 @@ var (
 
 func replyError(status int, body string) *Error {
 	if detail := gjson.Get(body, "error"); detail.IsObject() {
-		return parseError(status, detail)
+		return ParseError(status, detail)
 	}
 	// A gateway's page, or nothing at all.
 	const longest = 200
@@ -147,7 +147,8 @@ func replyError(status int, body string) *Error {
 	return &Error{Status: status, Reason: strings.ToValidUTF8(text, "")}
 }
 
-func parseError(status int, detail gjson.Result) *Error {
+// ParseError reads one of the engine's error objects.
+func ParseError(status int, detail gjson.Result) *Error {
 	detail = gjson.Parse(strings.Clone(detail.Raw)) // let go of the whole reply
 	e := &Error{
 		Status: status,

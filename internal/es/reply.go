@@ -97,5 +97,5 @@ func (r *replyReader) refusal() *Error {
 	if e.Type == "version_conflict_engine_exception" {
 		return &e // a replay meets one for each document, and keeps none
 	}
-	return parseError(0, gjson.Parse(e.Raw))
+	return ParseError(0, gjson.Parse(e.Raw))
 }

@@ -58,11 +58,7 @@ func (s simulation) failure(detail gjson.Result) error {
 	if !detail.IsObject() {
 		return fault.Uncertain(fmt.Errorf("the simulation of %s gave neither a document nor an error", s.subject))
 	}
-	detail = gjson.Parse(strings.Clone(detail.Raw)) // let go of the whole reply
-	cause := &es.Error{Status: http.StatusBadRequest, Type: detail.Get("type").Str, Reason: detail.Get("reason").Str, Raw: detail.Raw}
-	if deeper := detail.Get("caused_by.reason").Str; !strings.Contains(cause.Reason, deeper) {
-		cause.Reason += ": " + deeper
-	}
+	cause := es.ParseError(http.StatusBadRequest, detail)
 	return fault.Mark(classOf(cause), fmt.Errorf("%s: %w", s.subject, cause))
 }
 
