@@ -196,15 +196,18 @@ func (c *checker) target(ctx context.Context, name string, patterns names.Patter
 	if c.failed("target", err) {
 		return
 	}
-	settings, err := names.WriteSettings(ctx, c.client, name)
-	if c.failed("target", err) {
-		return
-	}
-	c.runs(target.Index, settings)
+	read := names.ReadSettings
 	if target.Missing {
-		// To WriteSettings, templates that the role may not simulate name no pipeline.
-		_, err := names.TemplateSettings(ctx, c.client, target.Index)
+		read = names.TemplateSettings
+	}
+	settings, err := read(ctx, c.client, target.Index)
+	switch {
+	case target.Missing && fault.Classify(err) == fault.Refused:
 		c.unchecked("target", fmt.Sprintf("which pipelines the templates give %q", target.Index), err)
+	case c.failed("target", err):
+		return
+	default:
+		c.runs(target.Index, settings)
 	}
 	detail := fmt.Sprintf("%q writes to index %q", name, target.Index)
 	if target.Stream != "" {
