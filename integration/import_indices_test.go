@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -47,6 +48,21 @@ func TestInferredTypesAnswerRangeQueries(t *testing.T) {
 	require.Contains(t, s.importInto("~-text", input, "--infer-types").exits(0).stderr.String(), "its mapping stays")
 	s.importInto("~-piped", "--infer-types").reading(strings.NewReader("id,kg\np,9\n")).exits(0)
 	require.Equal(t, "double", s.fieldTypes("~-piped")["kg"])
+}
+
+func TestInferredTypesLeaveTheFieldsOfLegacyTemplates(t *testing.T) {
+	s := importing(t)
+	for name, body := range map[string]string{
+		"~-a": `{"index_patterns":["~-*"],"mappings":{"properties":{"shelf":{"type":"keyword"}}}}`,
+		"~-b": `{"index_patterns":["~-1"],"order":1,"mappings":{"properties":{"box":{"properties":{"row":{"type":"keyword"}}}}}}`,
+		"~-c": `{"index_patterns":["~-2"],"mappings":{"properties":{"kg":{"type":"keyword"}}}}`,
+	} {
+		s.do("PUT /_template/"+name, body)
+		t.Cleanup(func() { s.try(http.MethodDelete, "/_template/"+name, "") })
+	}
+	s.importInto("~-1", s.file("in.csv", "id,kg,shelf,box.row", "a,9.5,4,7"), "--infer-types").exits(0)
+	require.Equal(t, map[string]string{"id": "text", "kg": "double", "shelf": "keyword", "box": ""}, s.fieldTypes("~-1"))
+	require.Equal(t, "keyword", s.do("GET /~-1/_mapping").Get("*.mappings.properties.box.properties.row.type").Str)
 }
 
 func TestAGivenMappingMakesTheIndex(t *testing.T) {

@@ -80,19 +80,15 @@ func (c *creator) create(ctx context.Context, index string) error {
 
 // inferredBody leaves out the fields that the index's templates map. It is empty if none remain.
 func (c *creator) inferredBody(ctx context.Context, index string) (string, error) {
-	reply, err := c.client.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", index)})
-	if fault.Classify(err).Transient() { // not every writer has the privilege to ask
+	templated, err := names.TemplateMappings(ctx, c.client, index)
+	if fault.Classify(err).Transient() {
 		return "", err
 	}
-	template := gjson.Get(reply, "template.mappings")
+	if err != nil { // not every writer has the privilege to ask
+		c.types.messages.sayOfKind("", fmt.Sprintf("warning: the templates of %q cannot be read, so the inferred types override theirs", index))
+	}
 	properties := c.types.properties()
-	maps.DeleteFunc(properties, func(name string, _ fieldMapping) bool {
-		field := template
-		for part := range strings.SplitSeq(name, ".") {
-			field = field.Get("properties").Map()[part]
-		}
-		return field.Exists()
-	})
+	maps.DeleteFunc(properties, func(name string, _ fieldMapping) bool { return templated.Have(name) })
 	if len(properties) == 0 {
 		return "", nil
 	}

@@ -3,10 +3,10 @@ package names
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -15,38 +15,67 @@ import (
 
 // TemplateSettings returns the pipelines that a missing index would be created with, and no other setting.
 func TemplateSettings(ctx context.Context, c es.Client, index string) (Settings, error) {
+	layers, err := readTemplates(ctx, c, index, "settings")
+	var found Settings
+	for _, settings := range layers {
+		found.Default = cmp.Or(settings.Get("index.default_pipeline").Str, found.Default)
+		found.Final = cmp.Or(settings.Get("index.final_pipeline").Str, found.Final)
+	}
+	return found, err
+}
+
+// Mappings are those that the templates would give a missing index.
+type Mappings []gjson.Result
+
+// TemplateMappings reads the mappings that a missing index would be created with.
+func TemplateMappings(ctx context.Context, c es.Client, index string) (Mappings, error) {
+	return readTemplates(ctx, c, index, "mappings")
+}
+
+// Have reports whether the field at a dotted path is mapped.
+func (m Mappings) Have(path string) bool {
+	return slices.ContainsFunc(m, func(field gjson.Result) bool {
+		for name := range strings.SplitSeq(path, ".") {
+			field = field.Get("properties").Map()[name]
+		}
+		return field.Exists()
+	})
+}
+
+// readTemplates returns one section of each template that applies to a missing index, the weakest first.
+func readTemplates(ctx context.Context, c es.Client, index, section string) ([]gjson.Result, error) {
 	reply, err := c.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", index)})
 	if err != nil {
-		return Settings{}, err
+		return nil, err
 	}
 	composed := gjson.Get(reply, "template")
 	if !composed.Exists() {
-		return legacyTemplateSettings(ctx, c, index)
+		return readLegacyTemplates(ctx, c, index, section)
 	}
-	settings := composed.Get("settings.index")
-	return Settings{Default: settings.Get("default_pipeline").Str, Final: settings.Get("final_pipeline").Str}, nil
+	return []gjson.Result{composed.Get(section)}, nil
 }
 
-type legacyTemplate struct {
-	Order    int      `json:"order"`
-	Patterns Patterns `json:"index_patterns"`
-	Settings struct {
-		Default string `json:"index.default_pipeline"`
-		Final   string `json:"index.final_pipeline"`
-	} `json:"settings"`
-}
-
-// legacyTemplateSettings merges the templates that apply where no composable one does. The engine does not simulate them.
-func legacyTemplateSettings(ctx context.Context, c es.Client, index string) (Settings, error) {
-	params := url.Values{"flat_settings": {"true"}, "filter_path": {"*.order,*.index_patterns,*.settings"}}
-	templates, err := es.Get[map[string]legacyTemplate](ctx, c, es.Path("_template"), params)
-	byOrder := func(a, b legacyTemplate) int { return cmp.Compare(a.Order, b.Order) }
-	var found Settings
-	for _, template := range slices.SortedFunc(maps.Values(templates), byOrder) {
-		if template.Patterns.Match(index) {
-			found.Default = cmp.Or(template.Settings.Default, found.Default)
-			found.Final = cmp.Or(template.Settings.Final, found.Final)
+// readLegacyTemplates reads those that apply where no composable template does. The engine does not simulate them.
+func readLegacyTemplates(ctx context.Context, c es.Client, index, section string) ([]gjson.Result, error) {
+	params := url.Values{"filter_path": {"*.order,*.index_patterns,*." + section}}
+	reply, err := c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path("_template"), Params: params})
+	if err != nil {
+		return nil, err
+	}
+	var applying []gjson.Result
+	for _, template := range gjson.Parse(reply).ForEach {
+		var patterns Patterns
+		for _, pattern := range template.Get("index_patterns").ForEach {
+			patterns = append(patterns, pattern.Str)
+		}
+		if patterns.Match(index) {
+			applying = append(applying, template)
 		}
 	}
-	return found, err
+	slices.SortFunc(applying, func(a, b gjson.Result) int { return cmp.Compare(a.Get("order").Int(), b.Get("order").Int()) })
+	var sections []gjson.Result
+	for _, template := range applying {
+		sections = append(sections, template.Get(section))
+	}
+	return sections, nil
 }
