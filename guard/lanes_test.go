@@ -123,6 +123,50 @@ func TestFirstStreamedRequestIsStoredFirstInANewIndex(t *testing.T) {
 	}
 }
 
+// delay slows the bulk that holds an ID.
+func (r *rig) delay(id string, by time.Duration) {
+	r.watch(func(req memengine.Request) time.Duration {
+		if strings.Contains(req.Body, `"`+id+`"`) {
+			return by
+		}
+		return 0
+	})
+}
+
+// trickle imports requests one at a time.
+func (r *rig) trickle(ctx context.Context, reqs []guard.Request) error {
+	return r.Import(ctx, func(yield func(guard.Request, error) bool) {
+		for _, req := range reqs {
+			yield(req, nil)
+			time.Sleep(50 * time.Millisecond)
+		}
+	}, nil)
+}
+
+func TestFirstStreamedRequestIsStoredFirstInEachNewIndex(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		second := numbered(2, "d-2")
+		r.delay(second[0].ID, time.Second)
+		require.NoError(t, r.trickle(t.Context(), append(numbered(1, "d-1"), second...)))
+		require.Zero(t, r.engine.Peek("d-2", second[0].ID).Version.SeqNo)
+	})
+}
+
+func TestSlowFirstRequestHoldsBackNoOtherCaller(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		reqs := numbered(200, "d-1")
+		r.delay(reqs[0].ID, 20*time.Second)
+		imported := make(chan error)
+		go func() { imported <- r.trickle(t.Context(), reqs) }()
+		time.Sleep(120 * time.Millisecond)
+		began := time.Now()
+		r.mustStore(t, request("other", `{}`))
+		waited := time.Since(began) // on the bubble's clock
+		require.NoError(t, <-imported)
+		require.Less(t, waited, time.Second)
+	})
+}
+
 func TestSlowRequestsHoldBackOnlyTheirOwnKind(t *testing.T) {
 	for name, slow := range map[string]guard.Request{
 		"a sick index":   {Index: "d-sick", Body: `{}`},

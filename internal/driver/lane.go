@@ -91,6 +91,7 @@ type lane struct {
 
 	idleWorkers int // those that are about to take a batch
 	isTouched   bool
+	isShared    bool        // the queue has had jobs of several callers since it was last empty
 	alarm       *time.Timer // set while jobs are held back
 }
 
@@ -116,6 +117,7 @@ func (d *Driver) push(l *lane, j *Job, urgent bool) {
 	if urgent {
 		l.urgent = append(l.urgent, j)
 	} else {
+		l.isShared = len(l.queue) > 0 && (l.isShared || l.queue[0].session != j.session)
 		l.queue = append(l.queue, j)
 	}
 	l.bytes += j.size()
@@ -170,8 +172,8 @@ func (d *Driver) drop(l *lane) {
 	}
 }
 
-// How long a turn holds back the jobs behind it. A caller's first may have to make the index, and
-// decides its mapping, so that one holds back for longer a queue that starts and ends with the caller's own jobs.
+// How long a turn holds back the jobs behind it. A caller's first to an index may have to make it,
+// and decides its mapping, so that one holds back for longer a queue of that caller's jobs alone.
 const (
 	longestHold      = 500 * time.Millisecond
 	longestFirstHold = 5 * time.Second
@@ -207,8 +209,8 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 // heldUntil returns when the turn stops holding back the jobs that wait now.
 func (l *lane) heldUntil(t *turn) protocol.Instant {
 	caller := t.lastSession
-	isCallers := len(l.urgent) == 0 && l.queue[0].session == caller && l.queue[len(l.queue)-1].session == caller
-	if isCallers && !caller.hasStored {
+	isCallers := len(l.urgent) == 0 && !l.isShared && l.queue[0].session == caller
+	if isCallers && caller.storedIn != l.queue[0].Name {
 		return t.began + longestFirstHold
 	}
 	return t.began + longestHold

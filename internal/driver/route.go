@@ -105,7 +105,9 @@ func (d *Driver) finish(j *Job, now protocol.Instant) {
 	d.history.observePlace(j)
 	d.freed += j.weight
 	s.unfinished--
-	s.hasStored = s.hasStored || j.leftDocument()
+	if j.leftDocument() {
+		s.storedIn = j.Name
+	}
 	if j.nextOfID == nil {
 		delete(s.newest, j.ID)
 	}

@@ -22,7 +22,7 @@ type Session struct {
 	unfinished int
 	only       *Job            // the one unfinished job, until newest is needed
 	newest     map[string]*Job // the newest unfinished job for each ID
-	hasStored  bool            // one of its jobs has ended with a document
+	storedIn   string          // the name under which a job last ended with a document
 	isWaking   bool
 }
 
