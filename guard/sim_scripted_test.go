@@ -201,6 +201,19 @@ func TestChangeDoesNotFallBackToTheRetiredCopyAfterADelete(t *testing.T) {
 	})
 }
 
+func TestWriteIsNotRejectedForAClaimThatHasFollowedItsDocument(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.finish(w.start(createIn("d-1")))
+		w.copyIndex("d-1", "d-shrunk")
+		w.dropSource("d-1", "d-shrunk", false)
+		w.setBlock("d-shrunk", false)
+		slow := w.start(plan{operation: opReplace, index: "d-shrunk"})
+		w.until(slow, readsDocument) // it has read the claim, which names the deleted index
+		require.NoError(w.t, w.finish(w.start(plan{operation: opDelete})).err)
+		require.Equal(w.t, "created in d-shrunk", w.finish(slow).summary(), w.Trace())
+	})
+}
+
 func TestLostReplyOfUpdateIsUnknown(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.finish(w.start(createIn("d-a")))

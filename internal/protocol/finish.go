@@ -103,6 +103,18 @@ func (c *Call) indexGone() *Action {
 	case c.rules.RecreateExpired, unproven:
 		return c.leave(fmt.Errorf("its index %q is gone", c.read.Index))
 	default:
+		return c.ask(ReadClaim, (*Call).rejectIfUnchanged)
+	}
+}
+
+// rejectIfUnchanged notices a call that followed the document and deleted it before this one's search.
+func (c *Call) rejectIfUnchanged(a *Answer) *Action {
+	switch {
+	case a.Class != fault.OK:
+		return c.retry(a, (*Call).look)
+	case a.Claim.Version != c.read.Version:
+		return c.backOff(errors.New("another call changed its claim"), (*Call).look)
+	default:
 		return c.fail(Rejected, c.errIndexGone())
 	}
 }
