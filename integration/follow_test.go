@@ -61,6 +61,20 @@ func TestScenarioAliasSwap(t *testing.T) {
 	}
 }
 
+func TestDeleteAfterASwapMovesTheClaimThoughNoSearchSeesTheCopy(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-v1", `{"aliases":{"~live":{}}}`)
+	s.do("PUT /~-v2", `{"settings":{"refresh_interval":-1}}`)
+	s.init(registry.Spec{Indices: []string{s.name("~live")}})
+	s.expect(s.guard(guard.Config{}), s.request("a", "~live"), guard.Created, "~-v1")
+	s.do("PUT /~-v2/_doc/a", `{}`)
+	s.do("POST /_aliases", `{"actions":[{"remove":{"index":"~-v1","alias":"~live"}},{"add":{"index":"~-v2","alias":"~live"}}]}`)
+
+	g := s.guardVia(s.url, guard.Config{})
+	s.expect(g, guard.Request{ID: "a", Index: s.name("~live"), Delete: true}, guard.Deleted, "~-v2")
+	s.expect(g, s.request("a", "~live"), guard.Created, "~-v2")
+}
+
 func TestScenarioShrinkAndLateEvent(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /~-1", `{"settings":{"number_of_shards":2,"number_of_replicas":0}}`)

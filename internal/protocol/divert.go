@@ -60,11 +60,17 @@ func (c *Call) readNamed() *Action {
 
 func (c *Call) namedWasRead(a *Answer) *Action {
 	c.namedRead = true
-	if a.Class == fault.OK && a.Doc.Presence == Present {
-		c.isStray = c.doc.Presence == Present || c.placeErr != nil
-		c.doc, c.placeErr = a.Doc, nil
+	if a.Class != fault.OK || a.Doc.Presence != Present {
+		return c.hearThenJudge(a)
 	}
-	return c.hearThenJudge(a)
+	if c.changes() && c.doc.Presence == Present && c.doc.Uncovered && a.Doc.Index != c.doc.Index {
+		// This is the moved document, which a search cannot see until a refresh.
+		c.doc = a.Doc
+		return c.follow()
+	}
+	c.isStray = c.doc.Presence == Present || c.placeErr != nil
+	c.doc, c.placeErr = a.Doc, nil
+	return c.judge()
 }
 
 // outOfBounds reports whether Confine keeps the request from the place's index.
