@@ -143,6 +143,9 @@ func TestSplitThatFailsOrDiesLosesNothing(t *testing.T) {
 	}), "may still be write-blocked")
 	s.do("PUT /~/_settings", `{"index.blocks.write":null}`)
 	s.expect(g, s.request("after the copy", "~-1"), guard.Created, "~-1")
+	lock := s.openVia(s.url).Alias() + "-splitting"
+	require.ErrorContains(t, splitVia((*exchange).pass), lock)
+	s.do("DELETE /" + lock)
 
 	require.NoError(t, splitVia(func(x *exchange) {
 		if handsOver(x) {
@@ -191,19 +194,21 @@ func TestPatternWrittenAsASplitEndsIsWrittenAgain(t *testing.T) {
 	s.requirePatterns("~-*", "~late")
 }
 
-func TestSplitThatLosesARaceLeavesTheWinnersIndex(t *testing.T) {
+func TestSplitWhoseHandOverLandsLateLeavesTheNewIndex(t *testing.T) {
 	s := newSite(t)
 	s.load("~-1", 20, `{}`)
 	s.init(registry.Spec{})
-	var overtaken atomic.Bool
+	handOver := make(chan string, 1)
+	var delayed atomic.Bool
 	client := clientFor(t, s.gateway(func(x *exchange) {
 		switch {
 		case x.request.URL.Path != "/_aliases":
 			x.pass()
-		case !overtaken.Swap(true): // the hand-over fails
+		case !delayed.Swap(true):
+			handOver <- x.body
 			x.WriteHeader(http.StatusBadGateway)
-		default: // another call finishes just before this one drops the copy
-			s.init(registry.Spec{Shards: 2})
+		default: // it lands just before the call drops the copy
+			s.do("POST /_aliases", <-handOver)
 			x.pass()
 		}
 	}))

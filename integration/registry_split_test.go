@@ -1,36 +1,60 @@
 package integration
 
 import (
-	"context"
+	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/registry"
 )
 
-func TestSplitThatIsOvertakenEndsWithNoBlock(t *testing.T) {
-	for _, step := range []string{"/_block/", "/_split/", "/_stats/"} {
+func TestSplitIsRefusedWhileAnotherIsUnderWay(t *testing.T) {
+	for _, step := range []string{"/_block/", "/_split/", "/_stats/", "/_aliases"} {
 		t.Run(strings.Trim(step, "/_"), func(t *testing.T) {
+			s := newSite(t)
+			g := s.guard(guard.Config{})
+			s.expect(g, s.request("old", "~-1"), guard.Created, "~-1")
+			var overlapped atomic.Bool
+			client := clientFor(t, s.gateway(func(x *exchange) {
+				if strings.Contains(x.request.URL.Path, step) && !overlapped.Swap(true) {
+					_, err := registry.Init(t.Context(), s.client, s.prefix, registry.Spec{Shards: 4})
+					assert.ErrorIs(t, err, registry.ErrTemporary)
+					assert.ErrorContains(t, err, "another split")
+				}
+				x.pass()
+			}))
+			_, err := registry.Init(t.Context(), client, s.prefix, registry.Spec{Shards: 2})
+			require.NoError(t, err)
+			require.True(t, overlapped.Load())
+			require.Equal(t, "2", s.registrySetting("number_of_shards"))
+			s.expect(g, s.request("old", "~-2"), guard.Located, "~-1")
+			s.expect(g, s.request("new", "~-1"), guard.Created, "~-1")
+		})
+	}
+}
+
+func TestSplitThatIsOvertakenGoesOnFromTheNewIndex(t *testing.T) {
+	for _, shards := range []int{2, 4} {
+		t.Run(strconv.Itoa(shards), func(t *testing.T) {
 			s := newSite(t)
 			g := s.guard(guard.Config{})
 			var overtaken atomic.Bool
 			client := clientFor(t, s.gateway(func(x *exchange) {
-				if strings.Contains(x.request.URL.Path, step) && !overtaken.Swap(true) {
+				if x.request.Method == http.MethodPut && !overtaken.Swap(true) {
 					s.init(registry.Spec{Shards: 2})
 				}
 				x.pass()
 			}))
-			ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
-			defer cancel()
-			_, err := registry.Init(ctx, client, s.prefix, registry.Spec{Shards: 2})
+			_, err := registry.Init(t.Context(), client, s.prefix, registry.Spec{Shards: shards})
 			require.NoError(t, err)
-			require.NoError(t, ctx.Err(), "it waited for an index that was gone")
 			require.True(t, overtaken.Load())
+			require.Equal(t, strconv.Itoa(shards), s.registrySetting("number_of_shards"))
 			require.Empty(t, s.registrySetting("blocks.write"))
 			s.expect(g, s.request("new", "~-1"), guard.Created, "~-1")
 		})

@@ -26,7 +26,7 @@ type Spec struct {
 	Remove []string
 	// Shards is the registry's number of primary shards. The default is 1. An existing registry that has
 	// fewer is split, while its writers wait. One shard splits into any number, and more into 2, 4, 8... times as many.
-	// Split from one process at a time: if one of two overlapping splits fails, the other can lose new claims.
+	// While one split is under way, another fails with a temporary error.
 	Shards int
 	// Replicas, if set, is the registry's number of replicas. The default is one where there is a second
 	// node, or as many as a cluster that balances its zones demands.
@@ -49,8 +49,7 @@ type Spec struct {
 }
 
 // Init creates the registry if it does not exist, and then claims the ID of every document that the
-// covered indices hold. It is idempotent, and guards can work while it runs. It is safe to race,
-// except where it splits the registry: see [Spec.Shards].
+// covered indices hold. It is idempotent, and guards can work while it runs. It is safe to race.
 //
 // After an interruption it resumes. After a finished run it reads the covered indices again, to
 // catch up on unguarded writes, so a program that only needs the registry should call [Open].

@@ -37,43 +37,57 @@ type split struct {
 func (s split) target() string { return fmt.Sprintf("%s-split%d", s.source.Alias, s.source.Shards()) }
 
 // Split grows an index to a number of shards. Writes are blocked meanwhile, and reads go on.
-// If it fails it lifts the block. If its process dies, another call finishes the job.
-//
-// Calls must not overlap. The engine cannot make the hand-over depend on the block, so one that
-// fails could let writes through between another's last check and its hand-over.
+// If it fails it lifts the block. If its process dies, another call finishes the job once the lock is deleted.
 func (k Kind) Split(ctx context.Context, c es.Client, source Index, name string, shards int) error {
-	have := source.Shards()
-	doubles := shards%have == 0 && bits.OnesCount(uint(shards/have)) == 1
-	if shards <= have || shards > mostShards || have > 1 && !doubles {
-		return fmt.Errorf("the shard count of %s %q is %d, and cannot become %d: it only grows, to at most %d, and from above 1 only to 2, 4, 8... times as many",
-			k.Noun, name, have, shards, mostShards)
-	}
 	s := split{kind: k, client: c, source: source, name: name, shards: shards}
-	err := s.run(ctx)
-	if err == nil {
-		return nil
+	if err := s.checkShards(); err != nil {
+		return err
 	}
-	return s.settle(context.WithoutCancel(ctx), fmt.Errorf("split %s %q: %w", k.Noun, name, err))
+	err := s.whileLocked(ctx, func() error { return s.runOrUndo(ctx) })
+	if err != nil {
+		return fmt.Errorf("split %s %q: %w", k.Noun, name, err)
+	}
+	return nil
 }
 
-// settle lifts the block after a failure, and returns that unless the split has been made all the same:
-// another caller made it, or only the last reply was lost.
-func (s split) settle(ctx context.Context, failure error) error {
-	now, err := s.kind.Read(ctx, s.client, s.source.Alias)
-	replaced := err == nil && now.Name != s.source.Name
-	if replaced {
-		// The source's name may lead to its successor now, so a late block has landed there.
-		s.source = now
+func (s split) checkShards() error {
+	have := s.source.Shards()
+	doubles := s.shards%have == 0 && bits.OnesCount(uint(s.shards/have)) == 1
+	if s.shards <= have || s.shards > mostShards || have > 1 && !doubles {
+		return fmt.Errorf("the shard count of %s %q is %d, and cannot become %d: it only grows, to at most %d, and from above 1 only to 2, 4, 8... times as many",
+			s.kind.Noun, s.name, have, s.shards, mostShards)
 	}
-	if !replaced || now.Blocked() {
-		if err := s.undo(ctx); err != nil {
-			return fmt.Errorf("%w; it may still be write-blocked, so run this again: %w", failure, err)
-		}
+	return nil
+}
+
+func (s split) runOrUndo(ctx context.Context) error {
+	var err error
+	s.source, err = s.kind.Read(ctx, s.client, s.source.Alias) // another split may have ended before the lock was taken
+	if err != nil || s.source.Shards() == s.shards {
+		return err
 	}
-	if replaced && now.Shards() == s.shards {
+	if err := s.checkShards(); err != nil {
+		return err
+	}
+	failure := s.run(ctx)
+	if failure == nil {
 		return nil
 	}
+	ctx = context.WithoutCancel(ctx)
+	now, err := s.kind.Read(ctx, s.client, s.source.Alias)
+	if err == nil && now.Name == s.target() {
+		return nil // only the last reply was lost
+	}
+	if err := s.undo(ctx); err != nil {
+		return fmt.Errorf("%w; it may still be write-blocked, so run this again: %w", failure, err)
+	}
 	return failure
+}
+
+// replicas returns the source's settings for them. The engine judges them by a request alone, and not every version copies them.
+func (s split) replicas() string {
+	return fmt.Sprintf(`"index.auto_expand_replicas":%q,"index.number_of_replicas":%q`,
+		cmp.Or(s.source.Setting("index.auto_expand_replicas"), "false"), s.source.Setting("index.number_of_replicas"))
 }
 
 func (s split) run(ctx context.Context) error {
@@ -100,14 +114,11 @@ var errStaleCopy = errors.New("the copy differs from the index")
 
 // copy returns once the target has started, and holds all that the source does.
 func (s split) copy(ctx context.Context) error {
-	// The engine judges the replicas by the request alone, and not every version copies them.
-	replicas := fmt.Sprintf(`"index.auto_expand_replicas":%q,"index.number_of_replicas":%q`,
-		cmp.Or(s.source.Setting("index.auto_expand_replicas"), "false"), s.source.Setting("index.number_of_replicas"))
 	_, err := s.client.Do(ctx, es.Request{
 		Method: http.MethodPost,
 		Path:   es.Path(s.source.Name, "_split", s.target()),
 		Params: url.Values{"wait_for_active_shards": {"0"}},
-		Body:   fmt.Sprintf(`{"settings":{"index.number_of_shards":%d,"index.blocks.write":null,%s}}`, s.shards, replicas),
+		Body:   fmt.Sprintf(`{"settings":{"index.number_of_shards":%d,"index.blocks.write":null,%s}}`, s.shards, s.replicas()),
 	})
 	if err != nil && !es.HasType(err, "resource_already_exists_exception") {
 		return err
@@ -119,9 +130,6 @@ func (s split) verifyCopy(ctx context.Context) error {
 	target, err := s.describe(ctx, s.target())
 	if err != nil {
 		return err
-	}
-	if target.Aliases[s.source.Alias] != nil {
-		return errors.New("another call has split it meanwhile")
 	}
 	if target.Shards() != s.shards {
 		return errStaleCopy
@@ -213,7 +221,7 @@ func (s split) dropCopy(ctx context.Context) error {
 	return err
 }
 
-// undo drops the copy first, so that nobody can hand over to it once writes go on.
+// undo drops the copy first, so that a late hand-over fails once writes go on.
 func (s split) undo(ctx context.Context) error {
 	if err := s.dropCopy(ctx); err != nil {
 		return err
