@@ -23,7 +23,7 @@ func decode(plain io.Reader, options Options) (*input, error) {
 	in := &input{source: plain, line: 1, maxBytes: options.MaxBytes, isPipe: options.IsPipe, text: &textDecoder{announce: options.Announce}}
 	in.at(3)
 	in.soonAt(headBytes)
-	if err := checkNotBinary(in.head()); err != nil {
+	if err := checkNotBinary(in.head(), options.Delimiter); err != nil {
 		return nil, err
 	}
 	wide, err := chooseEncoding(in.unread(), options)

@@ -48,9 +48,10 @@ var advice = map[string]string{
 	".parquet": "a Parquet file; export it as NDJSON or CSV",
 }
 
-// checkNotBinary names a binary kind of file. A table can start like one ("MZ,…"), but has no control bytes.
-func checkNotBinary(head []byte) error {
-	if !bytes.ContainsAny(head, "\x00\x01\x02\x03\x04\x05\x06\x07\x08") && !bytes.HasPrefix(head, []byte("%PDF-")) {
+// checkNotBinary names a binary kind of file. A table can start like one ("MZ,…"), but has no control byte except its delimiter.
+func checkNotBinary(head []byte, delimiter byte) error {
+	controls := "\x00" + strings.ReplaceAll("\x01\x02\x03\x04\x05\x06\x07\x08", string(delimiter), "")
+	if !bytes.ContainsAny(head, controls) && !bytes.HasPrefix(head, []byte("%PDF-")) {
 		return nil
 	}
 	kind := mimetype.Detect(head)
@@ -67,8 +68,8 @@ func isText(kind *mimetype.MIME) bool {
 	return kind != nil && (kind.Is("text/plain") || isText(kind.Parent()))
 }
 
-// markup is a declaration, or an element and another tag. A header like <DATE>,<OPEN> is neither.
-var markup = regexp.MustCompile(`^\s*(<[!?]|<[A-Za-z][^<>]*>(\s*<|[^<\n]*</))`)
+// markup is a declaration, or an element and another tag. A header like <DATE>,<OPEN> is neither, nor is one with tabs.
+var markup = regexp.MustCompile(`^\s*(<[!?]|<[A-Za-z][^<>]*>( *<|\s*\n\s*<|[^<\n]*</))`)
 
 func checkNotMarkup(head []byte) error {
 	switch {

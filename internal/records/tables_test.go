@@ -31,10 +31,12 @@ func TestAssumptionsAreAnnounced(t *testing.T) {
 			text: "sku,n\n7,2\nGrand Total,2\n", options: Options{Named: sku},
 			want: `{"sku":"7","n":"2"}{"sku":"Grand Total","n":"2"}`, announces: "line 3 looks like a row of totals",
 		},
-		"shifted row":      {text: "sku,t,\n7,a,\n8,b,\n9,c, d,\n", options: Options{Named: sku}, want: `{"sku":"7","t":"a"}{"sku":"8","t":"b"}!4`},
-		"another alphabet": {text: "sku\n\xcf\xb8\xf2\xf0\xe8\xea\n", options: Options{Named: sku}, want: `{"sku":"Ï¸òðèê"}`, announces: `"Ï¸òðèê"`},
-		"like a program":   {text: "MZ,sku\n1,7\n", options: Options{Named: sku}, want: `{"MZ":"1","sku":"7"}`},
-		"like markup":      {text: "<A>,<B>,sku\n1,2,7\n", options: Options{Named: sku}, want: `{"<A>":"1","<B>":"2","sku":"7"}`},
+		"shifted row":                        {text: "sku,t,\n7,a,\n8,b,\n9,c, d,\n", options: Options{Named: sku}, want: `{"sku":"7","t":"a"}{"sku":"8","t":"b"}!4`},
+		"another alphabet":                   {text: "sku\n\xcf\xb8\xf2\xf0\xe8\xea\n", options: Options{Named: sku}, want: `{"sku":"Ï¸òðèê"}`, announces: `"Ï¸òðèê"`},
+		"like a program":                     {text: "MZ,sku\n1,7\n", options: Options{Named: sku}, want: `{"MZ":"1","sku":"7"}`},
+		"like markup":                        {text: "<A>,<B>,sku\n1,2,7\n", options: Options{Named: sku}, want: `{"<A>":"1","<B>":"2","sku":"7"}`},
+		"like markup, with tabs":             {text: "<A>\t<B>\tsku\n1\t2\t7\n", options: Options{Named: sku}, want: `{"<A>":"1","<B>":"2","sku":"7"}`},
+		"like a program, with control bytes": {text: "MZ\x01sku\n1\x017\n", options: Options{Named: sku, Delimiter: 1}, want: `{"MZ":"1","sku":"7"}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := readText(c.text, c.options)
@@ -56,6 +58,7 @@ func TestOtherKindsOfFileAreNamed(t *testing.T) {
 		"<h1>502 Bad Gateway</h1>":                 "HTML",
 		`<?xml version="1.0"?><a/>`:                "XML",
 		"<rows>\n<row/>\n</rows>":                  "XML",
+		"<rows>\r\n\t<row/>\r\n</rows>":            "XML",
 		gzipped(archive.String()):                  "tar -xf",
 		"BZh41AY&SY\x00\x01":                       "bzip2 -dc",
 		"\xfd7zXZ\x00\x00":                         "xz -dc",
