@@ -121,10 +121,15 @@ func (d *PlainDates) parseNumber(text string, number float64) (time.Time, error)
 	return parseEpoch(text, time.Millisecond)
 }
 
+// compactLayouts start with the year, the day or the month.
+var compactLayouts = []string{"20060102150405", "200601021504", "060102150405", "02012006150405", "020120061504", "01022006150405", "010220061504"}
+
 func isCompactTime(text string) bool {
-	for _, layout := range []string{"20060102150405", "200601021504", "060102150405", "02012006150405", "020120061504"} {
+	const openEnd = 9999 // the year that databases use for "never"
+	for _, layout := range compactLayouts {
 		parsed, err := time.Parse(layout, text)
-		if err == nil && parsed.Year() >= 1900 && parsed.Year() < 2100 {
+		year := parsed.Year()
+		if err == nil && (year >= 1900 && year < 2100 || year == openEnd) {
 			return true
 		}
 	}

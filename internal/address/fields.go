@@ -134,6 +134,8 @@ func (f Fields) Drop(path string) (string, bool) {
 	if f.Object.Type != gjson.JSON {
 		return f.Object.Raw, false
 	}
+	// A column has no fields inside it, so "No." or "Sum.1" is another column.
+	isColumn := slices.ContainsFunc(f.Columns, func(column string) bool { return strings.EqualFold(column, path) })
 	var kept []string
 	found := false
 	for key, value := range f.Object.ForEach {
@@ -141,7 +143,7 @@ func (f Fields) Drop(path string) (string, bool) {
 		switch {
 		case f.Object.IsArray():
 			text, dropped = Fields{Object: value}.Drop(path)
-		case key.Str == path, strings.EqualFold(key.Str, path) && f.ignoresCase(path), strings.HasPrefix(key.Str, path+"."):
+		case key.Str == path, strings.EqualFold(key.Str, path) && f.ignoresCase(path), !isColumn && strings.HasPrefix(key.Str, path+"."):
 			found = true
 			continue
 		case strings.HasPrefix(path, key.Str+"."):

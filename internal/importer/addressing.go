@@ -113,7 +113,9 @@ func (a *addresser) setID(record *records.Record, document address.Fields) error
 }
 
 // scientific is how a spreadsheet writes a number that is too long for its cell.
-var scientific = regexp.MustCompile(`^\d(?:[.,](\d+))?[Ee]\+(\d\d)$`)
+var scientific = regexp.MustCompile(`^-?\d(?:[.,](\d+))?[Ee]\+(\d{2,3})$`)
+
+var missingValues = []string{`\N`, "NULL", "null", "#N/A"}
 
 // checkIdentifies refuses a value that different records get when their real IDs are missing or lost.
 func checkIdentifies(field, value string, inTable bool) error {
@@ -121,7 +123,7 @@ func checkIdentifies(field, value string, inTable bool) error {
 	switch {
 	case value == "":
 		return fmt.Errorf("field %q is blank", field)
-	case inTable && (value == `\N` || value == "NULL" || value == "#N/A"):
+	case inTable && slices.Contains(missingValues, value):
 		return fmt.Errorf("field %q holds %s, which stands for a missing value", field, value)
 	case !strings.Contains(value, "+"):
 		return nil

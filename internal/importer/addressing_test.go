@@ -32,7 +32,8 @@ func TestValuesThatIdentifyNothingAreRejected(t *testing.T) {
 	for _, address := range []Address{byID("x-1"), {Index: "x-1", IDField: []string{"n", "id"}}, {Index: "x-1", IDHash: []string{"id"}}} {
 		for value, cause := range map[string]string{
 			"9.87654E+15": "rounded", "9,87654E+15": "rounded", "1E+20": "rounded", "9.8765432109876e+17": "rounded",
-			`\N`: "missing value", "NULL": "missing value", "#N/A": "missing value", " \u00a0": "blank",
+			"-9.87654E+15": "rounded", "9.87654321098765E+017": "rounded",
+			`\N`: "missing value", "NULL": "missing value", "null": "missing value", "Null": "", "#N/A": "missing value", " \u00a0": "blank",
 			"7 ": "", "NA": "", "1E+05": "", "1E20": "", "1.23456789012E+11": "", "+4930123": "",
 		} {
 			j := newJob(t, address)
@@ -113,4 +114,9 @@ func TestColumnsThatDifferOnlyInCaseStayApart(t *testing.T) {
 	require.Equal(t, []string{`1 x-1 {"t":"1","T":"9","m":"5"}`}, j.previews("t,T,m,M\n1,9,5,6\n,8,7,\n"))
 	require.Contains(t, j.said(), `in:3: rejected: the record has no field "t"`)
 	require.Contains(t, j.said(), `"m" as long`)
+}
+
+func TestDroppingAColumnKeepsThoseWhoseNamesItBegins(t *testing.T) {
+	j := newJob(t, Address{Index: "x-1", IDField: []string{"id"}, DropField: []string{"No", "sum", "user"}})
+	require.Equal(t, []string{`1 x-1 {"id":"1","No.":"b","Sum.1":"d"}`}, j.previews("id,No,No.,Sum,Sum.1,user.name\n1,a,b,c,d,e\n"))
 }
