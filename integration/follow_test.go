@@ -220,7 +220,11 @@ func TestIndexThatTheClusterForbidsIsNotCreated(t *testing.T) {
 	_, err := g.CreateOrLocate(t.Context(), s.request("a", "~-forbidden"))
 	require.ErrorIs(t, err, guard.ErrRejected)
 	require.ErrorContains(t, err, "action.auto_create_index")
+	table := s.file("in.csv", "id,kg", "b,9")
+	require.Contains(t, s.importInto("~-forbidden", table, "--infer-types").exits(3).stderr.String(), "action.auto_create_index")
+	s.importInto("~-forbidden", table, "--mapping", s.file("mapping", `{"properties":{}}`)).exits(3)
 	require.Empty(t, s.do("GET /_resolve/index/~-*").Get("indices").Array())
+	s.importInto("~-typed", table, "--infer-types").exits(0)
 	require.Zero(t, s.expect(g, s.request("a", "~-allowed"), guard.Created, "~-allowed").Version.SeqNo, "making an index stores nothing")
 }
 

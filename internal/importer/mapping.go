@@ -66,6 +66,9 @@ func (c *creator) create(ctx context.Context, index string) error {
 	if body == "" {
 		return names.Create(ctx, c.client, index)
 	}
+	if err := names.CheckAutoCreate(ctx, c.client, index); err != nil {
+		return err
+	}
 	_, err := c.client.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(index), Body: body})
 	switch {
 	case err == nil, es.HasType(err, "resource_already_exists_exception"):

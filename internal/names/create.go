@@ -1,11 +1,15 @@
 package names
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
@@ -25,7 +29,7 @@ func Create(ctx context.Context, c es.Client, name string) error {
 	case class == fault.Conflict:
 		return nil
 	case class == fault.NoIndex && strings.Contains(err.Error(), "auto_create"):
-		return fault.Reject(fmt.Errorf("index %q does not exist, and the cluster forbids creating it: %w", name, err))
+		return forbidden(name, err)
 	case class.Transient():
 		return fmt.Errorf("create index %q: %w", name, err)
 	}
@@ -42,6 +46,40 @@ func Create(ctx context.Context, c es.Client, name string) error {
 	default:
 		return fmt.Errorf("create index %q: %w", name, err)
 	}
+}
+
+func forbidden(name string, why error) error {
+	return fault.Reject(fmt.Errorf("index %q does not exist, and the cluster forbids creating it: %w", name, why))
+}
+
+// CheckAutoCreate applies action.auto_create_index, for a caller that must create the index by an explicit request.
+// It passes if the role may not read the cluster's settings.
+func CheckAutoCreate(ctx context.Context, c es.Client, name string) error {
+	params := url.Values{"include_defaults": {"true"}, "filter_path": {"*.action.auto_create_index"}}
+	reply, err := c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path("_cluster", "settings"), Params: params})
+	if fault.Classify(err).Transient() {
+		return fmt.Errorf("read action.auto_create_index: %w", err)
+	}
+	set := func(level string) string { return gjson.Get(reply, level+".action.auto_create_index").String() }
+	setting := cmp.Or(set("transient"), set("persistent"), set("defaults"), "true")
+	if !allowsAutoCreate(setting, name) {
+		return forbidden(name, fmt.Errorf("action.auto_create_index is %q", setting))
+	}
+	return nil
+}
+
+// allowsAutoCreate takes "true", "false", or signed patterns of which the first that matches decides.
+func allowsAutoCreate(setting, name string) bool {
+	if setting == "true" || setting == "false" {
+		return setting == "true"
+	}
+	for rule := range strings.SplitSeq(setting, ",") {
+		pattern, denies := strings.CutPrefix(strings.TrimSpace(rule), "-")
+		if glob(strings.TrimPrefix(pattern, "+"), name) {
+			return !denies
+		}
+	}
+	return false
 }
 
 func createExplicitly(ctx context.Context, c es.Client, name string) error {
