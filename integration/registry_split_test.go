@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
@@ -21,17 +20,20 @@ func TestSplitIsRefusedWhileAnotherIsUnderWay(t *testing.T) {
 			g := s.guard(guard.Config{})
 			s.expect(g, s.request("old", "~-1"), guard.Created, "~-1")
 			var overlapped atomic.Bool
+			second := make(chan error, 1)
 			client := clientFor(t, s.gateway(func(x *exchange) {
 				if strings.Contains(x.request.URL.Path, step) && !overlapped.Swap(true) {
 					_, err := registry.Init(t.Context(), s.client, s.prefix, registry.Spec{Shards: 4})
-					assert.ErrorIs(t, err, registry.ErrTemporary)
-					assert.ErrorContains(t, err, "another split")
+					second <- err
 				}
 				x.pass()
 			}))
 			_, err := registry.Init(t.Context(), client, s.prefix, registry.Spec{Shards: 2})
 			require.NoError(t, err)
 			require.True(t, overlapped.Load())
+			refusal := <-second
+			require.ErrorIs(t, refusal, registry.ErrTemporary)
+			require.ErrorContains(t, refusal, "another split")
 			require.Equal(t, "2", s.registrySetting("number_of_shards"))
 			s.expect(g, s.request("old", "~-2"), guard.Located, "~-1")
 			s.expect(g, s.request("new", "~-1"), guard.Created, "~-1")
