@@ -28,15 +28,17 @@ func (x *exchange) serveRead() (response, error) {
 	return x.passTo(es.Path(a.place.index, x.route.endpoint, a.id), params.Encode()), nil
 }
 
-// serveMultiGet does the same for each document of an _mget. It leaves to the engine what it cannot read,
-// and a caller that has no registry to ask.
+// serveMultiGet does the same for each document of an _mget. It leaves to the engine a body that it cannot read.
 func (x *exchange) serveMultiGet() (response, error) {
 	path, query := "/_mget", x.r.URL.RawQuery
 	if x.route.index != "" {
 		path = es.Path(x.route.index, "_mget")
 	}
-	if x.r.ContentLength == 0 || !isJSON(x.r) || x.openCaller() != nil || x.caller.denied != nil {
+	if x.r.ContentLength == 0 || !isJSON(x.r) {
 		return x.passTo(path, query), nil
+	}
+	if err := x.openCaller(); err != nil {
+		return response{}, err
 	}
 	body, err := x.readBody()
 	if err != nil {
