@@ -195,6 +195,16 @@ func TestProxyRefusesByName(t *testing.T) {
 	require.Equal(t, []int{409}, statuses(p.bulk("/~-2/_bulk", act("create", "d"), `{}`)))
 }
 
+func TestProxyLeavesAnInvalidNameToTheEngine(t *testing.T) {
+	s := importing(t)
+	p := s.serve()
+	for _, name := range []string{"~-a%2Ab", "%3C_~%3E", "%3C~-%7Bnow%2Fx%7D%3E", "%3C~-%7Bnow%7Bqqqqqqq%7D%7D%3E"} {
+		request := "PUT /" + name + "/_doc/a"
+		require.Equal(t, http.StatusBadRequest, s.status(request, `{}`), name)
+		require.Equal(t, http.StatusBadRequest, p.status(request, `{}`), name)
+	}
+}
+
 func TestMalformedActionFailsAlone(t *testing.T) {
 	s := importing(t)
 	p := s.serve()

@@ -51,7 +51,7 @@ func resolveAlone(ctx context.Context, c es.Client, name string) (Target, error)
 			return resolveAlone(ctx, c, refusal.Index) // the engine has done the date math
 		case fault.Classify(err) == fault.NoIndex:
 			return missing(name), nil
-		case refusal.Status == http.StatusBadRequest:
+		case blamesName(refusal, name):
 			return Target{}, fault.Reject(fmt.Errorf("index name %q: %w", name, err))
 		}
 	}
@@ -66,6 +66,19 @@ func resolveAlone(ctx context.Context, c es.Client, name string) (Target, error)
 		name = found.Indices[0].Name
 	}
 	return found.target(ctx, c, name)
+}
+
+// blamesName reports whether the engine has found fault with a name that passed Check.
+// Any other 400, such as a gateway's, says nothing about the name.
+func blamesName(refusal *es.Error, name string) bool {
+	switch refusal.Type {
+	case "invalid_index_name_exception":
+		return true
+	case "parse_exception", "illegal_argument_exception":
+		return isDateMath(name) && refusal.Status == http.StatusBadRequest
+	default:
+		return false
+	}
 }
 
 func missing(name string) Target { return Target{Index: name, Members: []string{name}, Missing: true} }

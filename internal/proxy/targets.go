@@ -11,6 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 )
@@ -155,6 +156,8 @@ func (c *caller) resolve(ctx context.Context, asked []string, patternsFor func(c
 			t.Err = newFailure(http.StatusBadRequest, "invalid_index_name_exception", "createonce: "+t.Err.Error())
 		case class == fault.Rejected:
 			t.Err = nil // no write can succeed there, and the engine will say why
+		case !es.HasStatus(t.Err, http.StatusForbidden):
+			t.covered = true // it may be, so not even a read passes
 		}
 		found[name] = t
 	}
