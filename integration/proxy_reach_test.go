@@ -95,6 +95,26 @@ func TestAHandMadeMoveIsNeverSilent(t *testing.T) {
 	s.requireUnique(2)
 }
 
+func TestAnUpsertThatReturnsToAnOldRoutingIsNeverSilent(t *testing.T) {
+	const upsert = `{"doc":{},"doc_as_upsert":true}`
+	s := importing(t)
+	s.rolloverAlias()
+	p, observer := s.observed("--grace", "200ms")
+	for id, name := range map[string]string{"a": "~-1", "b": "~-write"} {
+		p.bulk("/"+name+"/_bulk", act("create", id, `"routing":"old"`), `{}`, act("delete", id))
+		res, _ := p.ask("POST /"+name+"/_update/"+id, upsert, nil)
+		require.Equal(t, http.StatusCreated, res.StatusCode)
+		require.Contains(t, res.Header.Get("Location"), "routing=old")
+		require.Contains(t, res.Header.Get("Warning"), "--no-divert", name)
+
+		res, _ = p.ask("POST /"+name+"/_update/"+id, upsert, nil)
+		require.Equal(t, http.StatusOK, res.StatusCode)
+		require.Empty(t, res.Header.Values("Warning"), "an upsert of a stored document need not name its routing")
+	}
+	require.Contains(t, metricsAt(t, observer), "createonce_diverted_total 2")
+	p.server.prints("WARN.*--no-divert")
+}
+
 func TestProxyGetsManyThroughAnAlias(t *testing.T) {
 	s := importing(t)
 	s.rolloverAlias()

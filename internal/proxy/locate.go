@@ -73,10 +73,11 @@ func (a *action) namedRouting() string {
 }
 
 // changesRouting reports whether the action asks for another routing than its place has.
-// A get, update or delete need not name any.
+// A get, update or delete need not name any, unless it is an upsert that has made the document.
 func (a *action) changesRouting() bool {
 	named := a.namedRouting()
-	return named != a.place.routing && (named != "" || a.verb == verbCreate || a.verb == verbIndex)
+	storesDocument := a.verb == verbCreate || a.verb == verbIndex || a.answer.status == http.StatusCreated
+	return named != a.place.routing && (named != "" || storesDocument)
 }
 
 // leavesName reports whether the action's place lies outside what it named.
