@@ -31,7 +31,7 @@ func (s *site) status(request, body string) int {
 // spellings returns ways of asking for a write of the ID X to ~-b, most of which no engine takes, with their bodies.
 func spellings() (all [][2]string) {
 	const upsert = `{"doc":{},"doc_as_upsert":true}`
-	segments := strings.Fields("_doc _create _update _source _t event _search _explain _alias _mapping _bulk _ilm %5Fdoc")
+	segments := strings.Fields("_doc _create _update _source _t event _search _explain _alias _mapping _bulk _ilm %5Fdoc %5Falias _expl%61in %5Ftermvectors")
 	for _, segment := range append(segments, "") {
 		for shape := range strings.FieldsSeq("/%s/X /%s/X/ //%s/X /%s/X/_create /%s/X/_update /%s?id=X /%s?pretty;id=X /%s?=id=X") {
 			path, body := "/~-b"+fmt.Sprintf(shape, segment), `{}`
@@ -77,6 +77,21 @@ func TestProxyIsClosedByDefault(t *testing.T) {
 		}
 	}
 	require.Equal(t, []string{s.name("~-a")}, s.holders()["X"])
+}
+
+// The engine finds a route by the path as it is spelled, and decodes only a route's variables.
+func TestProxyTakesNoEscapedEndpointForHarmless(t *testing.T) {
+	s := importing(t)
+	s.do("PUT /~-b/_doc/X", `{}`)
+	p := s.serve()
+	var header http.Header
+	if engineFacts(t).Elasticsearch {
+		header = asVersion7
+	}
+	for _, request := range [][2]string{{"DELETE /~-b/%5Falias/X"}, {"POST /~-b/_search/templat%65", `{}`}} {
+		_, refusal := p.ask(request[0], request[1], header)
+		require.Contains(t, refusal.Get("error.reason").Str, "would bypass the guard", "%s: %s", request[0], refusal)
+	}
 }
 
 func TestProxyTrustsNoStaleNotCovered(t *testing.T) {

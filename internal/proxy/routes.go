@@ -39,11 +39,10 @@ type route struct {
 const noSniffing = "node sniffing is refused, because the nodes' own addresses would lead the client around the guard; turn sniffing off"
 
 func routeOf(r *http.Request) route {
-	var path []string
-	escaped := r.URL.EscapedPath()
-	for part := range strings.FieldsFuncSeq(escaped, func(c rune) bool { return c == '/' }) {
-		segment, _ := url.PathUnescape(part) // the server has checked it
-		path = append(path, segment)
+	spelled := strings.FieldsFunc(r.URL.EscapedPath(), func(c rune) bool { return c == '/' })
+	path := make([]string, len(spelled))
+	for i, segment := range spelled {
+		path[i], _ = url.PathUnescape(segment) // the server has checked it
 	}
 	if len(path) == 0 {
 		return route{kind: passing}
@@ -57,7 +56,8 @@ func routeOf(r *http.Request) route {
 	}
 	params, err := parseQuery(r.URL.RawQuery)
 	found := documentRoute(r.Method, path, params)
-	if found.kind == passing && mayBeTypedWrite(r, path, params) {
+	// The engine finds a route by its spelling, so %5Falias is a mapping type to it. A gateway may decode it first.
+	if found.kind == passing && (mayBeTypedWrite(r, spelled, params) || mayBeTypedWrite(r, path, params)) {
 		found = route{kind: typed, index: path[0]}
 	}
 	if err != nil && found.kind != passing {

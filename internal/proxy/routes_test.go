@@ -29,12 +29,13 @@ func TestRoutes(t *testing.T) {
 		"typed b": {
 			"PUT /b/event/X", "POST /b/event", "DELETE /b/event/X", "PUT /b/_t/X", "PUT /b/_search/X", "POST /b/_ilm/retry", "PUT /b/_explain/X",
 			"POST /b/_t?id=X", "POST /b/_create?id=X", "PUT /b//_settings", "PUT /b/_t/X/_create", "POST /b/_alias/X/_update",
+			"PUT /b/%5Falias/X", "DELETE /b/%5Falias/X", "POST /b/_search/templat%65", "POST /b/%5Ftermvectors?id=X", "PUT /b/_t/X/%5Fcreate",
 		},
 		"refused": {"POST /_bulk/stream", "POST /b/_bulk/stream", "PUT /c/../b/_doc/X", "GET /_nodes/http", "POST /_bulk?index=%zz", "POST /_bulk?index=b#c"},
 		"pass": {
 			"GET /", "PUT /b", "DELETE /b", "POST /b/_search", "POST /b/_search/template", "PUT /b/_mapping", "PUT /b/_alias/a", "DELETE /b/_alias/a",
 			"POST /b/_rollover/c", "POST /b/_explain/X", "POST /b/_termvectors?id=X", "POST /b/_doc/X/_explain", "PUT /_ingest/pipeline/p",
-			"GET /b/event/X", "GET /b/_search?q=%zz", "GET /_nodes/stats/http",
+			"GET /b/event/X", "GET /b/_search?q=%zz", "GET /_nodes/stats/http", "PUT /%3Cb%3E/_alias/%3Ca%3E",
 		},
 	} {
 		for _, line := range lines {
