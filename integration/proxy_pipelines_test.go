@@ -4,11 +4,41 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 )
+
+func TestProxyLooksUpThePipelinesOfManyIndicesTogether(t *testing.T) {
+	const indices = 12
+	needIngest(t)
+	s := importing(t)
+	s.do("PUT /_ingest/pipeline/~mark", `{"processors":[{"set":{"field":"marked","value":true}}]}`)
+	s.do("PUT /_ingest/pipeline/~move", `{"processors":[{"set":{"field":"_index","value":"{{to}}"}}]}`)
+	var upserts, moves []string
+	for i := range indices {
+		s.do(fmt.Sprint("PUT /~-", i), `{"settings":{"number_of_replicas":0,"default_pipeline":"`+[]string{"_none", "~mark"}[i%2]+`"}}`)
+		upserts = append(upserts, act("update", numberedID(i), fmt.Sprintf(`"_index":"~-%d"`, i)), `{"doc":{},"doc_as_upsert":true}`)
+		moves = append(moves, act("create", fmt.Sprint("moved", i)), fmt.Sprintf(`{"to":"~-%d"}`, i))
+	}
+	var reads atomic.Int64
+	gateway := s.gateway(func(x *exchange) {
+		if strings.HasSuffix(x.request.URL.Path, "/_settings") && x.request.URL.Query().Has("flat_settings") {
+			reads.Add(1)
+		}
+		x.pass()
+	})
+	s.serve("--url", gateway).bulk("/_bulk", upserts...)
+	require.Less(t, reads.Swap(0), int64(indices/2))
+	for i := range indices {
+		require.Equal(t, i%2 == 1, strings.Contains(s.source(fmt.Sprint("~-", i), numberedID(i)), "marked"), i)
+	}
+	s.serve("--url", gateway, "--resolve-pipelines").bulk("/~-0/_bulk?pipeline=~move", moves...)
+	require.Less(t, reads.Load(), int64(indices/2))
+	s.requireUnique(2 * indices)
+}
 
 func TestProxyGuardsAPipelinesID(t *testing.T) {
 	s := importing(t)

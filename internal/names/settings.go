@@ -51,6 +51,32 @@ func ReadSettings(ctx context.Context, c es.Client, index string) (Settings, err
 	return Settings{}, nil
 }
 
+// ReadAllSettings is ReadSettings for many indices, which share requests. It returns one answer for each, in order.
+func ReadAllSettings(ctx context.Context, c es.Client, indices []string) ([]Settings, []error) {
+	settings := make([]Settings, len(indices))
+	errs := make([]error, len(indices))
+	groups := lists(indices)
+	Concurrently(len(groups), func(g int) {
+		if len(groups[g]) == 1 {
+			return
+		}
+		listed, err := readSettings(ctx, c, strings.Join(pick(indices, groups[g]), ","))
+		for _, at := range groups[g] {
+			settings[at] = listed[indices[at]]
+			if fault.Classify(err).Transient() {
+				errs[at] = fmt.Errorf("read the settings of %q: %w", indices[at], err)
+			}
+		}
+	})
+	// One missing or forbidden index fails a whole list.
+	Concurrently(len(indices), func(at int) {
+		if errs[at] == nil && !settings[at].Exists() {
+			settings[at], errs[at] = ReadSettings(ctx, c, indices[at])
+		}
+	})
+	return settings, errs
+}
+
 type indexSettings struct {
 	UUID       string `json:"index.uuid"`
 	Created    int64  `json:"index.creation_date,string"`

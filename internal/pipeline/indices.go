@@ -1,12 +1,16 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 )
 
@@ -16,27 +20,96 @@ type indexPipelines struct {
 	unknown      error // set if the index is missing, and the templates may not be read
 }
 
-// retrying makes a look-up wait for an engine that is away.
-func retrying[V any](r *Resolver, read func(context.Context, es.Client, string) (V, error)) func(context.Context, string) (V, error) {
-	return func(ctx context.Context, name string) (value V, err error) {
-		err = fault.Retry(ctx, r.retryFor, func() error {
-			value, err = read(ctx, r.client, name)
-			return err
-		})
-		return value, err
+type indexAnswer = memo.Answer[indexPipelines]
+
+// indexAnswers are by the name that a document is bound for.
+type indexAnswers map[string]indexAnswer
+
+func (all indexAnswers) firstPipeline(doc Document) (string, error) {
+	if doc.Pipeline != "" {
+		return doc.Pipeline, nil
 	}
+	index := all[doc.Index]
+	if index.Err != nil {
+		return "", index.Err
+	}
+	return index.Value.first, index.Value.unknown
 }
 
-func readIndexPipelines(ctx context.Context, c es.Client, name string) (indexPipelines, error) {
-	target := names.ResolveAll(ctx, c, []string{name})[0] // unlike Resolve, it takes a backing index
-	if target.Err != nil {
-		return indexPipelines{}, target.Err
+// knownFirstPipeline passes over one that the role may not learn of. The write then runs it.
+func (all indexAnswers) knownFirstPipeline(doc Document) (string, error) {
+	index := all[doc.Index]
+	return cmp.Or(doc.Pipeline, index.Value.first), index.Err
+}
+
+// finalPipeline passes over one that the role may not learn of. Few of them rename, and the guard sees it if one does.
+func (all indexAnswers) finalPipeline(doc Document) (string, error) {
+	index := all[doc.Index]
+	return index.Value.final, index.Err
+}
+
+// lookUp asks at once about the indices of all documents that have not failed.
+func (r *Resolver) lookUp(ctx context.Context, docs []*Result) indexAnswers {
+	found := indexAnswers{}
+	for _, doc := range docs {
+		if doc.Err == nil {
+			found[doc.Index] = indexAnswer{}
+		}
 	}
-	if !target.Missing {
-		settings, err := names.ReadSettings(ctx, c, target.Index)
-		return indexPipelines{first: settings.Default, final: settings.Final}, err
+	asked := slices.Sorted(maps.Keys(found))
+	for i, answer := range r.indices.GetAll(ctx, asked) {
+		found[asked[i]] = answer
 	}
-	settings, err := names.TemplateSettings(ctx, c, target.Index)
+	return found
+}
+
+// loadIndices waits for an engine that is away, once for all the names.
+func (r *Resolver) loadIndices(ctx context.Context, asked []string, _ []indexPipelines) (answers []indexAnswer) {
+	_ = fault.Retry(ctx, r.retryFor, func() error { // each answer has its own error
+		answers = readIndices(ctx, r.client, asked)
+		for _, answer := range answers {
+			if fault.Classify(answer.Err).Transient() {
+				return answer.Err
+			}
+		}
+		return nil
+	})
+	return answers
+}
+
+func readIndices(ctx context.Context, c es.Client, asked []string) []indexAnswer {
+	var (
+		existing, missing []int // positions in asked
+		indices           []string
+	)
+	answers := make([]indexAnswer, len(asked))
+	targets := names.ResolveAll(ctx, c, asked) // unlike Resolve, it takes a backing index
+	for at, target := range targets {
+		switch {
+		case target.Err != nil:
+			answers[at].Err = target.Err
+		case target.Missing:
+			missing = append(missing, at)
+		default:
+			existing = append(existing, at)
+			indices = append(indices, target.Index)
+		}
+	}
+	settings, errs := names.ReadAllSettings(ctx, c, indices)
+	for i, at := range existing {
+		answers[at].Value = indexPipelines{first: settings[i].Default, final: settings[i].Final}
+		answers[at].Err = errs[i]
+	}
+	// The engine simulates templates for one index at a time.
+	names.Concurrently(len(missing), func(i int) {
+		at := missing[i]
+		answers[at].Value, answers[at].Err = readTemplatePipelines(ctx, c, targets[at].Index)
+	})
+	return answers
+}
+
+func readTemplatePipelines(ctx context.Context, c es.Client, index string) (indexPipelines, error) {
+	settings, err := names.TemplateSettings(ctx, c, index)
 	found := indexPipelines{first: settings.Default, final: settings.Final}
 	switch {
 	case err == nil:
@@ -44,7 +117,7 @@ func readIndexPipelines(ctx context.Context, c es.Client, name string) (indexPip
 	case es.HasType(err, "invalid_index_name_exception"):
 		return found, fault.Reject(err)
 	}
-	err = fmt.Errorf("learn which ingest pipelines the templates give the new index %q: %w", target.Index, access.Explain(err, ""))
+	err = fmt.Errorf("learn which ingest pipelines the templates give the new index %q: %w", index, access.Explain(err, ""))
 	if fault.Classify(err) == fault.Refused {
 		return indexPipelines{unknown: err}, nil
 	}

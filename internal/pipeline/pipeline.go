@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
@@ -55,9 +56,17 @@ type Resolver struct {
 // New returns a resolver that waits up to retryFor for an engine that is away.
 func New(client es.Client, retryFor time.Duration) *Resolver {
 	r := &Resolver{client: client, retryFor: retryFor}
-	r.indices.Lifetime, r.indices.Load = 5*time.Second, retrying(r, readIndexPipelines)
-	r.reroutes.Lifetime, r.reroutes.Load = time.Minute, retrying(r, mayReroute)
+	r.indices.Lifetime, r.indices.LoadAll = 5*time.Second, r.loadIndices
+	r.reroutes.Lifetime, r.reroutes.Load = time.Minute, r.loadReroutes
 	return r
+}
+
+func (r *Resolver) loadReroutes(ctx context.Context, pipeline string) (reroutes bool, err error) {
+	err = fault.Retry(ctx, r.retryFor, func() error {
+		reroutes, err = mayReroute(ctx, r.client, pipeline)
+		return err
+	})
+	return reroutes, err
 }
 
 // Resolve returns one result for each document, in order. It stores nothing.
@@ -67,10 +76,13 @@ func New(client es.Client, retryFor time.Duration) *Resolver {
 // a final pipeline, so a result has that one's ID and routing, but the source that goes into it.
 func (r *Resolver) Resolve(ctx context.Context, docs []Document) []Result {
 	results, all := newResults(docs)
-	for _, g := range groupBy(ctx, all, r.firstPipeline) {
+	byDefault := slices.DeleteFunc(slices.Clone(all), func(doc *Result) bool { return doc.Pipeline != "" })
+	indices := r.lookUp(ctx, byDefault)
+	for _, g := range groupBy(all, indices.firstPipeline) {
 		r.runFirst(ctx, g)
 	}
-	for _, g := range groupBy(ctx, all, r.finalPipeline) {
+	indices = r.lookUp(ctx, all)
+	for _, g := range groupBy(all, indices.finalPipeline) {
 		r.runFinal(ctx, g)
 	}
 	return results
@@ -87,24 +99,7 @@ func newResults(docs []Document) ([]Result, []*Result) {
 }
 
 // stage returns the pipeline that a document meets next, if any.
-type stage func(context.Context, Document) (string, error)
-
-func (r *Resolver) firstPipeline(ctx context.Context, doc Document) (string, error) {
-	if doc.Pipeline != "" {
-		return doc.Pipeline, nil
-	}
-	index, err := r.indices.Get(ctx, doc.Index)
-	if err != nil {
-		return "", err
-	}
-	return index.first, index.unknown
-}
-
-// finalPipeline passes over one that the role may not learn of. Few of them rename, and the guard sees it if one does.
-func (r *Resolver) finalPipeline(ctx context.Context, doc Document) (string, error) {
-	index, err := r.indices.Get(ctx, doc.Index)
-	return index.final, err
-}
+type stage func(Document) (string, error)
 
 // group is documents that can share a request.
 type group struct {
@@ -113,14 +108,14 @@ type group struct {
 }
 
 // groupBy leaves out the documents that have failed, or have no pipeline to run.
-func groupBy(ctx context.Context, all []*Result, pipelineOf stage) []group {
+func groupBy(all []*Result, pipelineOf stage) []group {
 	type key struct {
 		pipeline string
 		hasID    bool
 	}
 	var groups []group
 	positions := map[key]int{}
-	var outage error // one look-up waits it out for all
+	var outage error // the look-up has waited it out, so later documents need not
 	for _, result := range all {
 		if result.Err == nil {
 			result.Err = outage
@@ -129,7 +124,7 @@ func groupBy(ctx context.Context, all []*Result, pipelineOf stage) []group {
 			continue
 		}
 		var pipeline string
-		pipeline, result.Err = pipelineOf(ctx, result.Document)
+		pipeline, result.Err = pipelineOf(result.Document)
 		if fault.Classify(result.Err).Transient() {
 			outage = result.Err
 		}
@@ -159,15 +154,16 @@ func (g group) documents() []Document {
 }
 
 func (r *Resolver) runFirst(ctx context.Context, g group) {
-	moves := map[string]error{} // by the index moved to
-	for i, out := range r.simulateSteady(ctx, g.pipeline, g.documents()) {
-		member := g.members[i]
-		if out.Err == nil && out.Index != member.Index {
-			if _, checked := moves[out.Index]; !checked {
-				moves[out.Index] = r.checkMove(ctx, g.pipeline, out.Index)
-			}
-			out.Err = moves[out.Index]
+	outs := r.simulateSteady(ctx, g.pipeline, g.documents())
+	var moved []*Result
+	for i := range outs {
+		if outs[i].Err == nil && outs[i].Index != g.members[i].Index {
+			moved = append(moved, &outs[i])
 		}
+	}
+	r.checkMoves(ctx, g.pipeline, moved)
+	for i, out := range outs {
+		member := g.members[i]
 		member.Err = out.Err
 		if out.Err == nil {
 			member.Document = out.Document
@@ -198,21 +194,27 @@ func (r *Resolver) simulateSteady(ctx context.Context, pipeline string, docs []D
 	return results
 }
 
-// checkMove is for a document that a pipeline has sent to another index. That index's default pipeline
+// checkMoves is for documents that a pipeline has sent to another index. That index's default pipeline
 // runs only after Elasticsearch's reroute processor, and a simulation does not say what made the move.
-func (r *Resolver) checkMove(ctx context.Context, pipeline, to string) error {
-	index, err := r.indices.Get(ctx, to)
-	if err != nil || index.unknown == nil && !isPipeline(index.first) {
-		return err
+func (r *Resolver) checkMoves(ctx context.Context, pipeline string, moved []*Result) {
+	indices := r.lookUp(ctx, moved)
+	mayReroute := sync.OnceValues(func() (bool, error) { return r.reroutes.Get(ctx, pipeline) })
+	for _, doc := range moved {
+		index, err := indices[doc.Index].Value, indices[doc.Index].Err
+		if err != nil || index.unknown == nil && !isPipeline(index.first) {
+			doc.Err = err
+			continue
+		}
+		reroutes, err := mayReroute()
+		switch {
+		case err != nil || !reroutes:
+			doc.Err = err
+		case index.unknown != nil:
+			doc.Err = index.unknown
+		default:
+			doc.Err = unfollowable(pipeline, fmt.Sprintf("it has a reroute processor, and index %q has the default pipeline %q", doc.Index, index.first))
+		}
 	}
-	reroutes, err := r.reroutes.Get(ctx, pipeline)
-	switch {
-	case err != nil || !reroutes:
-		return err
-	case index.unknown != nil:
-		return index.unknown
-	}
-	return unfollowable(pipeline, fmt.Sprintf("it has a reroute processor, and index %q has the default pipeline %q", to, index.first))
 }
 
 // runFinal gives each document the address that the final pipeline will, and makes sure that it then stays.
@@ -232,8 +234,8 @@ func (r *Resolver) runFinal(ctx context.Context, g group) {
 			moved = append(moved, member)
 		}
 	}
-	same := func(context.Context, Document) (string, error) { return g.pipeline, nil }
-	for _, again := range groupBy(ctx, moved, same) {
+	same := func(Document) (string, error) { return g.pipeline, nil }
+	for _, again := range groupBy(moved, same) {
 		r.checkSettled(ctx, again)
 	}
 }

@@ -141,3 +141,19 @@ func TestAnOutageIsWaitedOutOnceForABatch(t *testing.T) {
 	}
 	require.EqualValues(t, 1, requests.Load())
 }
+
+func TestAForbiddenIndexFailsOnlyItsOwnDocuments(t *testing.T) {
+	resolver := resolverOf(t, func(path string) reply {
+		switch {
+		case strings.HasPrefix(path, "/_resolve/"):
+			return reply{http.StatusOK, `{"indices":[{"name":"allowed"},{"name":"secret"}]}`}
+		case strings.Contains(path, "secret"):
+			return reply{http.StatusForbidden, `{"error":{"type":"security_exception","reason":"no"}}`}
+		default:
+			return reply{http.StatusOK, `{"allowed":{"settings":{"index.uuid":"u"}}}`}
+		}
+	})
+	results := resolver.Resolve(t.Context(), []Document{{Index: "secret", Source: "{}"}, {Index: "allowed", Source: "{}"}})
+	require.ErrorContains(t, results[0].Err, `the settings of "secret"`)
+	require.NoError(t, results[1].Err)
+}
