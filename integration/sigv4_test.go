@@ -4,6 +4,8 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -115,6 +117,32 @@ func TestSigningForAWSOnALoopbackGateway(t *testing.T) {
 	require.Equal(t, http.StatusConflict, status)
 	require.EqualValues(t, 1, proxy.do("POST /~-1*/_count?q=*:*%20OR%20x", "").Get("count").Int())
 	s.requireUnique(4)
+}
+
+func TestBodiesThatPassThroughASignerAreCounted(t *testing.T) {
+	s := importing(t)
+	s.do("PUT /~-1")
+	server := s.behind(isSigned).command("serve", "--own-identity", "--metrics-listen", "127.0.0.1:0",
+		"--max-body-bytes", "1000000", "--max-in-flight-bytes", "1200000").withAWS()
+	proxy := server.listening()
+	observer := "http://" + server.prints(`serving metrics" address=(\S+)\n`)
+	query := `{"query":{"match_all":{}}}` + strings.Repeat(" ", 700_000)
+	require.Equal(t, http.StatusOK, proxy.status("POST /~-1/_search", query))
+	zipped, _ := proxy.ask("POST /~-1/_search", gzipText(query), http.Header{"Content-Encoding": {"gzip"}})
+	require.Equal(t, http.StatusOK, zipped.StatusCode)
+
+	stalled, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(proxy.url, "http://"))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = stalled.Close() })
+	_, err = fmt.Fprintf(stalled, "POST /%s/_search HTTP/1.1\r\nHost: proxy\r\nContent-Length: 1000000\r\n\r\n%s", s.name("~-1"), query)
+	require.NoError(t, err)
+	holdsMost := regexp.MustCompile(`createonce_in_flight_bytes 6\d{5}\n`)
+	s.eventually(func() bool { return holdsMost.MatchString(metricsAt(t, observer)) })
+	require.Equal(t, http.StatusTooManyRequests, proxy.status("POST /~-1/_search", query))
+	require.Equal(t, http.StatusOK, proxy.status("GET /~-1/_count", ""))
+
+	require.NoError(t, stalled.Close())
+	s.eventually(func() bool { return proxy.status("POST /~-1/_search", query) == http.StatusOK })
 }
 
 func TestServeLendsItsIdentityOnlyWhenToldTo(t *testing.T) {

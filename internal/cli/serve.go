@@ -131,7 +131,8 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 	config.Concurrency, config.BatchSize = c.Concurrency, c.BatchSize
 	config.MayFinishAt, config.Confine = nil, c.Guard.NoDivert
 	return proxy.New(proxy.Config{
-		Upstream: up.urls[0], Transport: up.transport, Client: up.client, Registry: env.registry, Guard: config,
+		Upstream: up.urls[0], Transport: up.transport, TransportHoldsBodies: env.connection.AWSSigV4,
+		Client: up.client, Registry: env.registry, Guard: config,
 		Duplicates: proxy.Duplicates(c.Duplicates), IDHash: address.IDRule{HashFields: c.IDHash}, ResolvePipelines: c.ResolvePipelines,
 		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,
 	})

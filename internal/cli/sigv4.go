@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"time"
 
@@ -74,6 +75,7 @@ func holdBody(req *http.Request) (string, error) {
 	var body bytes.Buffer
 	if req.Body != nil {
 		defer req.Body.Close()
+		body.Grow(int(min(max(req.ContentLength, 0), awsLargestBody)) + bytes.MinRead)
 		_, err := body.ReadFrom(io.LimitReader(req.Body, awsLargestBody+1))
 		if err != nil {
 			return "", err
@@ -85,7 +87,7 @@ func holdBody(req *http.Request) (string, error) {
 	sum := sha256.Sum256(body.Bytes())
 	req.Body, req.ContentLength, req.TransferEncoding = http.NoBody, int64(body.Len()), nil
 	if body.Len() > 0 {
-		req.Body = io.NopCloser(&body)
+		req.Body = io.NopCloser(&net.Buffers{body.Bytes()}) // it lets go of what has been read, long before a slow reply ends
 	}
 	return hex.EncodeToString(sum[:]), nil
 }

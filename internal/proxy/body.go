@@ -60,19 +60,10 @@ func (x *exchange) readBody() ([]byte, error) {
 	if x.r.ContentLength != 0 && !isJSON(x.r) {
 		return nil, refuse(http.StatusNotAcceptable, fmt.Sprintf("Content-Type [%s] is not supported; send JSON", x.r.Header.Get("Content-Type")))
 	}
-	if x.r.ContentLength > x.config.MaxBodyBytes {
-		return nil, x.tooLarge()
-	}
-	// Only these bodies get a deadline: one that passes through may stream for long.
-	control := http.NewResponseController(x.w)
-	_ = control.SetReadDeadline(time.Now().Add(clientTimeout))
-	x.hasDeadline = true
-	body, err := x.collect(x.r.Body)
+	body, err := x.receive()
 	if err != nil {
 		return nil, err
 	}
-	_ = control.SetReadDeadline(time.Time{})
-
 	source, err := decompressor(x.r.Header.Get("Content-Encoding"), body)
 	if err != nil {
 		return nil, err
@@ -84,6 +75,37 @@ func (x *exchange) readBody() ([]byte, error) {
 		}
 	}
 	return body, x.holdWork(body, 0)
+}
+
+// receive returns the body as it was sent.
+func (x *exchange) receive() ([]byte, error) {
+	if x.r.ContentLength > x.config.MaxBodyBytes {
+		return nil, x.tooLarge()
+	}
+	// Only these bodies get a deadline: one that is streamed may take long.
+	control := http.NewResponseController(x.w)
+	_ = control.SetReadDeadline(time.Now().Add(clientTimeout))
+	x.hasDeadline = true
+	body, err := x.collect(x.r.Body)
+	if err != nil {
+		return nil, err
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return body, nil
+}
+
+// holdPassingBody reads a body that the transport would otherwise hold uncounted, for as long as the client likes.
+func (x *exchange) holdPassingBody(res response) (response, error) {
+	if res.upstream == nil || x.r.ContentLength == 0 || x.hasDeadline {
+		return res, nil
+	}
+	body, err := x.receive()
+	if err != nil {
+		return response{}, err
+	}
+	res.upstream = res.upstream.Clone(x.r.Context())
+	setBody(res.upstream, body)
+	return res, x.holdWork(body, 0)
 }
 
 type chunk [32 << 10]byte

@@ -27,6 +27,8 @@ import (
 type Config struct {
 	Upstream  *url.URL
 	Transport http.RoundTripper
+	// TransportHoldsBodies says that Transport reads each body into memory, as a signer must.
+	TransportHoldsBodies bool
 	// Client returns a client of Upstream that sends this Authorization, through this transport.
 	Client   func(authorization string, transport http.RoundTripper) (*elastic.Client, error)
 	Registry string
@@ -114,6 +116,9 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.metrics.observeRequest(x.route.kind, x.w.status, time.Since(began))
 	}()
 	res, err := x.serve()
+	if err == nil && p.config.TransportHoldsBodies {
+		res, err = x.holdPassingBody(res)
+	}
 	if err != nil {
 		res = x.fail(err)
 	}

@@ -34,11 +34,15 @@ func (x *exchange) passTo(escapedPath, query string) response {
 // passWithBody is passTo for a request whose body has been read and decompressed.
 func (x *exchange) passWithBody(escapedPath, query string, body []byte) response {
 	res := x.passTo(escapedPath, query)
-	res.upstream.Body = io.NopCloser(&forgetfulReader{body})
-	res.upstream.ContentLength = int64(len(body))
-	res.upstream.TransferEncoding = nil
+	setBody(res.upstream, body)
 	res.upstream.Header.Del("Content-Encoding")
 	return res
+}
+
+func setBody(r *http.Request, body []byte) {
+	r.Body = io.NopCloser(&forgetfulReader{body})
+	r.ContentLength = int64(len(body))
+	r.TransferEncoding = nil
 }
 
 // forgetfulReader lets go of its bytes once they are read, although the request lives until its reply is sent.
