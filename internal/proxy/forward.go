@@ -142,8 +142,11 @@ func untypedText(a *action) []byte {
 	return fmt.Appendf(nil, "{%q:%s}\n%s", a.verb, fields, rest)
 }
 
-// deliver sends each action once. It halves a bulk that the engine refuses whole, which stores nothing.
-// Otherwise one malformed action would give its neighbours a 400, and their shippers would drop them.
+// deliver halves a bulk that the engine refuses whole. Otherwise one malformed action would give its
+// neighbours a 400, and their shippers would drop them.
+//
+// Such a refusal stores nothing, except on Elasticsearch with rest.incremental_bulk, under memory pressure.
+// Its reply does not show that, and a 502 would only make the client repeat the same bulk without end.
 func (w *work) deliver(ctx context.Context, bulk es.Bulk, actions []*action, spell func(*action) []byte) []es.Written {
 	writes := make([]es.Write, len(actions))
 	for i, a := range actions {
