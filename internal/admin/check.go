@@ -79,6 +79,7 @@ func (c *checker) run(ctx context.Context, s SetUp) {
 	covered, err := names.List(ctx, c.client, patterns)
 	if !c.failed("indices", err) {
 		c.indices(ctx, patterns, covered)
+		c.templates(ctx, patterns, covered)
 		c.claims(ctx, sample, patterns, covered)
 	}
 	for _, name := range s.Targets {
@@ -181,6 +182,22 @@ func (c *checker) indices(ctx context.Context, patterns names.Patterns, covered 
 		}
 		if !index.Closed && !index.Blocked {
 			c.runs(index.Name, index.Settings)
+		}
+	}
+}
+
+// templates looks for indices that only a template's alias would cover. Until one exists, nothing shows that it will be covered.
+func (c *checker) templates(ctx context.Context, patterns names.Patterns, covered names.Indices) {
+	aliases, err := names.TemplateAliases(ctx, c.client)
+	coveredByAlias := slices.ContainsFunc(covered, func(index names.Index) bool { return !patterns.Match(index.Name, index.Stream) })
+	if fault.Classify(err) == fault.Refused && !coveredByAlias {
+		return // few roles may read templates, and nothing suggests that they matter here
+	}
+	c.unchecked("templates", "whether they give new indices a covered alias", err)
+	for _, pattern := range slices.Sorted(maps.Keys(aliases)) {
+		if patterns.Match(aliases[pattern]...) && !patterns.Match(pattern) {
+			c.note("templates", Warning, fmt.Sprintf("a new index that matches %q gets a covered alias, but is not covered until it exists, "+
+				"so serve does not guard the write that creates it; init --indices '%[1]s' covers it", pattern))
 		}
 	}
 }
