@@ -8,6 +8,7 @@ import (
 
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // serveRead points a get at the place where the document lives, and lets the engine answer.
@@ -28,7 +29,8 @@ func (x *exchange) serveRead() (response, error) {
 	return x.passTo(es.Path(a.place.index, x.route.endpoint, a.id), params.Encode()), nil
 }
 
-// serveMultiGet does the same for each document of an _mget. It leaves to the engine a body that it cannot read.
+// serveMultiGet does the same for each document of an _mget. It leaves to the engine a body that it cannot read,
+// and a caller that has no registry to ask, whose reads of uncovered indices must keep working.
 func (x *exchange) serveMultiGet() (response, error) {
 	path, query := "/_mget", x.r.URL.RawQuery
 	if x.route.index != "" {
@@ -37,8 +39,12 @@ func (x *exchange) serveMultiGet() (response, error) {
 	if x.r.ContentLength == 0 || !isJSON(x.r) {
 		return x.passTo(path, query), nil
 	}
-	if err := x.openCaller(); err != nil {
+	err := x.openCaller()
+	if fault.Classify(err).Transient() {
 		return response{}, err
+	}
+	if err != nil || x.caller.denied != nil {
+		return x.passTo(path, query), nil
 	}
 	body, err := x.readBody()
 	if err != nil {
