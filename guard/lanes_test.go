@@ -152,6 +152,19 @@ func TestFirstStreamedRequestIsStoredFirstInEachNewIndex(t *testing.T) {
 	})
 }
 
+func TestSlowLaterRequestToAnIndexHoldsBackNoneForLong(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		reqs := slices.Insert(numbered(3, "d-1"), 1, numbered(1, "d-2")...)
+		r.delay(reqs[2].ID, 20*time.Second)
+		imported := make(chan error)
+		go func() { imported <- r.trickle(t.Context(), reqs) }()
+		time.Sleep(time.Second)
+		stored := r.engine.Everywhere(reqs[3].ID)
+		require.NoError(t, <-imported)
+		require.Len(t, stored, 2, "the document and its claim")
+	})
+}
+
 func TestSlowFirstRequestHoldsBackNoOtherCaller(t *testing.T) {
 	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
 		reqs := numbered(200, "d-1")

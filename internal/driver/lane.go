@@ -210,7 +210,7 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 func (l *lane) heldUntil(t *turn) protocol.Instant {
 	caller := t.lastSession
 	isCallers := len(l.urgent) == 0 && !l.isShared && l.queue[0].session == caller
-	if isCallers && caller.storedIn != l.queue[0].Name {
+	if isCallers && !caller.storedIn[l.queue[0].Name] {
 		return t.began + longestFirstHold
 	}
 	return t.began + longestHold

@@ -106,7 +106,7 @@ func (d *Driver) finish(j *Job, now protocol.Instant) {
 	d.freed += j.weight
 	s.unfinished--
 	if j.leftDocument() {
-		s.storedIn = j.Name
+		s.noteStored(j.Name)
 	}
 	if j.nextOfID == nil {
 		delete(s.newest, j.ID)

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
@@ -22,7 +23,7 @@ type Session struct {
 	unfinished int
 	only       *Job            // the one unfinished job, until newest is needed
 	newest     map[string]*Job // the newest unfinished job for each ID
-	storedIn   string          // the name under which a job last ended with a document
+	storedIn   map[string]bool // the names under which a job has ended with a document
 	isWaking   bool
 }
 
@@ -35,6 +36,15 @@ func (d *Driver) Open(ctx context.Context) (*Session, error) {
 	}
 	d.active++
 	return &Session{driver: d, ctx: ctx, wake: make(chan struct{}, 1)}, nil
+}
+
+func (s *Session) noteStored(name string) {
+	if s.storedIn == nil {
+		s.storedIn = map[string]bool{}
+	}
+	if !s.storedIn[name] {
+		s.storedIn[strings.Clone(name)] = true // the name may be part of a large buffer
+	}
 }
 
 // Close abandons the jobs that are not done.
