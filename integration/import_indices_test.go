@@ -53,16 +53,16 @@ func TestInferredTypesAnswerRangeQueries(t *testing.T) {
 func TestInferredTypesLeaveTheFieldsOfLegacyTemplates(t *testing.T) {
 	s := importing(t)
 	for name, body := range map[string]string{
-		"~-a": `{"index_patterns":["~-*"],"mappings":{"properties":{"shelf":{"type":"keyword"}}}}`,
+		"~-a": `{"index_patterns":["~-*"],"mappings":{"properties":{"shelf":{"type":"keyword"},"box.id":{"type":"keyword"}}}}`,
 		"~-b": `{"index_patterns":["~-1"],"order":1,"mappings":{"properties":{"box":{"properties":{"row":{"type":"keyword"}}}}}}`,
 		"~-c": `{"index_patterns":["~-2"],"mappings":{"properties":{"kg":{"type":"keyword"}}}}`,
 	} {
 		s.do("PUT /_template/"+name, body)
 		t.Cleanup(func() { s.try(http.MethodDelete, "/_template/"+name, "") })
 	}
-	s.importInto("~-1", s.file("in.csv", "id,kg,shelf,box.row", "a,9.5,4,7"), "--infer-types").exits(0)
+	s.importInto("~-1", s.file("in.csv", "id,kg,shelf,box.row,box.id", "a,9.5,4,7,8"), "--infer-types").exits(0)
 	require.Equal(t, map[string]string{"id": "text", "kg": "double", "shelf": "keyword", "box": ""}, s.fieldTypes("~-1"))
-	require.Equal(t, "keyword", s.do("GET /~-1/_mapping").Get("*.mappings.properties.box.properties.row.type").Str)
+	require.JSONEq(t, `{"id":{"type":"keyword"},"row":{"type":"keyword"}}`, s.do("GET /~-1/_mapping").Get("*.mappings.properties.box.properties").Raw)
 }
 
 func TestAGivenMappingMakesTheIndex(t *testing.T) {
