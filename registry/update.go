@@ -60,7 +60,7 @@ func (r *Registry) update(ctx context.Context, c change) (meta, error) {
 		case agrees && !splitting:
 			return written, nil
 		case time.Now().After(deadline) && splitting:
-			return meta{}, fault.Uncertain(fmt.Errorf("registry %q is write-blocked; if a split was interrupted, init with the same shard count finishes it", r.name))
+			return meta{}, fault.Uncertain(fmt.Errorf("registry %q is write-blocked; if a split was interrupted, delete its lock %q, and run init with the same shard count", r.name, ownindex.SplitLock(r.Alias())))
 		case time.Now().After(deadline):
 			return meta{}, fault.Uncertain(fmt.Errorf("the patterns of registry %q keep changing", r.name))
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/ownindex"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -67,7 +68,8 @@ func (c *checker) registryIsUp(ctx context.Context, r *registry.Registry) bool {
 		c.note("registry", Unsafe, "it is closed, so no ID can be claimed or found; open it")
 		return false
 	case settings.Blocked:
-		c.note("registry", Unsafe, "it is write-blocked, so no ID can be claimed; if a split was interrupted, run init --shards again, and otherwise lift the block")
+		c.note("registry", Unsafe, fmt.Sprintf("it is write-blocked, so no ID can be claimed; "+
+			"if a split was interrupted, delete its lock %q and run init --shards again, and otherwise lift the block", ownindex.SplitLock(r.Alias())))
 	}
 	health, err := c.get(ctx, "_cluster", "health", r.Name())
 	switch {

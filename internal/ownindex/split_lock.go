@@ -11,11 +11,14 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 )
 
+// SplitLock returns the name of the index that exists while the one with this alias is being split.
+func SplitLock(alias string) string { return alias + "-splitting" }
+
 // whileLocked keeps splits apart by an empty index, which only one caller can create. Without it one
 // could lift the block, or replace the copy, between another's last check and its hand-over.
 // The lock never expires, as its holder may only be paused.
 func (s split) whileLocked(ctx context.Context, work func() error) error {
-	lock := s.source.Alias + "-splitting"
+	lock := SplitLock(s.source.Alias)
 	_, err := s.client.Do(ctx, es.Request{
 		Method: http.MethodPut,
 		Path:   es.Path(lock),
