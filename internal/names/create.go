@@ -29,7 +29,7 @@ func Create(ctx context.Context, c es.Client, name string) error {
 	case class == fault.Conflict:
 		return nil
 	case class == fault.NoIndex && strings.Contains(err.Error(), "auto_create"):
-		return forbidden(name, err)
+		return fault.Reject(fmt.Errorf("index %q does not exist, and the cluster forbids creating it: %w", name, err))
 	case class.Transient():
 		return fmt.Errorf("create index %q: %w", name, err)
 	}
@@ -48,10 +48,6 @@ func Create(ctx context.Context, c es.Client, name string) error {
 	}
 }
 
-func forbidden(name string, why error) error {
-	return fault.Reject(fmt.Errorf("index %q does not exist, and the cluster forbids creating it: %w", name, why))
-}
-
 // CheckAutoCreate applies action.auto_create_index, for a caller that must create the index by an explicit request.
 // It passes if the role may not read the cluster's settings.
 func CheckAutoCreate(ctx context.Context, c es.Client, name string) error {
@@ -63,7 +59,8 @@ func CheckAutoCreate(ctx context.Context, c es.Client, name string) error {
 	set := func(level string) string { return gjson.Get(reply, level+".action.auto_create_index").String() }
 	setting := cmp.Or(set("transient"), set("persistent"), set("defaults"), "true")
 	if !allowsAutoCreate(setting, name) {
-		return forbidden(name, fmt.Errorf("action.auto_create_index is %q", setting))
+		// This rejects no document, as a template of Elasticsearch can override the setting.
+		return fmt.Errorf("index %q does not exist, and action.auto_create_index is %q; create the index first", name, setting)
 	}
 	return nil
 }
