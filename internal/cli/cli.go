@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 )
 
@@ -88,6 +90,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	err = parsed.Run(&environment{console: out, connection: line.Connection, registry: line.Registry, stdin: stdin})
 	if err != nil && err.Error() != "" {
 		out.notef("createonce: %v", access.Explain(err, ""))
+	}
+	if es.HasStatus(err, http.StatusUnauthorized) {
+		out.notef("the engine wants valid credentials: give --username with CREATEONCE_PASSWORD, or CREATEONCE_API_KEY; see createonce --help")
 	}
 	return exitCode(err)
 }
