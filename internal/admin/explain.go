@@ -93,7 +93,7 @@ func (a *Admin) explain(f Finding, backfilling bool) Explanation {
 		a.explainMisclaimed(&e)
 	case f.Problem == Expired:
 		e.Meaning = "Its index was deleted, and no covered index has it. Its claim keeps it from being stored again by accident."
-		a.adviseRelease(&e, "To let it be stored again, run release or prune --apply")
+		a.adviseRelease(&e, "To let it be stored again, run prune --apply, or release with this ID")
 	case f.Claim == nil:
 		e.Problem = Unknown
 		e.Meaning = "No covered index has it, and it was never claimed or has been released."
@@ -131,7 +131,7 @@ func (a *Admin) explainDeleted(e *Explanation, version int64) {
 	e.Meaning = fmt.Sprintf("It was deleted at external version %d, and its claim stays to keep older versions out.", version)
 	if e.Problem == Expired {
 		e.Meaning += " Its index is gone too."
-		a.adviseRelease(e, "To let any version of it be stored again, run release or prune --apply")
+		a.adviseRelease(e, "To let any version of it be stored again, run prune --apply, or release with this ID")
 		return
 	}
 	e.Problem = Orphan
@@ -153,7 +153,7 @@ func (a *Admin) explainOrphan(e *Explanation) {
 		a.adviseRelease(e, "Lift the block, or send the document again")
 		return
 	}
-	a.adviseRelease(e, fmt.Sprintf("Send the document again, and it is stored in %q. To free the ID for another index, run release", e.Claim.WriteName()))
+	a.adviseRelease(e, fmt.Sprintf("Send the document again, and it is stored in %q. To free the ID for another index, run release with this ID", e.Claim.WriteName()))
 }
 
 // adviseRelease ends a piece of advice with the wait, if the claim is too young to be taken from its place.
