@@ -195,6 +195,14 @@ func TestProxyRefusesByName(t *testing.T) {
 	require.Equal(t, []int{409}, statuses(p.bulk("/~-2/_bulk", act("create", "d"), `{}`)))
 }
 
+func TestProxyNamesAnItemAsTheEngineDoes(t *testing.T) {
+	s := importing(t)
+	body := act("create", "guarded") + "\n{}\n" + `{"index":{"op_type":"create"}}` + "\n{}\n" + `{"index":{}}` + "\n{}\n"
+	direct := s.do("POST /~-direct/_bulk", strings.ReplaceAll(body, "guarded", "direct")).Get("items.#.@keys")
+	require.JSONEq(t, `[["create"],["create"],["index"]]`, direct.Raw)
+	require.JSONEq(t, direct.Raw, s.serve().do("POST /~-1/_bulk", body).Get("items.#.@keys").Raw)
+}
+
 func TestProxyLeavesAnInvalidNameToTheEngine(t *testing.T) {
 	s := importing(t)
 	p := s.serve()

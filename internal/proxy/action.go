@@ -129,6 +129,14 @@ func (a *action) carry(name string, value gjson.Result) {
 	a.carried = fmt.Appendf(a.carried, `,%q:%s`, name, value.Raw)
 }
 
+// operation is the verb that the engine carries out, and names in its reply.
+func (a *action) operation() verb {
+	if a.verb == verbIndex && a.createOnly {
+		return verbCreate
+	}
+	return a.verb
+}
+
 func (a *action) setOpType(opType string) {
 	switch verb(opType) {
 	case verbCreate:

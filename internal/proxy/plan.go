@@ -88,9 +88,7 @@ func (x *exchange) plan(actions []action, o options) (*work, error) {
 }
 
 func (w *work) prepare(a *action) (err error) {
-	if a.verb == verbIndex && a.createOnly {
-		a.verb = verbCreate
-	}
+	a.verb = a.operation()
 	badVersion := checkVersion(a)
 	switch {
 	case a.target.Err != nil:

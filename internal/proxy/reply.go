@@ -125,7 +125,7 @@ func (s style) bulkReply(actions []action, took time.Duration) []byte {
 
 func (s style) appendItem(dst []byte, a *action) []byte {
 	dst = append(dst, `{"`...)
-	dst = append(dst, a.verb...)
+	dst = append(dst, a.operation()...)
 	dst = append(dst, `":`...)
 	if a.answer.raw != "" {
 		return append(s.appendRaw(dst, a.answer.raw), '}')
