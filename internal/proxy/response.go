@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -40,22 +41,9 @@ func (x *exchange) passWithBody(escapedPath, query string, body []byte) response
 }
 
 func setBody(r *http.Request, body []byte) {
-	r.Body = io.NopCloser(&forgetfulReader{body})
+	r.Body = io.NopCloser(&net.Buffers{body}) // it lets go of what has been read, although the request lives until its reply is sent
 	r.ContentLength = int64(len(body))
 	r.TransferEncoding = nil
-}
-
-// forgetfulReader lets go of its bytes once they are read, although the request lives until its reply is sent.
-type forgetfulReader struct{ rest []byte }
-
-func (r *forgetfulReader) Read(p []byte) (int, error) {
-	n := copy(p, r.rest)
-	r.rest = r.rest[n:]
-	if len(r.rest) == 0 {
-		r.rest = nil
-		return n, io.EOF
-	}
-	return n, nil
 }
 
 // fail answers a request as a whole with an error.
