@@ -5,9 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/importer"
-	"github.com/createonce/createonce/resolver"
 )
 
 type importCommand struct {
@@ -58,25 +56,6 @@ type inputFlags struct {
 	Columns        []string `placeholder:"NAME" help:"CSV: the names of the columns, for a file with no header."`
 	ShortRows      bool     `help:"CSV: accept rows that leave out their last cells."`
 	MaxRecordBytes int      `default:"16777216" help:"Reject a larger record."`
-}
-
-// guardFlags are shared by the commands that write documents.
-type guardFlags struct {
-	Grace           time.Duration `default:"5s" help:"How long another creator of an ID is waited for, before its job is finished for it."`
-	RequireIndex    bool          `help:"Reject a record for a missing index, instead of creating the index."`
-	RecreateExpired bool          `help:"Store an ID again if the index that held it has been deleted, instead of rejecting it."`
-	NoDivert        bool          `help:"Never write a record to another index or routing than its own, even if its ID is claimed for that."`
-
-	Role roleFlags `embed:""`
-}
-
-func (f guardFlags) config(retryFor time.Duration) guard.Config {
-	config := guard.Config{Grace: f.Grace, RetryFor: retryFor, RequireIndex: f.RequireIndex, RecreateExpired: f.RecreateExpired}
-	config.TrustRole = f.Role.TrustRole
-	if f.NoDivert {
-		config.MayFinishAt = func(_, _ resolver.Location) bool { return false }
-	}
-	return config
 }
 
 func (c *importCommand) config(env *environment) importer.Config {

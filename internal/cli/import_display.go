@@ -82,7 +82,6 @@ func (d *importDisplay) details(details importer.Details) {
 	}
 	add(details.Repeated, "repeated an ID within this run")
 	add(details.Elsewhere, "located in another index")
-	add(details.Diverted, "diverted to another index or routing")
 	add(details.SetAside, "set aside")
 	if parts != nil {
 		d.console.notef("of those: %s", strings.Join(parts, ", "))

@@ -129,7 +129,6 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 	config := c.Guard.config(c.RetryFor)
 	config.Logger = logger
 	config.Concurrency, config.BatchSize = c.Concurrency, c.BatchSize
-	config.MayFinishAt, config.Confine = nil, c.Guard.NoDivert
 	return proxy.New(proxy.Config{
 		Upstream: up.urls[0], Transport: up.transport, TransportHoldsBodies: env.connection.AWSSigV4,
 		Client: up.client, Registry: env.registry, Guard: config,

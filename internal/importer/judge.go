@@ -8,7 +8,6 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/records"
-	"github.com/createonce/createonce/resolver"
 )
 
 // verdict is what became of one record.
@@ -31,9 +30,6 @@ func (r *Import) record(ctx context.Context, result guard.Result) error {
 		r.addDetails(ctx, record, result)
 	} else {
 		r.messages.sayOfKind(fmt.Sprintf("%s:%d: ", record.File, record.Line), string(v.outcome)+": "+v.reason())
-	}
-	if result.Diverted {
-		r.summary.Details.Diverted++
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -74,8 +70,6 @@ func (r *Import) judge(ctx context.Context, record *records.Record, result guard
 func (r *Import) judgeFailure(ctx context.Context, record *records.Record, err error) (outcome, error) {
 	cause := errors.Unwrap(err) // without the ID and the class
 	switch {
-	case errors.Is(err, guard.ErrRejected) && errors.Is(err, resolver.ErrIndexGone):
-		return rejected, fmt.Errorf("%w; --recreate-expired or prune lets it be stored again", cause)
 	case errors.Is(err, guard.ErrRejected):
 		return rejected, cause
 	case errors.Is(err, guard.ErrPending):

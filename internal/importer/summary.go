@@ -35,7 +35,6 @@ type Counts struct {
 type Details struct {
 	Repeated  int64 `json:"repeated"`  // an earlier record of this run had the ID
 	Elsewhere int64 `json:"elsewhere"` // located in another index than a new ID would go to
-	Diverted  int64 `json:"diverted"`  // written to another place than the one asked for
 	SetAside  int64 `json:"set_aside"` // unfinished because an index is unavailable
 }
 
