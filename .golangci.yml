@@ -35,7 +35,8 @@ linters:
         protocol:
           files: ["!$test", "**/internal/protocol/**"]
           list-mode: strict
-          allow: [errors$, fmt$, slices$, time$, github.com/createonce/createonce/internal/fault]
+          allow: [errors$, fmt$, slices$, time$, strconv$, github.com/createonce/createonce/internal/fault,
+            github.com/createonce/createonce/internal/glob, github.com/createonce/createonce/internal/series]
     errcheck:
       exclude-functions: # closing what was only read, and removing scratch files
         - (io.ReadCloser).Close

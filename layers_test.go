@@ -14,11 +14,11 @@ const module = "github.com/createonce/createonce/"
 // layers lists the packages from the top down. Outside tests, a package imports only those below it.
 var layers = []string{
 	"examples", "integration", "guard/guardtest", "connect",
-	"internal/testing/devengine", "internal/testing/simnet", "internal/testing/devcluster", "internal/testing/memengine",
+	"internal/testing/devengine", "internal/testing/simnet", "internal/testing/linear", "internal/testing/devcluster", "internal/testing/memengine",
 	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records",
 	"upkeep", "internal/admin", "internal/pipeline", "internal/address", "internal/spill", "guard/lock", "guard", "resolver", "internal/driver", "registry",
 	"internal/store", "internal/ownindex", "internal/access", "internal/names",
-	"internal/outfile", "internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/fault",
+	"internal/outfile", "internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/series", "internal/glob", "internal/fault",
 }
 
 func layerOf(t *testing.T, pkg string) int {

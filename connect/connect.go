@@ -6,6 +6,8 @@ import (
 	"net/url"
 
 	"github.com/olivere/elastic/v7"
+
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Performer sends a request whose URL has only a path and a query, to a node of its own choice.
@@ -35,7 +37,7 @@ func Transport(address string, transport http.RoundTripper) (*elastic.Client, er
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		// The text is not repeated, as it may hold a password.
-		return nil, errors.New("connect: the address must look like http://host:9200 or https://host:9200")
+		return nil, fault.Public(errors.New("connect: the address must look like http://host:9200 or https://host:9200"))
 	}
 	if transport == nil {
 		transport = http.DefaultTransport

@@ -16,7 +16,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/testing/memengine"
-	"github.com/createonce/createonce/resolver"
+	"github.com/createonce/createonce/registry"
 )
 
 func TestConcurrentCallsShareRequests(t *testing.T) {
@@ -72,14 +72,14 @@ func TestCancelledCallersHarmNoNeighbour(t *testing.T) {
 }
 
 func TestWaitingCallHoldsUpNoNeighbour(t *testing.T) {
-	slowly := func(_, _ resolver.Location) bool { time.Sleep(time.Second); return true }
 	for name, waiting := range map[string]guard.Request{
 		"for its release": request("refused", refusedBody),
-		"in MayFinishAt":  {ID: "elsewhere", Index: "d-1", Body: `{}`, Replace: true},
+		"for its move":    {ID: "elsewhere", Index: "d-1", Body: `{}`, Replace: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, guard.Config{MayFinishAt: slowly}, func(t *testing.T, r *rig) {
+			withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
 				const pairs = 50
+				r.setMoves(t, registry.MovesAlways)
 				stored, batch := []guard.Request{{ID: "elsewhere", Index: "d-2", Body: `{}`}}, []guard.Request(nil)
 				for i := range pairs {
 					old := request(fmt.Sprint("old", i), `{}`)

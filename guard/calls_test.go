@@ -75,15 +75,12 @@ func TestIdleCloseSucceedsUnderAnEndedContext(t *testing.T) {
 
 func TestPanicReachesItsCaller(t *testing.T) {
 	config := guard.Config{
-		MayFinishAt: func(_, _ resolver.Location) bool { panic("in MayFinishAt") },
 		CreateIndex: func(context.Context, string) error { panic("in CreateIndex") },
 	}
 	withRig(t, config, func(t *testing.T, r *rig) {
 		r.engine.Do(http.MethodPut, "/d-1", "")
 		r.mustStore(t, request("a", `{}`))
-		elsewhere := guard.Request{ID: "a", Index: "d-2", Body: `{}`, Replace: true}
 		for value, call := range map[string]func(){
-			"in MayFinishAt": func() { _ = r.Import(t.Context(), sourceOf(elsewhere), nil) },
 			"in CreateIndex": func() { _, _ = r.CreateOrLocate(t.Context(), guard.Request{ID: "b", Index: "d-2", Body: `{}`}) },
 			"in each": func() {
 				_ = r.Import(t.Context(), sourceOf(numbered(50, "d-1")...), func(guard.Result) error { panic("in each") })
@@ -191,15 +188,16 @@ func TestVersionedDeleteOfAStrayLeavesTheClaimInPlace(t *testing.T) {
 	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
 		r.mustStore(t, versioned("d-1", 1, `{}`))
 		r.engine.Do(http.MethodPost, "/d-2/_bulk", `{"create":{"_id":"a"}}`+"\n{}\n")
-		results, err := r.CreateOrLocateAll(t.Context(), []guard.Request{versioned("d-2", 5, ""), versioned("d-2", 6, `{}`)})
+		results, err := r.CreateOrLocateAll(t.Context(), []guard.Request{versioned("d-2", 5, ""), versioned("d-1", 2, `{}`)})
 		require.NoError(t, err)
 		require.Equal(t, []string{"deleted", "replaced"}, outcomes(results))
 		require.Equal(t, []string{"d-2", "d-1"}, []string{results[0].Index, results[1].Index})
 	})
 }
 
-func TestConfineWithholdsAnotherTenantsBody(t *testing.T) {
-	withRig(t, guard.Config{Confine: true}, func(t *testing.T, r *rig) {
+func TestMovesNeverWithholdsAnotherTenantsBody(t *testing.T) {
+	withRig(t, guard.Config{}, func(t *testing.T, r *rig) {
+		r.setMoves(t, registry.MovesNever)
 		fetch := func(index, body string) guard.Request {
 			return guard.Request{ID: "a", Index: index, Body: body, Fetch: true}
 		}

@@ -9,15 +9,13 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/driver"
-	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/resolver"
 )
 
 // Config adjusts a Guard. The zero value of each field selects its default.
 type Config struct {
-	// Grace is how long a creator is given to store its document before another caller does it
-	// for them, with that caller's body. Uniqueness rests on it only in a data stream, where a write
-	// delayed longer can land after a rollover. The default is 5 seconds.
+	// Grace is how long a creator or a mover is given before another caller of its ID steps in.
+	// Uniqueness rests on it only in a data stream, where a write that is delayed longer can land
+	// after a rollover. The default is 5 seconds.
 	Grace time.Duration
 	// RetryFor is how long a call keeps retrying before it returns ErrTemporary. Keep it above Grace.
 	// The default is 1 minute.
@@ -32,13 +30,6 @@ type Config struct {
 
 	// RequireIndex rejects a request for a missing index, which is otherwise created.
 	RequireIndex bool
-	// RecreateExpired lets an ID be created again once its index has been deleted.
-	// Otherwise such an ID is rejected with resolver.ErrIndexGone.
-	RecreateExpired bool
-	// MayFinishAt, if set, is asked before a body is written to a place other than the one asked for.
-	// If it returns false, a replace gives ErrRejected, and a create gives ErrPending until the claim
-	// is old enough to release. It is called concurrently.
-	MayFinishAt func(asked, claimed resolver.Location) bool
 
 	// Logger hears of retries, releases and finished claims, but never of a document's content.
 	// The default logs nothing.
@@ -48,10 +39,6 @@ type Config struct {
 	// requests make a batch. The defaults are 4 and 2,000; a batch also ends at 5 MiB.
 	Concurrency int
 	BatchSize   int
-	// Confine keeps every write within the indices that Request.Index stands for, and under the
-	// routing asked for. Use it where indices or routings separate tenants. A write that would leave
-	// them fails with ErrConfined, and a delete finds nothing.
-	Confine bool
 	// CreateIndex, if set, makes a missing index in the guard's place, for example with a mapping.
 	// It may be called for an index that another caller has just made.
 	CreateIndex func(ctx context.Context, index string) error
@@ -70,19 +57,9 @@ func (c Config) forDriver() driver.Config {
 	d.Concurrency = cmp.Or(c.Concurrency, d.Concurrency)
 	d.BatchSize = cmp.Or(c.BatchSize, d.BatchSize)
 	d.Logger = cmp.Or(c.Logger, d.Logger)
-	d.RecreateExpired, d.Confine = c.RecreateExpired, c.Confine
 	d.RequireIndex, d.CreateIndex = c.RequireIndex, c.CreateIndex
 	d.TrustRole = c.TrustRole
-	if c.MayFinishAt != nil {
-		d.MayFinishAt = func(id string, asked, claimed protocol.Place) bool {
-			return c.MayFinishAt(writeLocation(id, asked), writeLocation(id, claimed))
-		}
-	}
 	return d
-}
-
-func writeLocation(id string, place protocol.Place) resolver.Location {
-	return resolver.Location{ID: id, Index: place.WriteName(), Routing: place.Routing}
 }
 
 func (c Config) validate() error {

@@ -17,11 +17,11 @@
 // does so for a slice and [Guard.Import] for a stream. All three share one batched path: concurrent
 // single calls become bulks by themselves.
 //
-// A [Request] can also replace or delete the document, and can carry an external version, so that
-// changes may arrive in any order. [Guard.Update] and [Guard.Delete] reach a document by its ID alone.
+// A [Request] can also replace, update or delete the document, and can carry an external version, so
+// that changes may arrive in any order. It means what it means to the engine, and reaches only the
+// indices that it names. Where the engine would store a second copy, the guard moves the document.
 //
-// A replace or a delete follows the ID to its index, even if the request names another. Where that
-// must not happen, as between tenants, set [Config.Confine].
+// [Guard.Update], [Guard.Delete] and [Guard.Move] reach a document by its ID alone.
 //
 // # Errors
 //
@@ -29,9 +29,9 @@
 // ID is stored, and you may discard your copy. An error says what to do:
 //
 //   - [ErrRejected]: this request can never succeed. Dead-letter it.
-//   - [ErrTemporary]: repeat the call. That is always safe.
-//   - [ErrUnknown], from Update and Delete only: read the document, and decide.
-//   - Anything else: stop and tell a person.
+//   - [ErrTemporary]: repeat the call.
+//   - [ErrUnknown]: a change may have been applied. Read the document, and decide.
+//   - [ErrStop]: tell a person.
 //
 // docs/guarantees.md states the promises and what they assume.
 package guard

@@ -10,22 +10,28 @@ import (
 	"github.com/createonce/createonce/internal/protocol"
 )
 
+// Every error of this package matches exactly one of these four, which says what to do.
 var (
 	// ErrRejected means that the request can never succeed as it is. Dead-letter it.
-	ErrRejected = errors.New("rejected")
-	// ErrTemporary means that the call did not finish, and that repeating it is safe.
+	ErrRejected = fault.ErrRejected
+	// ErrTemporary means that the call did not finish. Repeat it.
 	ErrTemporary = fault.ErrTemporary
-	// ErrPending means that the ID is claimed, its document is not stored, and this call may not
-	// settle that yet. It matches ErrTemporary.
-	ErrPending = fmt.Errorf("%w: the ID is claimed but not stored", ErrTemporary)
-	// ErrUnknown means that an Update or Delete may or may not have taken effect.
-	// It does not match ErrTemporary, because repeating the call could apply it twice.
-	ErrUnknown = errors.New("outcome unknown")
-	// ErrClosed means that the guard has been closed.
+	// ErrUnknown means that a change may have been applied, and that a repeat could apply it twice
+	// or undo a later write. Read the document, and decide.
+	ErrUnknown = fault.ErrUnknown
+	// ErrStop means that a person must act.
+	ErrStop = fault.ErrStop
+)
+
+// These tell some causes apart.
+var (
+	// ErrPending means that an earlier write of the ID may still land, so this one must wait. It matches ErrTemporary.
+	ErrPending = fmt.Errorf("%w: an earlier write of the ID is unsettled", ErrTemporary)
+	// ErrMoveRefused means that the ID's document is in a place that the write does not name, and
+	// may not be moved. The error also matches ErrRejected, or ErrStop if a person must decide.
+	ErrMoveRefused = protocol.ErrMoveRefused
+	// ErrClosed means that the guard has been closed. It matches ErrStop.
 	ErrClosed = driver.ErrClosed
-	// ErrConfined means that Config.Confine or Config.MayFinishAt kept the request from the place of
-	// its ID. The error also matches ErrRejected, or ErrPending if the ID has no document.
-	ErrConfined = protocol.ErrConfined
 )
 
 // Error is the failure of one request. Test its class with errors.Is.
@@ -37,21 +43,16 @@ type Error struct {
 	Type   string
 	Reason string
 
-	class error // nil means stop
-	cause error
+	failure protocol.Failure
+	cause   error
 }
 
-func newError(id string, class, cause error) *Error {
-	e := &Error{ID: id, class: class, cause: cause}
+func newError(id string, failure protocol.Failure, cause error) *Error {
+	e := &Error{ID: id, failure: failure, cause: fault.Only(failure.Public(), cause)}
 	if refusal, ok := errors.AsType[*es.Error](cause); ok {
 		e.Status, e.Type, e.Reason = refusal.Status, refusal.Type, refusal.Reason
 	}
 	return e
-}
-
-var classes = [...]error{
-	protocol.Stop: nil, protocol.Rejected: ErrRejected, protocol.Temporary: ErrTemporary,
-	protocol.Pending: ErrPending, protocol.Unknown: ErrUnknown,
 }
 
 // errorOf returns the error of a call that failed, and nil for any other.
@@ -59,18 +60,20 @@ func errorOf(id string, result *protocol.Result) error {
 	if result.Outcome != protocol.Failed {
 		return nil
 	}
-	return newError(id, classes[result.Failure], result.Err)
+	return newError(id, result.Failure, result.Err)
 }
 
 func (e *Error) Error() string {
-	if e.class == nil {
+	if e.failure == protocol.Stop {
 		return fmt.Sprintf("ID %.80q: %v", e.ID, e.cause)
 	}
-	return fmt.Sprintf("ID %.80q: %v: %v", e.ID, e.class, e.cause)
+	return fmt.Sprintf("ID %.80q: %v: %v", e.ID, e.failure.Public(), e.cause)
 }
 
 // Is reports whether the error is of the class target.
-func (e *Error) Is(target error) bool { return e.class != nil && errors.Is(e.class, target) }
+func (e *Error) Is(target error) bool {
+	return errors.Is(e.failure.Public(), target) || e.failure == protocol.Pending && errors.Is(ErrPending, target)
+}
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.cause }
@@ -82,6 +85,7 @@ const (
 	succeeded severity = iota
 	deadLetter
 	repeat
+	findOut
 	stop
 )
 
@@ -93,6 +97,8 @@ func severityOf(err error) severity {
 		return deadLetter
 	case errors.Is(err, ErrTemporary):
 		return repeat
+	case errors.Is(err, ErrUnknown):
+		return findOut
 	default:
 		return stop
 	}
@@ -113,11 +119,6 @@ func (c *failureCount) add(err error) {
 	if severityOf(err) > severityOf(c.worst) {
 		c.worst = err
 	}
-}
-
-func (c *failureCount) addResult(result Result) error {
-	c.add(result.Err)
-	return nil
 }
 
 func (c *failureCount) err() error {

@@ -176,9 +176,9 @@ func ExampleRequest_versions() {
 	defer func() { _ = g.Close(ctx) }()
 
 	for _, change := range []guard.Request{
-		{Index: "rows-may", Version: 1, Body: `{"state":"placed"}`},
-		{Index: "rows-june", Version: 3, Delete: true},
-		{Index: "rows-june", Version: 2, Body: `{"state":"paid"}`},
+		{Index: "rows-2025.05", Version: 1, Body: `{"state":"placed"}`},
+		{Index: "rows-*", Version: 3, Delete: true},
+		{Index: "rows-2025.06", Version: 2, Body: `{"state":"paid"}`},
 	} {
 		change.ID = "row-1"
 		change.VersionType = guard.VersionExternal
@@ -191,26 +191,26 @@ func ExampleRequest_versions() {
 	// 2 stale <nil>
 }
 
-// Confine keeps one tenant's replace away from another tenant's document.
-func ExampleConfig_confine() {
+// MovesNever keeps one tenant's replace away from another tenant's document.
+func Example_tenants() {
 	ctx := context.Background()
 	client, err := elastic.NewSimpleClient(elastic.SetURL("http://localhost:9200"))
 	if err != nil {
 		log.Fatal(err)
 	}
-	reg, err := registry.Init(ctx, client, "tenants", registry.Spec{Indices: []string{"tenants-*"}})
+	reg, err := registry.Init(ctx, client, "tenants", registry.Spec{Indices: []string{"tenants-*"}, Moves: registry.MovesNever})
 	if err != nil {
 		log.Fatal(err)
 	}
-	g, err := guard.New(reg, guard.Config{Confine: true})
+	g, err := guard.New(reg, guard.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer func() { _ = g.Close(ctx) }()
 
 	for _, index := range []string{"tenants-a", "tenants-b"} {
-		result, err := g.CreateOrLocate(ctx, guard.Request{ID: "settings", Index: index, Body: `{}`, Replace: true})
-		fmt.Println(index, result.Outcome, errors.Is(err, guard.ErrConfined))
+		result, err := g.CreateOrLocate(ctx, guard.Request{ID: "settings", Index: index, Body: map[string]string{"of": index}, Replace: true})
+		fmt.Println(index, result.Outcome, errors.Is(err, guard.ErrMoveRefused))
 	}
 	// Output:
 	// tenants-a created false

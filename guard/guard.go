@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/registry"
 )
@@ -19,10 +20,10 @@ type Guard struct {
 // New returns a guard for a registry. It sends no request.
 func New(r *registry.Registry, config Config) (*Guard, error) {
 	if r == nil {
-		return nil, errors.New("guard: the registry is nil")
+		return nil, fault.Public(errors.New("guard: the registry is nil"))
 	}
 	if err := config.validate(); err != nil {
-		return nil, err
+		return nil, fault.Public(err)
 	}
 	settings := config.forDriver()
 	return &Guard{driver: driver.New(r, settings), config: settings}, nil
@@ -50,10 +51,11 @@ func (g *Guard) CreateOrLocate(ctx context.Context, req Request) (Result, error)
 // CreateOrLocateAll is CreateOrLocate for many requests. It returns one result for each, in order.
 //
 // The error is nil only if every request succeeded. It matches only the worst class among the
-// failures: first those that mean stop, then ErrTemporary, then ErrRejected.
+// failures: first ErrStop, then ErrUnknown, then ErrTemporary, then ErrRejected.
 //
-// Of requests with one ID the first wins and the rest are Located; if the first fails, the next has
-// its turn. With Replace or Delete they apply in order, so the last stands.
+// Requests with one ID apply in order. Of several creates the first wins and the rest are Located;
+// if the first fails, the next has its turn. No other request overtakes one that must be sent again,
+// and none changes a document whose move has just been refused.
 func (g *Guard) CreateOrLocateAll(ctx context.Context, reqs []Request) ([]Result, error) {
 	results := make([]Result, len(reqs))
 	s, err := g.driver.Open(ctx)

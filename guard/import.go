@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // Import is CreateOrLocateAll for a stream of any length.
@@ -14,11 +15,12 @@ import (
 // than source, so results arrive even while source waits for input. Import stops reading while
 // Config.MaxInFlight results are undelivered, which bounds its memory.
 //
-// Rejected and temporary failures go only to each. Import returns the error of source, of each, or
-// of ctx, or the first failure that means stop. Except after an error of each, it first delivers the
-// results of all requests taken. It cannot interrupt source, so one that blocks should watch ctx.
+// Import returns nil only if every request succeeded. It goes on past a failed request, unless that
+// matches ErrStop, and at the end reports the failures as CreateOrLocateAll does. It returns the
+// error of source or of each as it is. Except after an error of each, it first delivers the results
+// of all requests taken. It cannot interrupt source, so one that blocks should watch ctx.
 //
-// If each is nil, Import reports failures as CreateOrLocateAll does.
+// each may be nil.
 func (g *Guard) Import(ctx context.Context, source iter.Seq2[Request, error], each func(Result) error) error {
 	work, abandon := context.WithCancel(ctx)
 	defer abandon()
@@ -28,9 +30,8 @@ func (g *Guard) Import(ctx context.Context, source iter.Seq2[Request, error], ea
 	}
 	defer s.Close()
 
-	var failures failureCount
 	if each == nil {
-		each = failures.addResult
+		each = func(Result) error { return nil }
 	}
 	reading, stopReading := context.WithCancel(work)
 	defer stopReading()
@@ -42,7 +43,7 @@ func (g *Guard) Import(ctx context.Context, source iter.Seq2[Request, error], ea
 		queue:       make(chan queued, min(g.config.MaxInFlight, longestQueue)+1),
 		stopReading: stopReading,
 	}
-	deliveryErr := errors.New("the callback ended its goroutine")
+	deliveryErr := fault.Public(errors.New("the callback ended its goroutine"))
 	delivered := make(chan struct{})
 	go func() {
 		defer close(delivered)
@@ -57,11 +58,11 @@ func (g *Guard) Import(ctx context.Context, source iter.Seq2[Request, error], ea
 	case deliveryErr != nil:
 		return deliveryErr
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return fault.Public(ctx.Err())
 	case sourceErr != nil:
 		return sourceErr
 	default:
-		return failures.err()
+		return run.failures.err()
 	}
 }
 
@@ -71,6 +72,7 @@ type importRun struct {
 	undelivered driver.Window
 	queue       chan queued
 	stopReading func()
+	failures    failureCount
 }
 
 type queued struct {
@@ -121,6 +123,7 @@ func (r *importRun) deliver(each func(Result) error) (fatal error) {
 		}
 		result := newResult(next.job, r.session.Await(next.job))
 		next.job.Recycle()
+		r.failures.add(result.Err)
 		if fatal == nil && severityOf(result.Err) == stop {
 			fatal = result.Err
 			r.stopReading()

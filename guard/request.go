@@ -13,13 +13,15 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/resolver"
 )
 
-// Request offers one document.
+// Request is one write. Without Replace, Update or Delete, it creates the document unless its ID has one.
 type Request struct {
 	// ID is unique across the registry's indices: valid UTF-8, at most 512 bytes.
 	ID string
-	// Index is where the document goes if its ID is new: an index, alias, data stream or date-math name.
+	// Index is an index, alias, data stream or date-math name. A new document goes there, and a change
+	// reaches only the indices that it stands for. A name with a wildcard takes no new ID.
 	Index   string
 	Routing string
 	// Pipeline is an ingest pipeline to run. No pipeline may change _id, _index or _routing. The
@@ -29,7 +31,8 @@ type Request struct {
 	// whitespace, and anything else is marshalled. The guard keeps its own copy.
 	Body any
 
-	// Replace overwrites the document, wherever it lives, if the ID exists.
+	// Replace overwrites the document if the ID has one. One that Index does not reach is moved there,
+	// if the registry's Moves allows it.
 	Replace bool
 	// Fetch makes a Located result carry the stored document, and say whether it differs from Body.
 	Fetch bool
@@ -38,9 +41,13 @@ type Request struct {
 	// Tag comes back in the Result.
 	Tag any
 
-	// Delete deletes the ID's document, and takes no Body. Like Replace, it reaches a copy in the
-	// indices that Index stands for, and failing that the document wherever it lives.
+	// Delete deletes the document, and takes no Body. One that Index does not reach is NotFound.
 	Delete bool
+	// Update makes Body the engine's own update, such as {"doc": {"paid": true}}. With an upsert it
+	// creates or moves the document as Replace does. Without, one that Index does not reach is NotFound.
+	Update bool
+	// If, when set, is the version that the document must have for a Replace, an Update or a Delete.
+	If resolver.Version
 	// Version orders the writes and deletes of an ID, if VersionType is set. The highest stands,
 	// in whatever order they come: a request that does not beat the ID's version is Stale.
 	// Such a write implies Replace. A data stream takes none.
@@ -101,7 +108,7 @@ func (r *Request) submit(s *driver.Session, j *driver.Job) int {
 func (r *Request) fill(j *driver.Job) (body []byte, err error) {
 	j.ID, j.Name, j.Routing, j.Tag = r.ID, r.Index, r.Routing, r.Tag
 	j.Pipeline, j.Refresh, j.WaitForActiveShards = r.Pipeline, string(r.Refresh), r.WaitForActiveShards
-	j.Version, j.SkipRouting = r.Version, r.SkipRouting
+	j.Version, j.If, j.SkipRouting = r.Version, protocol.Version(r.If), r.SkipRouting
 	switch r.VersionType {
 	case VersionNone:
 	case VersionExternal:
@@ -114,6 +121,8 @@ func (r *Request) fill(j *driver.Job) (body []byte, err error) {
 	switch {
 	case r.Delete:
 		j.Kind = protocol.Delete
+	case r.Update:
+		j.Kind = protocol.Patch
 	case r.Replace, r.VersionType != VersionNone:
 		j.Kind = protocol.Replace
 	default:
@@ -146,6 +155,12 @@ func (r *Request) check() error {
 		return fmt.Errorf("the version is %d, and must not be negative", r.Version)
 	case r.Version != 0 && r.VersionType == VersionNone:
 		return errors.New("the request has a Version and no VersionType")
+	case r.Update && (r.Replace || r.Delete || r.VersionType != VersionNone):
+		return errors.New("an Update takes no Replace, Delete or Version")
+	case r.If != resolver.Version{} && (r.If.PrimaryTerm <= 0 || r.If.SeqNo < 0):
+		return errors.New("the condition needs a positive primary term, and a sequence number that is not negative")
+	case r.If != resolver.Version{} && (r.VersionType != VersionNone || !r.Replace && !r.Update && !r.Delete):
+		return errors.New("a condition goes with Replace, Update or Delete, and not with a Version")
 	case r.WaitForActiveShards != "all" && strings.Trim(r.WaitForActiveShards, "0123456789") != "":
 		return fmt.Errorf("%q is not a number of shard copies to wait for", r.WaitForActiveShards)
 	}

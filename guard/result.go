@@ -20,47 +20,40 @@ const (
 	Created
 	// Located means that a document with the ID exists. After a lost reply it can be this call's own.
 	Located
-	// Replaced means that the ID existed and this call overwrote its document.
+	// Replaced means that the ID existed and this call overwrote or updated its document.
 	Replaced
 	// Deleted means that a request with Delete deleted the document.
 	Deleted
-	// NotFound means that a request with Delete found no document.
+	// NotFound means that a delete, an update or a conditional write reached no document.
 	NotFound
 	// Stale means that the ID has been stored or deleted with a version that the request's does not beat.
 	Stale
+	// Unchanged means that an update had nothing to change, or that a replace left a document that is
+	// immutable, or that says the same and cannot be changed.
+	Unchanged
+	// Conflict means that the document does not have the version in Request.If.
+	Conflict
+	// Moved is the outcome of Guard.Move.
+	Moved
 )
+
+var outcomeNames = [...]string{"failed", "created", "located", "replaced", "deleted", "not_found", "stale", "unchanged", "conflict", "moved"}
 
 // String returns the outcome's name in lower case.
 func (o Outcome) String() string {
-	switch o {
-	case Failed:
-		return "failed"
-	case Created:
-		return "created"
-	case Located:
-		return "located"
-	case Replaced:
-		return "replaced"
-	case Deleted:
-		return "deleted"
-	case NotFound:
-		return "not_found"
-	case Stale:
-		return "stale"
-	default:
+	if o < 0 || int(o) >= len(outcomeNames) {
 		return fmt.Sprintf("Outcome(%d)", int(o))
 	}
+	return outcomeNames[o]
 }
 
 // Result answers one Request.
 type Result struct {
-	// Location is where the document lives. If the request failed, only its ID is set. For NotFound
-	// and Stale it is where the ID belongs, if anywhere.
+	// Location is where the document lives. If the request failed or found none, only its ID is sure to be set.
 	resolver.Location
 	Outcome Outcome
-	// Diverted is true if the request's body was, or may have been, written to a place other than
-	// the one asked for, because the ID was claimed for that place. It is set on a failed result too.
-	Diverted bool
+	// From is where the document was before this call moved it. Otherwise it is the zero value.
+	From resolver.Location
 	// Unanswered is true if one of the call's writes of the document got no answer. A Located document
 	// may then be this call's own, and a call that failed may have stored it.
 	Unanswered bool
@@ -70,8 +63,8 @@ type Result struct {
 	// Shards is set if the call wrote the document.
 	Shards Shards
 	// Source and Differs are set for Located with Request.Fetch. Key order, spacing and the
-	// spelling of a number or string are no difference. With Config.Confine, a document outside
-	// the indices that the request names has no Source.
+	// spelling of a number or string are no difference. Under registry.MovesNever, a document that
+	// the request does not reach has no Source. An Update has one if its body asks for _source.
 	Source  json.RawMessage
 	Differs bool
 
@@ -89,31 +82,34 @@ type Shards struct {
 var outcomes = [...]Outcome{
 	protocol.Created: Created, protocol.Located: Located, protocol.Replaced: Replaced,
 	protocol.Deleted: Deleted, protocol.NotFound: NotFound, protocol.Stale: Stale,
+	protocol.Unchanged: Unchanged, protocol.Conflict: Conflict, protocol.Moved: Moved,
 }
 
 func newResult(j *driver.Job, from *protocol.Result) Result {
-	result := Result{Outcome: outcomes[from.Outcome], Diverted: from.Diverted, Unanswered: from.Unanswered, Tag: j.Tag}
+	result := Result{Outcome: outcomes[from.Outcome], Unanswered: from.Unanswered, Tag: j.Tag, Err: errorOf(j.ID, from)}
 	result.ID = j.ID
+	if from.From.Index != "" {
+		result.From = resolver.Location{ID: j.ID, Index: from.From.Index, Routing: from.From.Routing}
+	}
 	if from.Outcome == protocol.Failed {
-		failed := *from
-		if failed.Failure == protocol.Unknown {
-			failed.Failure = protocol.Temporary // like a replace, a request to delete may be repeated
-		}
-		result.Err = errorOf(j.ID, &failed)
 		return result
 	}
-	result.Index, result.Routing = from.Doc.Index, from.Doc.Routing
-	result.Version, result.Shards = resolver.Version(from.Doc.Version), Shards(j.Shards)
-	if j.Fetch && from.Outcome == protocol.Located {
-		source := json.RawMessage(from.Doc.Source)
+	doc := &from.Doc
+	result.Index, result.Routing, result.Version = doc.Index, doc.Routing, resolver.Version(doc.Version)
+	result.Shards = Shards{int(doc.Shards.Total), int(doc.Shards.Successful), int(doc.Shards.Failed)}
+	switch {
+	case j.Fetch && from.Outcome == protocol.Located:
+		source := json.RawMessage(doc.Source)
 		result.Differs = !canonical.Equal(source, j.Body)
-		if !from.Foreign {
+		if !from.Private {
 			result.Source = source
 		}
+	case j.Patch != nil && doc.Source != "":
+		result.Source = json.RawMessage(doc.Source)
 	}
 	return result
 }
 
 func (r *Request) failed(err error) Result {
-	return Result{Location: resolver.Location{ID: r.ID}, Tag: r.Tag, Err: newError(r.ID, nil, err)}
+	return Result{Location: resolver.Location{ID: r.ID}, Tag: r.Tag, Err: newError(r.ID, protocol.Stop, err)}
 }

@@ -5,6 +5,7 @@ package guard_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -17,8 +18,9 @@ func (w *world) advance(d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); {
 		stride := min(time.Until(end), landWithin/2)
 		for _, op := range w.Ops() {
-			if createsDocument(op) && time.Since(op.Sent)+stride > landWithin {
+			if w.hasDeadline(op) && time.Since(op.Sent)+stride > landWithin {
 				if !op.Landed {
+					w.beforeLanding(op)
 					w.Land(op)
 				}
 				op.Unreplicated = false
@@ -26,6 +28,12 @@ func (w *world) advance(d time.Duration) {
 		}
 		w.Advance(stride)
 	}
+}
+
+// hasDeadline reports whether the write was sent under a permit.
+func (w *world) hasDeadline(op *simnet.Op) bool {
+	_, versioned := op.Item.ExternalVersion()
+	return createsDocument(op) || versioned || w.known[op] != nil && w.known[op].isMoveStep
 }
 
 func (w *world) exists(index string) bool {
@@ -56,26 +64,48 @@ func (w *world) deleteIndex(index string) {
 	}
 	for _, h := range w.histories {
 		h.mayVanish = h.mayVanish || w.Engine.Peek(index, h.id).Source != ""
+		h.unsound = true
 	}
 	w.Note(index + " deleted")
 	w.Engine.Do(http.MethodDelete, "/"+index, "")
 	w.Settle()
 }
 
-// outlastCopies is release B's assumption: a block stays until no copy of a write that met it is left.
+// outlastCopies is the assumption that a block stays until no copy of a write that met it is left.
 func (w *world) outlastCopies(index string) {
 	for _, op := range w.Ops() {
-		unheard := createsDocument(op) && !op.Landed && !op.Awaited()
+		unheard := op.IsWrite() && !onClaim(op) && !op.Landed && !op.Awaited()
 		if unheard && w.machines[op.Client].metBlock && w.Engine.Peek(op.Item.Index, op.Item.ID).Index == index {
 			w.Drop(op)
 		}
 	}
 }
 
-// mayRelease reports whether a release could rest on this read, which must then be sound.
-func (w *world) mayRelease(read *simnet.Op) bool {
-	at := gjson.Get(w.Engine.Peek("registry", read.Item.ID).Source, "at").Int()
-	return w.machines[read.Client].metBlock || time.Since(time.UnixMilli(at))+maxSkew >= horizon
+// mayFreePlace reports whether a claim could leave its place because of this read, which must then be sound.
+func (w *world) mayFreePlace(read *simnet.Op) bool {
+	m, claim := w.machines[read.Client], gjson.Parse(w.Engine.Peek("registry", read.Item.ID).Source)
+	onlyAdds := func(c *caller) bool {
+		return c.operation == opCreate || c.operation == opUpdate || c.operation == opPatch
+	}
+	isOld := time.Since(time.UnixMilli(claim.Get("at").Int()))+maxSkew >= horizon
+	return m.metBlock || isOld || claim.Get("to").Exists() || slices.ContainsFunc(m.callers, func(c *caller) bool { return !onlyAdds(c) })
+}
+
+// beforeLanding keeps two assumptions about a delete that is about to land. A create that was repeated
+// unknown to its caller has landed by then. So has a move's copy, or it could pass for the document.
+func (w *world) beforeLanding(op *simnet.Op) {
+	if op.Item.Action != "delete" || onClaim(op) {
+		return
+	}
+	for _, x := range w.writes {
+		isLate := x.Item.ID == op.Item.ID && createsDocument(x.Op) && (!x.Landed || x.Unreplicated)
+		switch {
+		case isLate && x.IsCopy():
+			w.Drop(x.Op)
+		case isLate && x.isMoveStep:
+			x.history.unsound = true
+		}
+	}
 }
 
 // copyIndex blocks an index and copies its documents, as a shrink or a reindex does.
@@ -84,7 +114,7 @@ func (w *world) copyIndex(source, target string) {
 	w.replicate(source)
 	w.Note(source + " copied to " + target)
 	w.Engine.Do(http.MethodPut, "/"+source+"/_clone/"+target, "")
-	w.superseded = source
+	w.superseded, w.copiedIndex = source, source
 	w.Settle()
 }
 

@@ -16,11 +16,16 @@ import (
 // theme is what a schedule is about. Each has the assumptions that docs/guarantees.md states for it.
 type theme struct {
 	targets    []string
+	routings   []string
 	operations []operation
+	creators   int // how many of the first calls create
 	versioned  bool
 }
 
-var anyOperation = []operation{opCreate, opCreate, opCreate, opCreate, opReplace, opRemove, opUpdate, opDelete, opRelease, opGet}
+var (
+	anyOperation = []operation{opCreate, opCreate, opCreate, opCreate, opReplace, opRemove, opUpdate, opDelete, opRelease, opGet}
+	anyChange    = []operation{opCreate, opReplace, opReplace, opReplace, opRemove, opRemove, opPatch, opUpsert, opMove, opUpdate, opDelete, opGet}
+)
 
 func (s *search) prepare(faultless bool) {
 	for _, kind := range allFaults {
@@ -36,7 +41,7 @@ func (s *search) prepare(faultless bool) {
 	for i := range 3 + s.random.IntN(4) {
 		call := make([]plan, 1)
 		call[0].operation = pick(s, th.operations...)
-		if i < 2 && !th.versioned {
+		if i < th.creators {
 			call[0].operation = opCreate
 		}
 		if call[0].isRequest() && len(ids) > 1 {
@@ -47,8 +52,11 @@ func (s *search) prepare(faultless bool) {
 			p := &call[n]
 			p.id, p.fetch, p.refresh = pick(s, ids...), s.oneIn(5), refresh
 			p.badBody = !faultless && s.oneIn(6)
-			if p.isRequest() {
-				p.index = pick(s, index, index, pick(s, th.targets...))
+			if p.isRequest() || p.operation == opMove {
+				p.index, p.routing = pick(s, index, index, pick(s, th.targets...)), pick(s, th.routings...)
+			}
+			if p.index == tenant {
+				p.routing = ""
 			}
 			if th.versioned && p.isRequest() {
 				p.version, versions = int64(versions[0]+2), versions[1:]
@@ -59,7 +67,7 @@ func (s *search) prepare(faultless bool) {
 		call[0].machinePlan = s.chooseMachine(faultless)
 		s.waiting = append(s.waiting, call)
 	}
-	if !th.versioned && s.strikes(upkeep, 3) {
+	if !th.versioned && s.strikes(upkeepRun, 3) {
 		s.waiting = append(s.waiting, []plan{{operation: pick(s, opRepair, opPrune)}})
 	}
 	rest := s.waiting[1:]
@@ -67,8 +75,8 @@ func (s *search) prepare(faultless bool) {
 }
 
 func (s *search) chooseTheme(faultless bool) theme {
-	th := theme{targets: []string{"d-a", "d-b", "d-missing", alias}, operations: anyOperation}
-	switch roll := s.random.IntN(12); {
+	th := theme{targets: []string{"d-a", "d-b", "d-missing", alias}, routings: []string{""}, operations: anyOperation, creators: 2}
+	switch roll := s.random.IntN(24); {
 	case roll < 3:
 		// What a data stream assumes besides: no skew, no second copy of a request, and sound reads.
 		s.streaming, th.targets = true, []string{stream, stream, stream, "d-a"}
@@ -84,11 +92,42 @@ func (s *search) chooseTheme(faultless bool) theme {
 	case roll == 6:
 		th.targets = []string{live, live, "d-a"}
 		s.planReindex()
-	case roll == 7:
+	case roll >= 12:
+		th = s.planChanges()
+	case roll >= 9:
 		// A tombstone lasts as long as its claim, which an index that is blocked or gone can cost.
-		th.versioned, th.operations = true, []operation{opReplace, opReplace, opRemove, opGet}
+		th.versioned, th.creators, th.operations = true, 0, []operation{opReplace, opReplace, opReplace, opRemove, opMove, opGet}
 		s.disable(writeBlock, stored403, deletedIndex)
 		s.counts[externalVersions]++
+	}
+	return th
+}
+
+// planChanges is the theme of moves, updates and deletes, through every kind of name.
+func (s *search) planChanges() theme {
+	th := theme{targets: []string{january, january, february, february, march, months}, routings: []string{""}, operations: anyChange, creators: 1}
+	s.Engine.Do(http.MethodPut, "/"+january, `{"aliases":{"`+months+`":{"is_write_index":false}}}`)
+	s.Engine.Do(http.MethodPut, "/"+february, `{"aliases":{"`+months+`":{"is_write_index":true}}}`)
+	s.disturbed = []string{january, february, march}
+	alias := func(verb, index, name, more string) string {
+		return `{"` + verb + `":{"index":"` + index + `","alias":"` + name + `"` + more + `}}`
+	}
+	change := func(actions ...string) {
+		s.Engine.Do(http.MethodPost, "/_aliases", `{"actions":[`+strings.Join(actions, ",")+`]}`)
+	}
+	switch s.random.IntN(5) {
+	case 0:
+		th.targets, th.routings = append(th.targets, tenant, "d-2025*"), []string{"", "r1", "r2"}
+		change(alias("add", january, tenant, `,"index_routing":"r1"`))
+		s.routed = true
+	case 1:
+		th.targets = []string{current, current, current, january, february}
+		change(alias("add", january, current, ""))
+		s.operator = []func(){func() {
+			s.Note(current + " swapped to " + february)
+			change(alias("remove", january, current, ""), alias("add", february, current, ""))
+			s.counts[aliasSwap]++
+		}}
 	}
 	return th
 }
@@ -102,7 +141,6 @@ func (s *search) disable(kinds ...fault) {
 func (s *search) chooseMachine(faultless bool) (m machinePlan) {
 	m.lookFirst, m.guessFirst = s.oneIn(5), s.oneIn(5)
 	if !faultless {
-		m.config = guard.Config{RecreateExpired: s.oneIn(2), Confine: s.oneIn(8)}
 		m.config.RetryFor, m.config.RequestTimeout = pick(s, grace/2, 3*grace, 3*horizon), pick(s, 0, 0, 2*grace)
 	}
 	m.config.Concurrency, m.config.BatchSize = pick(s, 0, 1, 2), pick(s, 0, 0, 2)
@@ -135,7 +173,8 @@ func (s *search) put(index, body string) {
 
 func (s *search) plantUnclaimed() {
 	s.Note("d-1 holds the document, and the backfill is unfinished")
-	s.put("d-1", "{}")
+	s.put("d-1", `{"by":"nobody"}`)
+	s.historyOf(theID).unsound = true
 	mapping := gjson.Get(s.Engine.Do(http.MethodGet, "/registry", "").Body, "registry.mappings").Raw
 	adopted := gjson.Get(mapping, "_meta.createonce.adopted").Raw
 	s.Engine.Do(http.MethodPut, "/registry/_mapping", strings.Replace(mapping, `"adopted":`+adopted, `"adopted":[]`, 1))
@@ -144,8 +183,8 @@ func (s *search) plantUnclaimed() {
 
 func (s *search) plantDuplicate() {
 	s.Note("d-1 and d-b hold the document, and the claim names d-1")
-	s.put("d-1", "{}")
-	s.put("d-b", "{}")
+	s.put("d-1", `{"by":"nobody"}`)
+	s.put("d-b", `{"by":"nobody"}`)
 	s.put("registry", `{"index":"d-1"}`)
 	s.historyOf(theID).allowed = 2
 	s.waiting = append(s.waiting, []plan{{operation: opRepair}}, []plan{{operation: opRepair}})

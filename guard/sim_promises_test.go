@@ -14,49 +14,59 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/internal/testing/simnet"
+	"github.com/createonce/createonce/registry"
 )
 
 // promises is what the world remembers in order to judge the callers.
 type promises struct {
-	broken    string
-	histories []*history
-	writes    []*write
-	known     map[*simnet.Op]bool
-	troubles  int // faults and pauses so far
+	broken         string
+	histories      []*history
+	writes         []*write
+	known          map[*simnet.Op]*write
+	troubles       int   // faults and pauses so far
+	clock          int64 // counts the starts and ends of calls
+	routed         bool  // requests name routings, which the judge of histories does not know
+	copiedIndex string // the one that an operator has shrunk or reindexed
 
 	superseded         string // an index whose documents the engine has copied to another
 	movedAway          string // one that was then deleted
 	movedAt, swappedAt time.Time
 }
 
-func newPromises() promises { return promises{known: map[*simnet.Op]bool{}} }
+func newPromises() promises { return promises{known: map[*simnet.Op]*write{}} }
 
 // history is what has happened to one ID.
 type history struct {
-	id        string
-	claims    []memengine.Holding
-	claimedAt map[string]time.Time // when each machine sent its last acknowledged write of the claim
-	copies    int                  // at the last check
-	allowed   int                  // how many copies are explained
-	mayVanish bool                 // a user or an operator has deleted a copy
-	slowWrite bool                 // a write to the data stream was under way for more than half of Grace
-	gapWrite  *write               // the write that made a second copy there
-	highest   int64                // of the external versions that were acknowledged
+	id          string
+	claims      []memengine.Holding
+	claimedAt   map[string]time.Time // when each machine sent its last acknowledged write of the claim
+	lastClaimBy map[string]string    // and what it wrote
+	justClaimed map[string]bool      // it has written no document since
+	copies      int                  // at the last check
+	allowed     int                  // how many copies are explained
+	mayVanish   bool                 // a user or an operator has deleted a copy
+	slowWrite   bool                 // a write to the data stream was under way for more than half of Grace
+	gapWrite    *write               // the write that made a second copy there
+	unsound     bool                 // something has happened that linearizability is not promised to survive
+	highest     int64                // of the external versions that were acknowledged
 }
 
 // record is what has happened to one caller.
 type record struct {
-	judged       bool
-	silenced     bool            // its machine died before it returned
-	existedAt    map[string]bool // where the document has existed during the call
-	acknowledged bool            // it has been told that its own create was stored
-	reran        bool            // the engine re-ran one of its writes
-	spansMove    bool            // it was still running when a moved index was deleted
-	stored       bool            // its body has been stored
-	strayed      bool            // and that in another index than it asked for
-	applied      int             // its updates or deletes that stand
-	wiped        int             // those of them whose index has since been deleted
-	appliedIn    string
+	beganAt, endedAt int64
+	reach            []string // the indices that its name has stood for
+	lostReply        bool
+	judged           bool
+	silenced         bool            // its machine died before it returned
+	existedAt        map[string]bool // where the document has existed during the call
+	acknowledged     bool            // it has been told that its own create was stored
+	reran            bool            // the engine re-ran one of its writes
+	spansMove        bool            // it was still running when a moved index was deleted
+	stored           bool            // its body has been stored
+	strayed          bool            // and that out of its reach
+	applied          int             // its updates or deletes that stand
+	wiped            int             // those of them whose index has since been deleted
+	appliedIn        string
 }
 
 // write is an op that writes, as last seen.
@@ -64,6 +74,7 @@ type write struct {
 	*simnet.Op
 	history      *history
 	author       *caller // nil for a claim, and for the deletes that tidy up
+	isMoveStep   bool    // it writes or deletes a copy, or commits a move
 	stood, heard bool
 	remadeMoved  bool // it began before a move ended, and has since landed under the old name
 	troubles     int  // when it was heard
@@ -75,14 +86,39 @@ func (w *world) historyOf(id string) *history {
 			return h
 		}
 	}
-	h := &history{id: id, claimedAt: map[string]time.Time{}, allowed: 1}
+	h := &history{id: id, claimedAt: map[string]time.Time{}, lastClaimBy: map[string]string{}, justClaimed: map[string]bool{}, allowed: 1}
 	w.histories = append(w.histories, h)
 	return h
 }
 
 func (w *world) watch(c *caller) {
 	c.existedAt = map[string]bool{}
+	w.clock++
+	c.beganAt = w.clock
 	w.historyOf(c.id)
+	w.noteReach(c)
+}
+
+func (w *world) noteReach(c *caller) {
+	if c.index == "" {
+		return
+	}
+	c.reach = slices.Concat(c.reach, w.Engine.Names(c.index), []string{c.index})
+	slices.Sort(c.reach)
+	c.reach = slices.Compact(c.reach)
+}
+
+func (h *history) hasBegunMove() bool {
+	return slices.ContainsFunc(h.claims, func(claim memengine.Holding) bool { return gjson.Get(claim.Source, "to").Exists() })
+}
+
+// moves counts those that were committed.
+func (h *history) moves() int {
+	seen := map[string]bool{"": true}
+	for _, claim := range h.claims {
+		seen[gjson.Get(claim.Source, "from").Raw] = true
+	}
+	return len(seen) - 1
 }
 
 func (w *world) breaks(promise, format string, args ...any) {
@@ -101,6 +137,11 @@ func (w *world) requirePromisesKept() {
 // check runs after every move.
 func (w *world) check() {
 	ops := w.Ops()
+	for _, c := range w.order {
+		if !c.judged || !c.done() {
+			w.noteReach(c)
+		}
+	}
 	w.watchWrites(ops)
 	for _, h := range w.histories {
 		everywhere := w.Engine.Everywhere(h.id)
@@ -121,7 +162,8 @@ func (w *world) check() {
 	}
 	for _, c := range w.order {
 		if !c.judged && c.returned() {
-			c.judged = true
+			w.clock++
+			c.judged, c.endedAt = true, w.clock
 			w.judge(c)
 		}
 		w.checkReport(c)
@@ -140,6 +182,17 @@ func (w *world) checkCopies(h *history, everywhere []memengine.Holding) {
 		h.claims = append(h.claims, claim)
 	}
 	copies := w.copiesIn(everywhere)
+	// A move's copy counts only when the original is gone, and then only if the move is ready.
+	move := gjson.Get(w.Engine.Peek("registry", h.id).Source, "to")
+	if len(copies) > 1 || move.Get("stage").Str != "ready" {
+		copies = slices.DeleteFunc(copies, func(held memengine.Holding) bool {
+			return move.Exists() && held.Index == w.Engine.Peek(move.Get("index").Str, h.id).Index
+		})
+	}
+	h.unsound = h.unsound || w.routed || w.copiedIndex != ""
+	if move.Exists() && gjson.Get(w.Engine.Peek("registry", h.id).Source, "index").Str == w.copiedIndex {
+		h.allowed = 2 // the operator's copy and the mover's: no write may be under way when an index is copied
+	}
 	if len(copies) == 2 && w.moveExplains(h, copies) {
 		h.allowed = max(h.allowed, 2)
 	}
@@ -166,12 +219,15 @@ func (w *world) watchWrites(current []*simnet.Op) {
 		if !x.heard && x.Heard() {
 			w.hear(x)
 		}
+		if x.author != nil && !x.Awaited() && (!x.Heard() || x.Status() >= http.StatusTooManyRequests) {
+			x.author.lostReply = true
+		}
 	}
 	for _, op := range current {
 		isProbe := strings.HasPrefix(op.Item.ID, "createonce")
-		if op.IsWrite() && !isProbe && !w.known[op] {
-			w.known[op] = true
-			w.writes = append(w.writes, w.newWrite(op))
+		if op.IsWrite() && !isProbe && w.known[op] == nil {
+			w.known[op] = w.newWrite(op)
+			w.writes = append(w.writes, w.known[op])
 		}
 	}
 	for _, x := range w.writes {
@@ -186,6 +242,13 @@ func (w *world) watchWrites(current []*simnet.Op) {
 // newWrite holds a write to rule 1 as it leaves.
 func (w *world) newWrite(op *simnet.Op) *write {
 	x := &write{Op: op, history: w.historyOf(op.Item.ID), author: w.authorOf(op)}
+	lastClaim := gjson.Parse(x.history.lastClaimBy[op.Client])
+	stage := lastClaim.Get("to.stage").Str
+	isCopy := stage == "begun" && op.Item.Action != "delete" && op.Item.Index == lastClaim.Get("to.index").Str
+	x.isMoveStep = !onClaim(op) && (isCopy || op.Item.Action == "delete" && stage != "" && x.history.justClaimed[op.Client])
+	if !onClaim(op) && !op.IsCopy() {
+		x.history.justClaimed[op.Client] = false
+	}
 	if !createsDocument(op) {
 		return x
 	}
@@ -199,12 +262,19 @@ func (w *world) newWrite(op *simnet.Op) *write {
 	return x
 }
 
+// authorOf returns the caller whose body or delete the op is. A source that is moved has none.
 func (w *world) authorOf(op *simnet.Op) *caller {
 	version, _ := op.Item.ExternalVersion()
-	by := gjson.Get(op.Item.Body, "by").Str
+	body := gjson.Parse(op.Item.Body)
+	if op.Item.Action == "update" {
+		body = body.Get("doc")
+	}
+	writers := strings.Split(contentOf(body.Raw), "+")
 	for _, c := range w.machines[op.Client].callers {
 		deletes := op.Item.Action == "delete" && c.deletes() && c.id == op.Item.ID && c.version == version
-		if !onClaim(op) && (c.name == by || deletes) {
+		isOwnBody := c.name == writers[len(writers)-1] && (op.Item.Action == "update") == (c.operation == opPatch || c.operation == opUpsert)
+		isSource := op.Item.SkipsPipeline() && (c.operation != opUpdate || c.judged && c.stored)
+		if !onClaim(op) && (isOwnBody && !isSource || deletes) {
 			return c
 		}
 	}
@@ -218,10 +288,11 @@ func (w *world) hear(x *write) {
 	case onClaim(x.Op):
 		if x.Item.Action != "delete" && status < http.StatusMultipleChoices && x.Sent.After(x.history.claimedAt[m.name]) {
 			x.history.claimedAt[m.name] = x.Sent
+			x.history.lastClaimBy[m.name], x.history.justClaimed[m.name] = x.Item.Body, true
 		}
 	case status == http.StatusForbidden:
 		m.metBlock = true
-	case status == http.StatusCreated:
+	case status == http.StatusCreated && x.author != nil:
 		x.author.acknowledged = true
 	}
 }
@@ -230,11 +301,14 @@ func (w *world) hear(x *write) {
 func (w *world) land(x *write, stands bool) {
 	c, h := x.author, x.history
 	switch {
-	case c == nil:
+	case c == nil, x.isMoveStep && x.Item.Action == "delete" && !c.deletes():
 	case !stands && !createsDocument(x.Op):
 		c.applied--
 	case !stands:
 	case createsDocument(x.Op):
+		if c.operation == opUpsert {
+			c.applied++
+		}
 		w.explainStreamCopy(x)
 		x.remadeMoved = x.Item.Index == w.movedAway && !c.started.After(w.movedAt)
 	default:
@@ -250,8 +324,7 @@ func (w *world) land(x *write, stands bool) {
 	}
 	if c != nil && stands && x.After.Source != "" {
 		c.stored = true
-		isPlain := strings.HasPrefix(c.index, "d-") && c.index != alias && c.index != stream
-		c.strayed = c.strayed || isPlain && x.Item.Index != c.index && c.index != w.movedAway
+		c.strayed = c.strayed || c.index != "" && !slices.Contains(c.reach, x.After.Index) && !slices.Contains(c.reach, x.Item.Index)
 	}
 }
 
@@ -317,6 +390,8 @@ func (w *world) judge(c *caller) {
 	r := c.result
 	hasPlace := c.err == nil && r.Index != "" && r.Outcome != guard.NotFound && r.Outcome != guard.Stale
 	switch {
+	case c.err != nil && !c.isUpkeep() && len(classesOf(c.err)) != 1:
+		w.breaks("OneClass", "%s reports an error of the classes %v: %v", c.name, classesOf(c.err), c.err)
 	case r.Outcome == guard.Created && !c.acknowledged:
 		w.breaks("OneWinner", "%s reports Created, and no create of its own was acknowledged", c.name)
 	case hasPlace && !c.existedAt[r.Index]:
@@ -325,10 +400,10 @@ func (w *world) judge(c *caller) {
 		w.breaks("NoLoss", "%s reports Replaced, and its body was never stored", c.name)
 	case c.version != 0:
 		w.judgeVersioned(c)
-	case c.operation != opUpdate && !c.deletes():
+	case c.operation != opUpdate && c.operation != opPatch:
 	case c.applied-c.wiped > 1 && !c.reran:
 		w.breaks("AtMostOnce", "%s applied its %s %d times", c.name, c.operation, c.applied)
-	case c.err == nil && c.operation == opUpdate && c.applied == 0:
+	case c.err == nil && r.Outcome != guard.NotFound && c.applied == 0:
 		w.breaks("AtMostOnce", "%s reports an update that was not applied", c.name)
 	}
 }
@@ -340,7 +415,8 @@ func (w *world) judgeVersioned(c *caller) {
 	}
 	switch {
 	case c.err != nil:
-	case c.result.Outcome == guard.NotFound && c.result.Index == "" && c.on.config.Confine: // the ID is another tenant's
+	case c.result.Outcome == guard.NotFound && c.result.Index == "": // the document may be out of its reach
+	case c.result.Outcome == guard.Located, c.result.Outcome == guard.Unchanged:
 	case c.result.Outcome != guard.Stale:
 		h.highest = max(h.highest, c.version)
 	case !slices.ContainsFunc(w.order, isAsHigh):
@@ -352,12 +428,13 @@ func (w *world) judgeVersioned(c *caller) {
 func (w *world) checkReport(c *caller) {
 	switch {
 	case !c.judged || c.silenced:
-	case c.strayed && !c.result.Diverted:
-		w.breaks("NoMixing", "%s asked for %s, its body is elsewhere, and it does not report Diverted", c.name, c.index)
+	case c.strayed && (c.operation != opCreate || w.moves == registry.MovesNever):
+		// Only a create may finish a dead creator's job elsewhere.
+		w.breaks("Reach", "%s asked for %s, and its body is in an index that this does not reach", c.name, c.index)
 	case c.reran:
 	case c.stored && c.operation == opCreate && c.badBody:
 		w.breaks("Rejected", "%s had a body stored that the engine refuses", c.name)
-	case c.err != nil && !errors.Is(c.err, guard.ErrUnknown) && c.applied > 0 && !c.isRequest():
+	case c.err != nil && !errors.Is(c.err, guard.ErrUnknown) && c.applied > 0 && (c.operation == opUpdate || c.operation == opPatch):
 		w.breaks("AtMostOnce", "%s applied its %s and reports: %v", c.name, c.operation, c.err)
 	}
 }
@@ -386,6 +463,9 @@ func (c *caller) summary() string {
 func (w *world) checkNoStuckID() {
 	w.killAll()
 	for _, op := range w.Ops() {
+		if !op.Landed {
+			w.beforeLanding(op)
+		}
 		w.Answer(op)
 	}
 	w.slowNames = false
@@ -394,7 +474,9 @@ func (w *world) checkNoStuckID() {
 		claim := gjson.Parse(w.Engine.Peek("registry", h.id).Source)
 		index := w.Engine.Do(http.MethodGet, "/"+claim.Get("index").Str, "")
 		takesWrites := index.Status == http.StatusOK && !gjson.Get(index.Body, `*.settings.index\.blocks\.write`).Bool()
-		if takesWrites && !claim.Get("stream").Exists() {
+		// A create finishes a dead creator's job at once. It waits for other writes that may still land.
+		waits := claim.Get("vacant").Bool() || claim.Get("to").Exists() || w.moves == registry.MovesNever || w.isVersioned() || claim.Get("index").Str == retired
+		if takesWrites && !claim.Get("stream").Exists() && !waits {
 			w.breaks("NoStuckID", "%s is still blocked after Grace", h.id)
 		}
 	}
@@ -402,9 +484,18 @@ func (w *world) checkNoStuckID() {
 		return
 	}
 	w.advance(horizon + maxSkew)
+	for _, h := range failed {
+		if move := gjson.Get(w.Engine.Peek("registry", h.id).Source, "to"); move.Exists() {
+			w.setBlock(move.Get("index").Str, false) // a copy in a blocked index needs a person
+		}
+	}
 	if failed = w.offerAll(failed); len(failed) > 0 {
 		w.breaks("NoStuckID", "%s is still blocked after Horizon", failed[0].id)
 	}
+}
+
+func (w *world) isVersioned() bool {
+	return slices.ContainsFunc(w.order, func(c *caller) bool { return c.version != 0 })
 }
 
 // offerAll offers each ID to a fresh index, and returns those that fail. An ID that has external
@@ -413,8 +504,8 @@ func (w *world) offerAll(histories []*history) (failed []*history) {
 	plans := make([]plan, len(histories))
 	for i, h := range histories {
 		plans[i] = plan{operation: opCreate, id: h.id, index: "d-fresh"}
-		plans[i].config = guard.Config{RecreateExpired: true, RetryFor: 2 * grace}
-		if slices.ContainsFunc(w.order, func(c *caller) bool { return c.version != 0 }) {
+		plans[i].config = guard.Config{RetryFor: 2 * grace}
+		if w.isVersioned() {
 			plans[i].operation, plans[i].version = opReplace, 1
 		}
 	}
@@ -422,6 +513,9 @@ func (w *world) offerAll(histories []*history) (failed []*history) {
 		if c.err != nil {
 			failed = append(failed, histories[i])
 		}
+	}
+	for _, h := range histories {
+		w.finish(w.start(plan{operation: opGet, id: h.id})) // so that the history shows what is left
 	}
 	return failed
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/testing/simnet"
+	"github.com/createonce/createonce/registry"
 )
 
 var (
@@ -56,9 +57,12 @@ const (
 	tooLarge         fault = "413"
 	slowRefresh      fault = "wait for a refresh"
 	blindRole        fault = "role that hides documents"
-	upkeep           fault = "repair or prune"
+	upkeepRun        fault = "repair or prune"
 	shrink           fault = "shrink"
 	reindex          fault = "reindex and swap"
+	aliasSwap        fault = "alias swapped"
+	movedDocument    fault = "(moves that were committed)"
+	judgedHistory    fault = "(histories judged linearizable)"
 	externalVersions fault = "(schedules with external versions)"
 	sharedBatch      fault = "(batches of several items)"
 	noFault          fault = "(schedules with no fault)"
@@ -69,7 +73,7 @@ const (
 var allFaults = []fault{
 	crash, cancellation, lostRequest, lostReply, lateRequest, rerun, lateCopy, throttled, unavailable, stored403, stored429,
 	staleRead, failover, pause, clockSkew, rollover, writeBlock, deletedIndex,
-	tooLarge, slowRefresh, blindRole, upkeep, shrink, reindex, externalVersions, sharedBatch, noFault,
+	tooLarge, slowRefresh, blindRole, upkeepRun, shrink, reindex, aliasSwap, movedDocument, judgedHistory, externalVersions, sharedBatch, noFault,
 }
 
 func TestSimulation(t *testing.T) {
@@ -124,17 +128,20 @@ type search struct {
 	waiting   [][]plan // calls that have not started
 	operator  []func() // steps of a move that have not been taken
 	favourite string   // the client whose requests go next, for a while
+	disturbed []string // the indices that may be blocked or deleted
 	streaming bool
 	rolled    int
 }
 
 func runSchedule(t *testing.T, seed uint64) (trace func() string, counts map[fault]int) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &search{world: newWorld(t, seed), random: rand.New(rand.NewPCG(seed, 0)), enabled: map[fault]bool{}, counts: map[fault]int{}}
+		s := &search{random: rand.New(rand.NewPCG(seed, 0)), enabled: map[fault]bool{}, counts: map[fault]int{}}
+		s.world = newWorld(t, seed, pick(s, registry.MovesAlways, registry.MovesAlways, registry.MovesAlways, registry.MovesSeries, registry.MovesNever))
+		s.disturbed = []string{"d-a", "d-b", "d-missing", "d-1"}
 		defer s.close()
 		faultless := s.oneIn(20)
 		s.prepare(faultless)
-		const longest = 600
+		const longest = 900
 		for moves := 0; moves < longest && s.broken == "" && s.move(); {
 			moves++
 		}
@@ -144,9 +151,11 @@ func runSchedule(t *testing.T, seed uint64) (trace func() string, counts map[fau
 		if s.broken == "" {
 			s.checkGapIsClosed()
 			s.checkNoStuckID()
+			s.counts[judgedHistory] += s.checkLinearizable()
 		}
 		s.requirePromisesKept()
 		for _, h := range s.histories {
+			s.counts[movedDocument] += h.moves()
 			if h.gapWrite != nil && h.copies > 1 {
 				s.counts[streamGapLeft]++
 			} else if h.gapWrite != nil {
@@ -210,9 +219,9 @@ func (s *search) disturbCluster() bool {
 			s.setBlock(writeIndex, true)
 		}
 	case s.strikes(writeBlock, 50):
-		s.setBlock(pick(s, "d-a", "d-b", "d-1"), !s.oneIn(3))
+		s.setBlock(pick(s, s.disturbed...), !s.oneIn(3))
 	case s.strikes(deletedIndex, 50):
-		if index := pick(s, "d-a", "d-b", "d-missing", "d-1"); index != writeIndex {
+		if index := pick(s, s.disturbed...); index != writeIndex {
 			s.deleteIndex(index)
 		}
 	default:
@@ -248,6 +257,7 @@ func (s *search) moveOp(op *simnet.Op, ops []*simnet.Op) {
 		s.moveLanded(op, odds/2)
 		return
 	}
+	s.beforeLanding(op)
 	if s.refusesAsTooLarge(op) {
 		return
 	}
@@ -303,16 +313,20 @@ func (s *search) moveLanded(op *simnet.Op, odds int) {
 		op.Unreplicated = false
 		s.advance(pick(s, grace, 3*grace)) // meanwhile its lane's queue waits
 	case s.CanLose(op) && s.strikes(failover, odds/2):
+		s.historyOf(op.Item.ID).unsound = true // a read may have seen the write
 		if s.FailOver(op); s.oneIn(2) {
 			s.Drop(op)
 		}
 	case op.Awaited() && s.strikes(lostReply, odds):
 		s.Disconnect(op)
 	case stored && s.strikes(stored429, odds):
+		s.noteRerun(op)
+		op.Unreplicated = false // the engine is done with a write that it has answered
 		s.Refuse(op, http.StatusTooManyRequests)
 	case stored && !onClaim(op) && s.strikes(stored403, odds):
 		s.noteRerun(op)
 		s.setBlock(op.After.Index, true)
+		op.Unreplicated = false
 		s.Refuse(op, http.StatusForbidden)
 	default:
 		s.Answer(op)
@@ -323,16 +337,19 @@ func (s *search) moveLanded(op *simnet.Op, odds int) {
 func (s *search) landRead(read *simnet.Op, ops []*simnet.Op) {
 	searches := read.Path[len(read.Path)-1] == "_search"
 	switch {
-	case read.Item.Action == "get" && onClaim(read) && s.strikes(staleRead, 6):
-		s.LandStale(read, pick(s, s.historyOf(read.Item.ID).claims...))
+	case read.Item.Action == "get" && onClaim(read) && !s.historyOf(read.Item.ID).hasBegunMove() && s.strikes(staleRead, 6):
+		h := s.historyOf(read.Item.ID)
+		h.unsound = true
+		s.LandStale(read, pick(s, h.claims...))
 		return
-	case searches, readsDocument(read) && (s.streaming || s.machines[read.Client].callers[0].isUpkeep() || s.mayRelease(read)):
+	case searches, readsDocument(read) && (s.streaming || s.mayFreePlace(read)):
 		for _, write := range ops {
 			write.Unreplicated = write.Unreplicated && onClaim(write) // a sound read
 		}
 	case readsDocument(read):
 		for _, write := range ops {
 			if s.CanLose(write) && write.After.Index == read.Item.Index && write.Item.ID == read.Item.ID && s.strikes(staleRead, 2) {
+				s.historyOf(read.Item.ID).unsound = true
 				s.LandStale(read, write.Before)
 				return
 			}
@@ -352,8 +369,8 @@ func (s *search) checkFaultless() {
 		if !c.done() || c.err != nil {
 			s.breaks("OneWinner", "without faults %s did not succeed: %v", c.name, c.err)
 		}
-		if c.result.Diverted {
-			s.breaks("NoMixing", "without faults %s was diverted", c.name)
+		if c.strayed {
+			s.breaks("Reach", "without faults %s stored its body out of its reach", c.name)
 		}
 		if c.result.Outcome == guard.Created {
 			winners[c.id]++

@@ -1,8 +1,10 @@
 package guard_test
 
 import (
+	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -10,6 +12,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/testing/simnet"
+	"github.com/createonce/createonce/registry"
 )
 
 func createIn(index string) plan { return plan{operation: opCreate, index: index} }
@@ -69,20 +72,21 @@ var scripts = map[string]func(w *world) (*caller, string){
 		w.finish(w.start(createIn("d-b")))
 		return w.finish(a), "located in d-a"
 	},
-	"CopyLandsAfterDelete": func(w *world) (*caller, string) {
+	"FirstSendLandsAfterDelete": func(w *world) (*caller, string) {
 		a := w.start(createIn("d-a"))
-		twin := w.Copy(w.until(a, createsDocument))
+		first := w.until(a, createsDocument)
+		w.Disconnect(first)
 		w.finish(a)
 		w.finish(w.start(plan{operation: opDelete}))
 		b := w.finish(w.start(createIn("d-b")))
-		w.Land(twin)
-		return b, "created in d-a"
+		w.Land(first)
+		return b, guard.ErrPending.Error()
 	},
 	"LateWriteRecreatesTheIndex": func(w *world) (*caller, string) {
 		a := w.start(createIn("d-a"))
 		w.until(a, createsDocument)
 		w.deleteIndex("d-a")
-		b := w.finish(w.start(plan{operation: opCreate, index: "d-b", machinePlan: machinePlan{config: guard.Config{RecreateExpired: true}}}))
+		b := w.finish(w.start(plan{operation: opCreate, index: "d-b"}))
 		w.finish(a)
 		return b, guard.ErrPending.Error()
 	},
@@ -138,7 +142,7 @@ func TestScriptedSchedule(t *testing.T) {
 
 func simulate(t *testing.T, script func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 0)
+		w := newWorld(t, 0, registry.MovesAlways)
 		defer w.close()
 		script(w)
 		w.requirePromisesKept()
@@ -178,7 +182,7 @@ func TestHolderLeavesABlockedIndexAfterGrace(t *testing.T) {
 
 func TestHolderDoesNotMakeARetiredIndexAgain(t *testing.T) {
 	simulate(t, func(w *world) {
-		a := w.start(plan{operation: opCreate, index: live, machinePlan: machinePlan{config: guard.Config{RecreateExpired: true}}})
+		a := w.start(plan{operation: opCreate, index: live})
 		write := w.until(a, createsDocument)
 		w.copyIndex(retired, "v2")
 		w.swap("v2")
@@ -317,7 +321,7 @@ func TestNoPartOfASplitBulkLeavesAfterItsAuthority(t *testing.T) {
 	})
 }
 
-func TestFailedResultSaysThatItsBodyMayBeElsewhere(t *testing.T) {
+func TestFailedResultSaysThatItsBodyMayBeStored(t *testing.T) {
 	simulate(t, func(w *world) {
 		a := w.start(createIn("d-a"))
 		w.Drop(w.until(a, createsDocument))
@@ -327,7 +331,7 @@ func TestFailedResultSaysThatItsBodyMayBeElsewhere(t *testing.T) {
 		b.cancel()
 		w.Land(write)
 		require.ErrorIs(w.t, b.err, guard.ErrTemporary)
-		require.True(w.t, b.result.Diverted)
+		require.True(w.t, b.result.Unanswered)
 	})
 }
 
@@ -355,5 +359,37 @@ func TestLateWriterInAStreamTakesItsCopyBack(t *testing.T) {
 		w.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
 		require.Equal(w.t, "located in .ds-d-stream-000001", w.finish(a).summary(), w.Trace())
 		require.Len(w.t, w.Engine.Holdings(stream, theID), 1)
+	})
+}
+
+func TestMoverTakesBackACopyThatLandsAfterADelete(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.finish(w.start(createIn("d-a")))
+		slow := w.start(plan{operation: opMove, index: "d-b"})
+		lateCopy := w.until(slow, createsDocument)
+		require.Equal(w.t, "replaced in d-b", w.finish(w.start(plan{operation: opReplace, index: "d-b"})).summary())
+		require.NoError(w.t, w.finish(w.start(plan{operation: opDelete})).err)
+		w.Answer(lateCopy)
+		require.ErrorIs(w.t, w.finish(slow).err, guard.ErrRejected, w.Trace())
+		require.Empty(w.t, w.Engine.Holdings("d-*", theID), w.Trace())
+	})
+}
+
+func TestFailedCheckOfEarlierGenerationsIsCountedAndLogged(t *testing.T) {
+	simulate(t, func(w *world) {
+		var log strings.Builder
+		w.Engine.Do(http.MethodPut, "/_data_stream/"+stream, "")
+		p := createIn(stream)
+		p.config = guard.Config{RetryFor: grace, Logger: slog.New(slog.NewTextHandler(&log, nil))}
+		a := w.start(p)
+		write := w.until(a, createsDocument)
+		w.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
+		w.Answer(write)
+		for read := w.until(a, readsDocument); read != nil; read = w.until(a, readsDocument) {
+			w.Refuse(read, http.StatusServiceUnavailable)
+		}
+		require.Equal(w.t, "created in .ds-d-stream-000002", a.summary())
+		require.EqualValues(w.t, 1, a.on.guard.Stats().UncheckedInStreams)
+		require.Contains(w.t, log.String(), "could not check a data stream's earlier indices")
 	})
 }

@@ -35,6 +35,11 @@ const (
 	// live is an alias that the registry covers by name, of an index that it covers in no other way.
 	live    = "live"
 	retired = "v1"
+
+	january, february, march = "d-2025.01", "d-2025.02", "d-2025.03" // the last is missing at first
+	months                   = "d-months"                            // an alias of the first two, which writes to February
+	tenant                   = "d-tenant"                            // an alias of January that fixes a routing
+	current                  = "d-current"                           // an alias that may be swapped from January to February
 )
 
 type operation string
@@ -43,6 +48,9 @@ const (
 	opCreate   operation = "create"
 	opReplace  operation = "replace"
 	opRemove   operation = "remove" // a request with Delete
+	opPatch    operation = "patch"  // a request with Update
+	opUpsert   operation = "upsert"
+	opMove     operation = "move"
 	opUpdate   operation = "update"
 	opDelete   operation = "delete"
 	opRelease  operation = "release"
@@ -57,6 +65,7 @@ type plan struct {
 	operation operation
 	id        string // theID if empty
 	index     string
+	routing   string
 	version   int64 // external, if not zero
 	badBody   bool
 	fetch     bool
@@ -75,7 +84,7 @@ type machinePlan struct {
 }
 
 func (p plan) isRequest() bool {
-	return p.operation == opCreate || p.operation == opReplace || p.operation == opRemove
+	return slices.Contains([]operation{opCreate, opReplace, opRemove, opPatch, opUpsert}, p.operation)
 }
 
 func (p plan) deletes() bool { return p.operation == opDelete || p.operation == opRemove }
@@ -126,29 +135,34 @@ type world struct {
 	promises
 	t        *testing.T
 	seed     uint64
+	moves    registry.Moves
 	machines map[string]*machine
 	order    []*caller
 	// slowNames makes look-ups of names and settings wait for a move, like reads and writes.
 	slowNames bool
 }
 
-// firstEngine is what every schedule starts from.
-var firstEngine = sync.OnceValue(func() *memengine.Engine {
-	engine := memengine.New()
-	engine.Do(http.MethodPut, "/d-1", `{"aliases":{"`+alias+`":{"is_write_index":true}}}`)
-	engine.Do(http.MethodPut, "/"+retired, `{"aliases":{"`+live+`":{}}}`)
-	engine.Do(http.MethodPut, "/d-a", "")
-	engine.Do(http.MethodPut, "/d-b", "")
-	spec := registry.Spec{Indices: []string{"d-*", live}, Horizon: horizon}
-	if _, err := registry.Init(context.Background(), engine.Client(), "registry", spec); err != nil {
-		panic(err)
+// firstEngines are what a schedule starts from, one for each choice of moves.
+var firstEngines = sync.OnceValue(func() map[registry.Moves]*memengine.Engine {
+	engines := map[registry.Moves]*memengine.Engine{}
+	for _, moves := range []registry.Moves{registry.MovesSeries, registry.MovesAlways, registry.MovesNever} {
+		engine := memengine.New()
+		engine.Do(http.MethodPut, "/d-1", `{"aliases":{"`+alias+`":{"is_write_index":true}}}`)
+		engine.Do(http.MethodPut, "/"+retired, `{"aliases":{"`+live+`":{}}}`)
+		engine.Do(http.MethodPut, "/d-a", "")
+		engine.Do(http.MethodPut, "/d-b", "")
+		spec := registry.Spec{Indices: []string{"d-*", live}, Horizon: horizon, Moves: moves}
+		if _, err := registry.Init(context.Background(), engine.Client(), "registry", spec); err != nil {
+			panic(err)
+		}
+		engines[moves] = engine
 	}
-	return engine
+	return engines
 })
 
-func newWorld(t *testing.T, seed uint64) *world {
-	w := &world{Net: simnet.New(), t: t, seed: seed, machines: map[string]*machine{}, promises: newPromises()}
-	w.Engine = firstEngine().Copy()
+func newWorld(t *testing.T, seed uint64, moves registry.Moves) *world {
+	w := &world{Net: simnet.New(), t: t, seed: seed, moves: moves, machines: map[string]*machine{}, promises: newPromises()}
+	w.Engine = firstEngines()[moves].Copy()
 	w.AfterMove, w.Shortcut, w.Hides = w.check, w.shortcut, w.hides
 	return w
 }
@@ -158,7 +172,7 @@ func (w *world) shortcut(client string, req memengine.Request) (memengine.Reply,
 	switch {
 	case req.Path[0] == "_plugins":
 		return memengine.Reply{Status: http.StatusOK, Body: `{"user_name":"` + client + `"}`}, true
-	case req.Path[0] == "_bulk" && strings.HasPrefix(req.Body, `{"update"`):
+	case req.Path[0] == "_bulk" && strings.HasPrefix(req.Body, `{"update"`) && strings.Contains(req.Body, "createonce"):
 		if w.machines[client].blind && !strings.Contains(req.Body, "registry") {
 			const refusal = `{"error":{"type":"security_exception","reason":"Update is not supported when FLS or DLS or Fieldmasking is activated"}}`
 			return memengine.Reply{Status: http.StatusInternalServerError, Body: refusal}, true
@@ -207,10 +221,10 @@ func (w *world) start(plans ...plan) *caller {
 	callers := make([]*caller, len(plans))
 	for i, p := range plans {
 		p.on, p.id = m, cmp.Or(p.id, theID)
-		c := &caller{plan: p, name: fmt.Sprint(m.name, ".", len(m.callers)+1), started: time.Now(), cancel: cancel, ended: ended}
+		c := &caller{plan: p, name: fmt.Sprint(m.name, len(m.callers)+1), started: time.Now(), cancel: cancel, ended: ended}
 		callers[i], m.callers, w.order = c, append(m.callers, c), append(w.order, c)
 		w.watch(c)
-		w.Note(strings.TrimSpace(fmt.Sprintf("%s starts: %s %s %s %.0d", c.name, p.operation, p.id, p.index, p.version)))
+		w.Note(strings.TrimSpace(fmt.Sprintf("%s starts: %s %s %s %s %.0d", c.name, p.operation, p.id, p.index, p.routing, p.version)))
 	}
 	go func() {
 		defer close(ended)
@@ -238,9 +252,23 @@ func (c *caller) body() string {
 	return `{"by":"` + c.name + `"}`
 }
 
+// addition is what the caller's update adds to a document.
+func (c *caller) addition() string {
+	if c.badBody {
+		return `{"_id":"refused"}`
+	}
+	return `{"` + c.name + `":1}`
+}
+
 func (c *caller) request() guard.Request {
-	req := guard.Request{ID: c.id, Index: c.index, Body: c.body(), Fetch: c.fetch, Refresh: c.refresh}
+	req := guard.Request{ID: c.id, Index: c.index, Routing: c.routing, Body: c.body(), Fetch: c.fetch, Refresh: c.refresh}
 	req.Replace, req.Delete = c.operation == opReplace, c.operation == opRemove
+	switch c.operation {
+	case opPatch:
+		req.Update, req.Body = true, `{"doc":`+c.addition()+`}`
+	case opUpsert:
+		req.Update, req.Body = true, `{"doc":`+c.addition()+`,"upsert":`+c.body()+`}`
+	}
 	if c.version != 0 {
 		req.Version, req.VersionType = c.version, guard.VersionExternal
 	}
@@ -252,10 +280,16 @@ func (c *caller) call(ctx context.Context) (err error) {
 	switch c.operation {
 	case opUpdate:
 		var doc resolver.Document
-		doc, err = g.Update(ctx, c.id, func(resolver.Document) (any, error) { return c.body(), nil })
+		doc, err = g.Update(ctx, c.id, func(stored resolver.Document) (any, error) {
+			return strings.TrimSuffix(string(stored.Source), "}") + "," + c.addition()[1:], nil
+		})
 		c.result.Location = doc.Location
 	case opGet:
-		c.result.Location, err = resolver.New(reg).Locate(ctx, c.id)
+		var doc resolver.Document
+		doc, err = resolver.New(reg).Get(ctx, c.id)
+		c.result.Location, c.result.Source = doc.Location, doc.Source
+	case opMove:
+		c.result, err = g.Move(ctx, resolver.Location{ID: c.id, Index: c.index, Routing: c.routing})
 	case opDelete:
 		err = g.Delete(ctx, c.id)
 	case opRelease:
@@ -379,7 +413,7 @@ func createsClaim(op *simnet.Op) bool { return op.Item.Action == "create" && onC
 // createsDocument reports whether the op can make a document.
 func createsDocument(op *simnet.Op) bool {
 	_, versioned := op.Item.ExternalVersion()
-	return !onClaim(op) && (op.Item.Action == "create" || op.Item.Action == "index" && versioned)
+	return !onClaim(op) && (op.Item.Action == "create" || op.Item.Action == "index" && versioned || op.Item.Action == "update" && !op.Item.Conditional())
 }
 
 func readsDocument(op *simnet.Op) bool { return op.Item.Action == "get" && !onClaim(op) }

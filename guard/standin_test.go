@@ -14,6 +14,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/testing/memengine"
+	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
 
@@ -109,4 +110,9 @@ func TestPipelineThatRenamedAWriteGetsNoFurtherOne(t *testing.T) {
 		require.Empty(t, r.engine.Everywhere("b"))
 		r.mustStore(t, guard.Request{ID: "b", Index: "d-1", Body: `{}`, Pipeline: "_none"})
 	})
+}
+
+func (r *rig) setMoves(t *testing.T, moves registry.Moves) {
+	_, err := registry.Init(t.Context(), r.engine.Client(), "registry", registry.Spec{Moves: moves})
+	require.NoError(t, err)
 }

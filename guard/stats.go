@@ -4,8 +4,8 @@ package guard
 type Stats struct {
 	// Requests, by what became of them. Failed leaves out those in Rejected.
 	Created, Located, Replaced, Rejected, Failed int64
-	// Diverted counts results with Diverted set.
-	Diverted int64
+	// Moved counts the documents that this guard took to another index or routing.
+	Moved int64
 	// TakenOver counts claims of other calls that this guard went on to finish.
 	TakenOver int64
 	// Released counts claims that this guard removed.
@@ -14,11 +14,16 @@ type Stats struct {
 	Retries int64
 	// InFlight is the number of requests being worked on now.
 	InFlight int64
-	// Updated and Deleted count the documents that were changed by Update, and deleted by Delete or
-	// a request. Stale counts the requests with that outcome.
+	// Updated and Deleted count the documents that were changed by an update, and deleted.
+	// Stale counts the requests with that outcome.
 	Updated, Deleted, Stale int64
 	// Followed counts claims that this guard pointed at a document that had been moved.
 	Followed int64
+	// Unchanged counts the requests with that outcome.
+	Unchanged int64
+	// UncheckedInStreams counts the writes that crossed a data stream's rollover, after which the
+	// earlier indices could not be checked for a second copy.
+	UncheckedInStreams int64
 }
 
 // Stats returns the present counts.

@@ -15,9 +15,6 @@ type WriteOptions struct {
 	Refresh Refresh
 }
 
-// noPipeline skips an index's default pipeline, which a stored document has already been through.
-const noPipeline = "_none"
-
 // Update reads the document with this ID, wherever it lives, and stores what change returns: a body
 // as in Request. If another write came between, it calls change again with the newer document.
 // If change returns a nil body nothing is written, and if it returns an error Update returns that.
@@ -37,7 +34,7 @@ func (g *Guard) UpdateWith(ctx context.Context, id string, options WriteOptions,
 	j := driver.NewJob()
 	defer j.Recycle()
 	var changeErr error
-	j.ID, j.Kind, j.Pipeline = id, protocol.Update, noPipeline
+	j.ID, j.Kind, j.Pipeline = id, protocol.Update, driver.NoPipeline
 	j.Change = func(found *protocol.Sighting) ([]byte, error) {
 		var body any
 		body, changeErr = change(document(id, found))
@@ -73,8 +70,7 @@ func document(id string, doc *protocol.Sighting) resolver.Document {
 // Delete deletes the document with this ID, wherever it lives. For a missing one the error matches
 // resolver.ErrNotFound and ErrRejected.
 //
-// The claim stays, so the ID returns to the same place if it is created again, until it is released.
-// If a reply is lost and the ID has a newer document, which may be a new creator's, Delete leaves
+// The ID is then free for any index. If a reply is lost and the ID has a newer document, which may be a new creator's, Delete leaves
 // that alone and returns ErrUnknown. Update's limit in a failover applies here too.
 func (g *Guard) Delete(ctx context.Context, id string) error {
 	return g.DeleteWith(ctx, id, WriteOptions{})
@@ -91,21 +87,39 @@ func (g *Guard) DeleteWith(ctx context.Context, id string, options WriteOptions)
 
 func (g *Guard) modify(ctx context.Context, j *driver.Job, options WriteOptions) (*protocol.Result, error) {
 	if err := options.Refresh.check(); err != nil {
-		return nil, newError(j.ID, ErrRejected, err)
+		return nil, newError(j.ID, protocol.Rejected, err)
 	}
 	j.Refresh = string(options.Refresh)
 	result := g.driver.Run(ctx, j)
 	if result.Outcome == protocol.NotFound {
-		return nil, newError(j.ID, ErrRejected, result.Err)
+		return nil, newError(j.ID, protocol.Rejected, result.Err)
 	}
 	return result, errorOf(j.ID, result)
 }
 
-// Release forgets an ID that has no document, so that it can be created again in any index.
+// Move takes the document with this ID to another index or routing, whatever the registry's Moves says.
+// Its source stays as it is, though a final pipeline runs. The outcome is Moved, or Located if it is there already.
+// For a missing document the error matches resolver.ErrNotFound and ErrRejected.
+func (g *Guard) Move(ctx context.Context, to resolver.Location) (Result, error) {
+	req := Request{ID: to.ID, Index: to.Index, Routing: to.Routing}
+	j := driver.NewJob()
+	defer j.Recycle()
+	j.ID, j.Kind, j.Name, j.Routing = to.ID, protocol.Relocate, to.Index, to.Routing
+	from := &protocol.Result{Failure: protocol.Rejected, Err: req.check()}
+	if from.Err == nil {
+		from = g.driver.Run(ctx, j)
+	}
+	if from.Outcome == protocol.NotFound {
+		from = &protocol.Result{Failure: protocol.Rejected, Err: from.Err}
+	}
+	result := newResult(j, from)
+	return result, result.Err
+}
+
+// Release removes the claim of an ID that has no document, and with it the memory of a versioned delete.
 // An ID that is not claimed is no error.
 //
-// It returns ErrRejected if the document exists. It returns ErrPending while the claim is younger than
-// the registry's Horizon, because a write that the claim authorised could still land.
+// It returns ErrRejected if the document exists, and ErrPending while a write that the claim permitted can still land.
 func (g *Guard) Release(ctx context.Context, id string) error {
 	j := driver.NewJob()
 	defer j.Recycle()

@@ -101,7 +101,7 @@ func (b *backfill) dropClaimed(ctx context.Context, wanted []protocol.Claim) (fr
 		switch {
 		case !claim.Exists():
 			free = append(free, wanted[i])
-		case claim.Place != wanted[i].Place && b.spec.OnConflict != nil:
+		case claim.Place != wanted[i].Place && claim.Move == nil && b.spec.OnConflict != nil:
 			elsewhere, holders = append(elsewhere, wanted[i]), append(holders, store.Lookup{ID: claim.ID, Place: claim.Place})
 		}
 	}
@@ -114,7 +114,7 @@ func (b *backfill) dropClaimed(ctx context.Context, wanted []protocol.Claim) (fr
 	return free, nil
 }
 
-// confirm rewrites, unchanged, each claim that is not known to be old: one that was only read may not be
+// confirm rewrites each claim that is not known to be old: one that was only read may not be
 // replicated yet, and a failover would undo it. It forgets those that have changed since the read.
 func (b *backfill) confirm(ctx context.Context, stored []store.ClaimRead) error {
 	var (
@@ -127,7 +127,7 @@ func (b *backfill) confirm(ctx context.Context, stored []store.ClaimRead) error 
 			return read.Err
 		}
 		if read.Exists() && (read.At.IsZero() || !read.Expired(b.registry.horizon, now)) {
-			unsure, positions = append(unsure, read.Claim), append(positions, i)
+			unsure, positions = append(unsure, read.Rewritten()), append(positions, i)
 		}
 	}
 	changed, err := b.write(ctx, unsure)

@@ -17,5 +17,5 @@
 // # Errors
 //
 // An error that matches [ErrTemporary] means that the engine was busy or away, so repeat the call.
-// Any other error needs a person. [ErrNotReady] is one of those: the registry is missing or unsafe.
+// Any other error matches [ErrStop], and needs a person. [ErrNotReady] is one of those: the registry is missing or unsafe.
 package registry

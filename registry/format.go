@@ -15,7 +15,7 @@ import (
 )
 
 // kind's Format covers the layout of meta and of a claim.
-var kind = ownindex.Kind{Noun: "registry", MetaKey: "createonce", Holds: "claims", Format: 1}
+var kind = ownindex.Kind{Noun: "registry", MetaKey: "createonce", Holds: "claims", Format: 2}
 
 // meta is stored in the mapping, as _meta.createonce.
 //
@@ -47,7 +47,7 @@ func union(a, b []string) []string {
 type index struct {
 	ownindex.Index
 	meta meta // with every pattern that is marked as covered
-	// listed are the patterns in the stored meta, which are all that the first release reads.
+	// listed are the patterns in the stored meta, which are all that the oldest builds read.
 	listed []string
 }
 
@@ -76,7 +76,7 @@ func createIndex(ctx context.Context, c es.Client, name string, spec Spec) (inde
 	if err != nil {
 		return index{}, err
 	}
-	return parseIndex(kind.Create(ctx, c, name, cmp.Or(spec.Shards, 1), m.Alias, text))
+	return parseIndex(kind.Create(ctx, c, name, cmp.Or(spec.Shards, 1), m.Alias, text, spec.settingMarks()))
 }
 
 func parseIndex(found ownindex.Index, err error) (index, error) {
@@ -91,7 +91,13 @@ func parseIndex(found ownindex.Index, err error) (index, error) {
 		return index{}, fmt.Errorf("%w: %q has a damaged _meta", ErrNotReady, found.Name)
 	}
 	parsed.listed = parsed.meta.Indices
-	parsed.meta.Indices = union(parsed.listed, found.Marked(markCovered))
+	parsed.meta.Indices = slices.Clip(union(parsed.listed, found.Marked(markCovered)))
+	if found.Mark(markMovesFrom) != "" {
+		parsed.meta.Format = kind.Format // a write that raced the upgrade must not undo it
+	}
+	if err := parsed.state().Moves.check(); err != nil {
+		return index{}, fmt.Errorf("%w: %q has a damaged setting: %w", ErrNotReady, found.Name, err)
+	}
 	return parsed, nil
 }
 

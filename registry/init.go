@@ -35,6 +35,16 @@ type Spec struct {
 	// land within half of it, pauses and clock skew included. The default is 15 minutes.
 	Horizon time.Duration
 
+	// Moves, if set, changes what a write does when its ID is stored in an index that it does not name.
+	// A new registry starts with MovesSeries.
+	Moves Moves
+	// Immutable, if set, says whether the first write of an ID stands. If so, a replace of a stored ID
+	// changes nothing. Updates and deletes still work.
+	Immutable *bool
+	// Upgrade takes a registry of format 1 to format 2, which builds that know nothing of moves refuse.
+	// Set it once every writer has been replaced. Moves begin a Horizon later.
+	Upgrade bool
+
 	// SkipClosed passes over closed indices, whose IDs then stay unguarded. Without it they are an error.
 	SkipClosed bool
 	// TrustRole goes on although the role is granted only part of a pattern. Set it if you know that the
@@ -53,7 +63,7 @@ type Spec struct {
 //
 // After an interruption it resumes. After a finished run it reads the covered indices again, to
 // catch up on unguarded writes, so a program that only needs the registry should call [Open].
-// A call that only removes patterns, splits the registry or sets its replicas does not read them.
+// A call that only removes patterns, splits or upgrades the registry, or changes a setting does not read them.
 // It never changes a document: duplicates that it finds go to [Spec.OnConflict].
 func Init(ctx context.Context, client *elastic.Client, name string, spec Spec) (*Registry, error) {
 	r, err := initialise(ctx, client, name, spec)
@@ -93,6 +103,9 @@ func initialise(ctx context.Context, client *elastic.Client, name string, spec S
 		return nil, err
 	}
 	r := newRegistry(client, name, found.meta)
+	if err := r.configure(ctx, found, spec); err != nil {
+		return nil, err
+	}
 	if len(spec.Remove) > 0 {
 		if _, err := r.update(ctx, change{add: spec.Indices, remove: spec.Remove}); err != nil {
 			return nil, err
@@ -170,15 +183,15 @@ func (s Spec) check() error {
 	case s.Horizon != 0 && s.Horizon < time.Second:
 		return fmt.Errorf("the horizon is %v, and must be at least 1s", s.Horizon)
 	case len(s.Indices) > 0:
-		return names.Patterns(s.Indices).Check()
+		return errors.Join(names.Patterns(s.Indices).Check(), s.Moves.check())
 	}
-	return nil
+	return s.Moves.check()
 }
 
 func (s Spec) splits(found index) bool { return s.Shards != 0 && s.Shards != found.Shards() }
 
 func (s Spec) onlyReshapes(found index) bool {
-	return len(s.Indices) == 0 && (len(s.Remove) > 0 || s.Replicas != nil || s.splits(found))
+	return len(s.Indices) == 0 && (len(s.Remove) > 0 || s.Replicas != nil || s.splits(found) || s.Upgrade || len(s.settingMarks()) > 0)
 }
 
 // patternsAfter returns what the registry will cover. found is zero if there is none yet.

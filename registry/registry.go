@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/olivere/elastic/v7"
@@ -17,9 +16,13 @@ import (
 // has unsafe settings, or has a format newer than this build knows.
 var ErrNotReady = store.ErrNotReady
 
-// ErrTemporary means that the engine was busy or away, or the context ended. Repeat the call.
-// Any other error means: stop and tell a person.
-var ErrTemporary = fault.ErrTemporary
+// Every error of this package matches one of these two.
+var (
+	// ErrTemporary means that the engine was busy or away, or the context ended. Repeat the call.
+	ErrTemporary = fault.ErrTemporary
+	// ErrStop means that a person must act.
+	ErrStop = fault.ErrStop
+)
 
 const stateLifetime = time.Second
 
@@ -39,12 +42,19 @@ type State struct {
 	// Backfilling is true until Init has claimed every document that the patterns cover.
 	// Meanwhile an ID without a claim is searched for, which is correct but slower.
 	Backfilling bool
+	// Moves and Immutable are as in [Spec].
+	Moves     Moves
+	Immutable bool
+	// Format is 1 until [Spec.Upgrade] has been used on a registry that an older build made. No document
+	// moves before that, or before MovesFrom.
+	Format    int
+	MovesFrom time.Time
 }
 
 // Open opens an existing registry. It creates nothing.
 func Open(ctx context.Context, client *elastic.Client, name string) (*Registry, error) {
 	if err := checkArguments(client, name); err != nil {
-		return nil, err
+		return nil, fault.Public(err)
 	}
 	found, err := readIndex(ctx, es.New(client), name)
 	if err != nil {
@@ -58,7 +68,7 @@ func newRegistry(client *elastic.Client, name string, m meta) *Registry {
 	r.state.Lifetime = stateLifetime
 	r.state.Load = func(ctx context.Context, _ string) (State, error) {
 		found, err := r.read(ctx)
-		return State{Indices: slices.Clip(found.meta.Indices), Backfilling: found.meta.backfilling()}, err
+		return found.state(), err
 	}
 	return r
 }
@@ -79,5 +89,11 @@ func (r *Registry) Client() *elastic.Client { return r.client }
 // State returns the registry's state as of at most a second ago.
 func (r *Registry) State(ctx context.Context) (State, error) {
 	state, err := r.state.Get(ctx, "")
+	return state, fault.Public(err)
+}
+
+// ReadState is State without the cache. Use it before you conclude that an index is not covered.
+func (r *Registry) ReadState(ctx context.Context) (State, error) {
+	state, err := r.state.Load(ctx, "")
 	return state, fault.Public(err)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,12 +18,14 @@ var errLastPattern = errors.New("a registry keeps at least one pattern; add anot
 
 // change is one update of a registry's meta. It may be applied more than once.
 type change struct {
-	add, remove []string    // patterns
+	add, remove []string // patterns
+	settings    ownindex.Marks
 	edit        func(*meta) // the rest, if any
 }
 
 func (c change) marks() ownindex.Marks {
 	marks := ownindex.Marks{}
+	maps.Copy(marks, c.settings)
 	for _, pattern := range c.add {
 		marks[pattern] = markCovered
 	}
@@ -53,7 +56,7 @@ func (r *Registry) update(ctx context.Context, c change) (meta, error) {
 		}
 		removedMeanwhile := without(after.Marked(markRemoved), before.Marked(markRemoved))
 		c.remove = without(union(c.remove, removedMeanwhile), c.add)
-		agrees := slices.Equal(after.listed, without(after.meta.Indices, c.remove))
+		agrees := slices.Equal(after.listed, without(after.meta.Indices, c.remove)) && after.Format == after.meta.Format
 		// A split may have copied the mapping before this write.
 		splitting := replaced || after.Blocked() || after.Name != before.Name
 		switch {

@@ -11,5 +11,5 @@
 // # Errors
 //
 // [ErrNotFound] and [ErrIndexGone] are answers: no document has the ID. A read that failed never gives
-// them. After [ErrTemporary], repeat the call. Any other error needs a person.
+// them. After [ErrTemporary], repeat the call. After [ErrStop], tell a person.
 package resolver

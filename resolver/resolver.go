@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -13,11 +14,18 @@ import (
 var (
 	// ErrNotFound means that no document has the ID. A read that failed never gives it.
 	ErrNotFound = protocol.ErrNotFound
-	// ErrIndexGone means that the ID is claimed for an index that has been deleted.
+	// ErrIndexGone means that no document has the ID, and that the index which held it has been deleted.
 	ErrIndexGone = protocol.ErrIndexGone
-	// ErrTemporary means that the engine was busy or away, or the context ended. Repeat the call.
-	// Any error that matches none of these three means: stop and tell a person.
+)
+
+// Every error of this package matches exactly one of these.
+var (
+	// ErrRejected is matched by ErrNotFound and ErrIndexGone, and by the error for an invalid ID.
+	ErrRejected = fault.ErrRejected
+	// ErrTemporary means that the engine was busy or away, the context ended, or a move is half done. Repeat the call.
 	ErrTemporary = fault.ErrTemporary
+	// ErrStop means that a person must act.
+	ErrStop = fault.ErrStop
 )
 
 // Location is where a document lives.
@@ -74,32 +82,48 @@ func (r *Resolver) Get(ctx context.Context, id string) (Document, error) {
 // LocateAll is Locate for many IDs. It returns one result for each, in order. The error is the
 // first that is neither ErrNotFound nor ErrIndexGone, so with none, every ID has a true answer.
 func (r *Resolver) LocateAll(ctx context.Context, ids []string) ([]Result, error) {
-	return r.find(ctx, ids, false)
+	return r.find(ctx, anywhere(ids...), false)
 }
 
 // GetAll is LocateAll with the documents.
 func (r *Resolver) GetAll(ctx context.Context, ids []string) ([]Result, error) {
-	return r.find(ctx, ids, true)
+	return r.find(ctx, anywhere(ids...), true)
+}
+
+// LocateIn is LocateAll within a part of the registry. Each question's Index is an index, alias, data
+// stream or pattern. A document outside it, or under another routing than one that is given, is not found.
+func (r *Resolver) LocateIn(ctx context.Context, questions []Location) ([]Result, error) {
+	return r.find(ctx, questions, false)
+}
+
+func anywhere(ids ...string) []Location {
+	questions := make([]Location, len(ids))
+	for i, id := range ids {
+		questions[i].ID = id
+	}
+	return questions
 }
 
 func (r *Resolver) findOne(ctx context.Context, id string, withSource bool) (Document, error) {
-	results, _ := r.find(ctx, []string{id}, withSource)
+	results, _ := r.find(ctx, anywhere(id), withSource)
 	if err := results[0].Err; err != nil {
 		return Document{}, err
 	}
 	return results[0].Document, nil
 }
 
-func (r *Resolver) find(ctx context.Context, ids []string, withSource bool) (results []Result, firstErr error) {
+func (r *Resolver) find(ctx context.Context, questions []Location, withSource bool) (results []Result, firstErr error) {
 	request := func(i int) protocol.Request {
-		return protocol.Request{Kind: protocol.Locate, ID: ids[i], Fetch: withSource}
+		q := questions[i]
+		return protocol.Request{Kind: protocol.Locate, ID: q.ID, Name: q.Index, Routing: q.Routing, Fetch: withSource}
 	}
-	results = make([]Result, len(ids))
-	for i, found := range r.driver.RunAll(ctx, len(ids), request) {
+	results = make([]Result, len(questions))
+	for i, found := range r.driver.RunAll(ctx, len(questions), request) {
 		result := &results[i]
-		result.ID, result.Err = ids[i], fault.Public(found.Err)
-		if found.Outcome == protocol.Failed && firstErr == nil {
-			firstErr = result.Err
+		result.ID, result.Err = questions[i].ID, found.Err
+		if found.Outcome == protocol.Failed {
+			result.Err = fault.Only(found.Failure.Public(), found.Err)
+			firstErr = cmp.Or(firstErr, result.Err)
 		}
 		if found.Outcome != protocol.Located {
 			continue

@@ -8,5 +8,5 @@
 // Each is safe beside live writers and safe to repeat, and none changes a document.
 //
 // An error that matches [registry.ErrTemporary] means that the engine was busy or away, so repeat the call.
-// Any other error needs a person.
+// Any other error matches [registry.ErrStop], and needs a person.
 package upkeep

@@ -39,7 +39,7 @@ func (r CheckReport) Safe() bool { return len(r.Unsafe) == 0 }
 // It changes nothing. A registry that is missing or unusable is unsafe, and no error.
 func Check(ctx context.Context, client *elastic.Client, name string, options CheckOptions) (CheckReport, error) {
 	if client == nil {
-		return CheckReport{}, errors.New("the client is nil")
+		return CheckReport{}, public(errors.New("the client is nil"))
 	}
 	checked, err := admin.Check(ctx, admin.SetUp{
 		Client: client, Registry: name, Targets: options.Targets, Pipeline: options.Pipeline, TrustRole: options.TrustRole,
@@ -69,6 +69,7 @@ const (
 	Misclaimed Problem = "misclaimed" // its document is not where its claim says
 	Orphan     Problem = "orphan"     // it has a claim and no document
 	Expired    Problem = "expired"    // an orphan whose index has been deleted
+	Moving     Problem = "moving"     // a move of its document is half done
 )
 
 // Place is a concrete index, and a routing if there is one.

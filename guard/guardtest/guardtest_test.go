@@ -30,7 +30,7 @@ func TestAnIDStaysWhereItWasFirstStored(t *testing.T) {
 
 	engine.DeleteIndex("orders-1")
 	_, err := engine.Guard(guard.Config{}).CreateOrLocate(t.Context(), order("a"))
-	require.ErrorIs(t, err, resolver.ErrIndexGone)
+	require.ErrorIs(t, err, guard.ErrPending, "a late write could still make that index again")
 }
 
 func TestEachFaultGivesItsClassToItsIDAlone(t *testing.T) {

@@ -103,10 +103,10 @@ func (l *Lock) Unlock(ctx context.Context) error {
 		l.end(errUnlocked)
 		<-l.renewed
 		err := l.free(ctx)
-		if errors.Is(context.Cause(l.ctx), ErrLost) {
-			err = ErrLost
-		}
-		if err != nil {
+		switch {
+		case errors.Is(err, ErrLost), errors.Is(context.Cause(l.ctx), ErrLost):
+			l.unlockErr = fmt.Errorf("unlock %q: %w", l.acquisition.name, ErrLost)
+		case err != nil:
 			l.unlockErr = fmt.Errorf("unlock %q: %w", l.acquisition.name, fault.Public(err))
 		}
 	})

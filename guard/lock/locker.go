@@ -18,13 +18,20 @@ import (
 )
 
 var (
-	// ErrHeld means that someone else holds the lock.
-	ErrHeld = errors.New("the lock is held")
-	// ErrLost means that the lease ran out, so someone else may hold the lock.
-	ErrLost = errors.New("the lock was lost")
-	// ErrTemporary means that the engine was busy or away, or the context ended. Repeat the call.
-	// Any error that matches none of these three means: stop and tell a person.
+	// ErrHeld means that someone else holds the lock. It matches ErrTemporary.
+	ErrHeld = fault.Only(ErrTemporary, errors.New("the lock is held"))
+	// ErrLost means that the lease ran out, so someone else may hold the lock. It matches ErrUnknown.
+	ErrLost = fault.Only(ErrUnknown, errors.New("the lock was lost"))
+)
+
+// Every error of this package matches exactly one of these.
+var (
+	// ErrTemporary means that the lock is held, the engine was busy or away, or the context ended. Repeat the call.
 	ErrTemporary = fault.ErrTemporary
+	// ErrUnknown means that the work under the lock may have met another holder's. Find out what happened.
+	ErrUnknown = fault.ErrUnknown
+	// ErrStop means that a person must act.
+	ErrStop = fault.ErrStop
 )
 
 var kind = ownindex.Kind{Noun: "lock index", MetaKey: "createonce_locks", Holds: "leases", Format: 1}
@@ -53,9 +60,9 @@ func New(ctx context.Context, client *elastic.Client, config Config) (*Locker, e
 	name, lease := cmp.Or(config.Index, "createonce-locks"), cmp.Or(config.Lease, 15*time.Second)
 	switch {
 	case client == nil:
-		return nil, errors.New("lock: the client is nil")
+		return nil, fault.Public(errors.New("lock: the client is nil"))
 	case lease < shortestLease:
-		return nil, fmt.Errorf("lock: Config.Lease is %v, and must be at least %v", lease, shortestLease)
+		return nil, fault.Public(fmt.Errorf("lock: Config.Lease is %v, and must be at least %v", lease, shortestLease))
 	}
 	index, err := openIndex(ctx, es.New(client), name)
 	if err != nil {
@@ -80,7 +87,7 @@ func openIndex(ctx context.Context, c es.Client, name string) (ownindex.Index, e
 	header := kind.NewHeader(name)
 	meta, err := json.Marshal(header)
 	if err == nil {
-		index, err = kind.Create(ctx, c, name, 1, header.Alias, meta)
+		index, err = kind.Create(ctx, c, name, 1, header.Alias, meta, nil)
 	}
 	if err != nil {
 		return index, err
@@ -109,7 +116,7 @@ func (l *Locker) Lock(ctx context.Context, name string) (*Lock, error) {
 	for waits := 0; ; waits++ {
 		lock, err := a.try(ctx)
 		if !errors.Is(err, ErrHeld) && !fault.Classify(err).Transient() {
-			return lock, err
+			return lock, fault.Public(err)
 		}
 		if ended := fault.Sleep(ctx, fault.Backoff(waits, l.jitter())); ended != nil {
 			return nil, fault.Public(fmt.Errorf("%w, after: %w", ended, err))

@@ -25,10 +25,13 @@ type Totals struct {
 	Misclaimed int64 `json:"misclaimed"` // of the unclaimed
 	Orphans    int64 `json:"orphans"`
 	Expired    int64 `json:"expired"` // of the orphans
+	Moving     int64 `json:"moving"`
 }
 
 func (t *Totals) add(problem Problem) {
 	switch problem {
+	case Moving:
+		t.Moving++
 	case Duplicate:
 		t.Duplicates++
 	case Misclaimed:
@@ -157,56 +160,79 @@ func (a *Admin) examineDocuments(ctx context.Context, docs []es.Ref) ([]Finding,
 		if f.claimed == 0 {
 			reporter = 1
 		}
-		if reporter >= len(f.Copies) || f.Copies[reporter].Index != docs[i].Index || f.Copies[reporter].Routing != docs[i].Routing {
+		// The scan of the claims reports a move.
+		if f.Problem == Moving || reporter >= len(f.Copies) || f.Copies[reporter].Index != docs[i].Index || f.Copies[reporter].Routing != docs[i].Routing {
 			findings[i] = Finding{}
 		}
 	}
 	return findings, err
 }
 
-// creationTime is how long a claim may lack its document before that counts as a finding.
+// creationTime is how long a claim may lack its document, or a move may take, before that counts as a finding.
 const creationTime = 5 * time.Second
 
 func (a *Admin) auditClaims(ctx context.Context, page []protocol.Claim) ([]Finding, error) {
-	var lookups []store.Lookup
+	var (
+		lookups  []store.Lookup
+		suspects []string
+	)
 	for _, claim := range page {
-		if !a.covered.Find(claim.Index).Closed {
+		switch {
+		case a.covered.Find(claim.Index).Closed:
+		case claim.Move != nil:
+			suspects = append(suspects, claim.ID)
+		default:
 			lookups = append(lookups, store.Lookup{ID: claim.ID, Place: claim.Place})
 		}
 	}
-	var empty []string
 	for i, found := range a.store.ReadPlaces(ctx, lookups, protocol.Existence) {
 		if found.Err != nil {
 			return nil, found.Err
 		}
 		if found.Presence != protocol.Present {
-			empty = append(empty, lookups[i].ID)
+			suspects = append(suspects, lookups[i].ID)
 		}
 	}
-	findings, err := a.examine(ctx, empty)
+	findings, err := a.examine(ctx, suspects)
 	if err == nil {
-		findings, err = a.awaitCreators(ctx, findings)
+		findings, err = a.awaitWriters(ctx, findings)
 	}
 	// The scan of the documents reports the other problems.
-	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Problem != Orphan && f.Problem != Expired }), err
+	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Problem != Orphan && f.Problem != Expired && f.Problem != Moving }), err
 }
 
-// awaitCreators examines young orphans again, once their creators have had time.
-func (a *Admin) awaitCreators(ctx context.Context, findings []Finding) ([]Finding, error) {
+// awaitWriters examines young orphans and moves again, once their writers have had time.
+func (a *Admin) awaitWriters(ctx context.Context, findings []Finding) ([]Finding, error) {
 	var (
 		young []string
 		wait  time.Duration
 	)
 	findings = slices.DeleteFunc(findings, func(f Finding) bool {
-		if f.Problem != Orphan || f.claimRead.Sub(f.Claim.At) >= creationTime {
-			return false
+		left := f.writersTimeLeft()
+		if left > 0 {
+			young, wait = append(young, f.ID), max(wait, left)
 		}
-		young, wait = append(young, f.ID), max(wait, creationTime-time.Since(f.Claim.At))
-		return true
+		return left > 0
 	})
-	if err := fault.Sleep(ctx, min(wait, creationTime)); err != nil {
+	if err := fault.Sleep(ctx, wait); err != nil {
 		return nil, err
 	}
 	again, err := a.examine(ctx, young)
+	// A move that is young after the wait is a new one.
+	again = slices.DeleteFunc(again, func(f Finding) bool { return f.Problem == Moving && f.writersTimeLeft() > 0 })
 	return append(findings, again...), err
+}
+
+// writersTimeLeft returns how much longer the ID's creator or mover may be taken to be at work.
+func (f *Finding) writersTimeLeft() time.Duration {
+	switch {
+	case f.overtaken:
+		return creationTime
+	case f.Problem == Orphan:
+		return min(creationTime-f.claimRead.Sub(f.Claim.At), creationTime)
+	case f.Problem == Moving:
+		return min(creationTime-f.claimRead.Sub(f.Claim.Move.At), creationTime)
+	default:
+		return 0
+	}
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"time"
 
@@ -21,6 +22,7 @@ const (
 	Misclaimed Problem = "misclaimed" // its one covered document is not where its claim says
 	Orphan     Problem = "orphan"     // it has a claim and no document
 	Expired    Problem = "expired"    // an orphan whose index has been deleted
+	Moving     Problem = "moving"     // a move of its document is under way, or half done
 )
 
 // Finding is one ID with a problem.
@@ -34,12 +36,13 @@ type Finding struct {
 	Retired *protocol.Place
 
 	outdated  bool      // the claim's index is gone, not covered, or younger than the claim
+	overtaken bool      // a writer was at work on the ID during the reads
 	claimed   int       // which of Copies the claim leads to, or -1
 	claimRead time.Time // no later than the reads that the finding rests on
 }
 
-// mayLoseClaim reports whether the claim may be taken from its place. That is release C, so no write
-// that it authorised may still be under way.
+// mayLoseClaim reports whether the claim may be taken from its place. No write that it permitted
+// may still be under way.
 func (a *Admin) mayLoseClaim(f *Finding) bool {
 	return f.Claim == nil || f.Claim.Expired(a.registry.Horizon(), f.claimRead)
 }
@@ -54,41 +57,56 @@ func (a *Admin) expiry(claim *protocol.Claim) string {
 }
 
 // examine reads everything about each ID. A finding with no Problem means that all is well.
-func (a *Admin) examine(ctx context.Context, ids []string) (findings []Finding, err error) {
-	if len(ids) == 0 {
-		return nil, nil
+func (a *Admin) examine(ctx context.Context, ids []string) ([]Finding, error) {
+	const attempts = 5
+	findings := make([]Finding, len(ids))
+	open := make([]*Finding, len(ids))
+	for i, id := range ids {
+		findings[i].ID, open[i] = id, &findings[i]
 	}
-	err = fault.Retry(ctx, patience, func() (err error) {
-		findings, err = a.examineOnce(ctx, ids)
-		return err
-	})
-	return findings, err
+	for attempt := 0; len(open) > 0 && attempt < attempts; attempt++ {
+		err := fault.Retry(ctx, patience, func() error { return a.examineOnce(ctx, open) })
+		if err != nil {
+			return nil, err
+		}
+		open = slices.DeleteFunc(open, func(f *Finding) bool { return !f.overtaken })
+	}
+	for _, f := range open {
+		f.Problem = Moving
+	}
+	return findings, nil
 }
 
-func (a *Admin) examineOnce(ctx context.Context, ids []string) ([]Finding, error) {
-	began := time.Now()
+func idsOf(findings []*Finding) []string {
+	ids := make([]string, len(findings))
+	for i, f := range findings {
+		ids[i] = f.ID
+	}
+	return ids
+}
+
+func (a *Admin) examineOnce(ctx context.Context, findings []*Finding) error {
+	began, ids := time.Now(), idsOf(findings)
 	claimed, err := a.readClaimed(ctx, ids)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	copies, err := a.liveCopies(ctx, ids)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	covered, err := a.coveredNow(ctx, claimed)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	findings := make([]Finding, len(ids))
-	for i, id := range ids {
-		f := &findings[i]
-		*f = Finding{ID: id, Claim: claimed[i].claim, claimed: -1, claimRead: began}
+	for i, f := range findings {
+		*f = Finding{ID: f.ID, Claim: claimed[i].claim, claimed: -1, claimRead: began}
 		if f.Claim == nil || !a.covered.Find(f.Claim.Index).Closed {
 			f.Copies = copies[i]
 			f.judge(claimed[i].doc, covered)
 		}
 	}
-	return findings, a.dropWritten(ctx, findings)
+	return a.markOvertaken(ctx, findings)
 }
 
 // coveredNow lists the indices again if a claim leads to one that is not known, as it may be new.
@@ -152,6 +170,8 @@ func (f *Finding) judge(atClaim protocol.Sighting, covered names.Indices) {
 		f.markClaimed(atClaim, covered)
 	}
 	switch {
+	case f.isMoving():
+		f.Problem = Moving
 	case len(f.Copies) > 1:
 		f.Problem = Duplicate
 	case f.claimed >= 0, f.Claim == nil && len(f.Copies) == 0:
@@ -161,30 +181,42 @@ func (f *Finding) judge(atClaim protocol.Sighting, covered names.Indices) {
 		f.Problem = Misclaimed
 	case atClaim.Presence == protocol.IndexGone:
 		f.Problem = Expired
-	case !f.Claim.Tombstone.Set: // otherwise the claim is there to remember a delete
+	case !f.isDeleted():
 		f.Problem = Orphan
 	}
 }
 
-// dropWritten clears the findings whose document a live writer has stored since its claim, or its place, was read.
-func (a *Admin) dropWritten(ctx context.Context, findings []Finding) error {
-	var (
-		suspects []*Finding
-		ids      []string
-	)
-	for i := range findings {
-		if f := &findings[i]; f.Problem == Misclaimed || f.Problem == Unclaimed {
-			suspects, ids = append(suspects, f), append(ids, f.ID)
-		}
+// isDeleted reports whether the ID has no document because it was deleted through a guard.
+func (f *Finding) isDeleted() bool {
+	return f.Claim != nil && len(f.Copies) == 0 && (f.Claim.Vacant || f.Claim.Tombstone != nil)
+}
+
+// isMoving reports whether a move is open, or has been abandoned and has left its copy.
+func (f *Finding) isMoving() bool {
+	if f.Claim == nil || f.Claim.Move == nil {
+		return false
 	}
-	claimed, err := a.readClaimed(ctx, ids)
+	return f.Claim.Move.Stage != protocol.WasAbandoned || slices.ContainsFunc(f.Copies, f.Claim.Move.To.Same)
+}
+
+// markOvertaken reads the claims and their places again, for the findings that a live writer may have caused.
+func (a *Admin) markOvertaken(ctx context.Context, findings []*Finding) error {
+	suspects := slices.DeleteFunc(slices.Clone(findings), func(f *Finding) bool { return f.Problem == "" || f.Problem == Moving })
+	claimed, err := a.readClaimed(ctx, idsOf(suspects))
 	for i, now := range claimed {
 		f := suspects[i]
-		if now.doc.Presence == protocol.Present && a.covered.SameData(now.doc.Index, f.Copies[0].Index) {
-			f.Problem, f.Claim, f.claimed = "", now.claim, 0
-		}
+		isStoredNow := f.Problem == Misclaimed && now.doc.Presence == protocol.Present && f.Retired == nil
+		f.overtaken = isStoredNow || !sameWhereabouts(f.Claim, now.claim)
 	}
 	return err
+}
+
+// sameWhereabouts reports whether two reads of a claim say the same about where its document is.
+func sameWhereabouts(a, b *protocol.Claim) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Place == b.Place && a.Vacant == b.Vacant && reflect.DeepEqual(a.Move, b.Move) && reflect.DeepEqual(a.From, b.From)
 }
 
 // markClaimed finds the copy that the claim leads to, and adds it if the search could not see it yet.

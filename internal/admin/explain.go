@@ -7,12 +7,14 @@ import (
 
 	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/registry"
 )
 
 // The states of an ID that are no problem.
 const (
 	Stored  Problem = "stored"  // it has one document, where its claim says
+	Deleted Problem = "deleted" // its document was deleted through a guard
 	Unknown Problem = "unknown" // it has neither a claim nor a document
 )
 
@@ -26,7 +28,7 @@ type Explanation struct {
 
 // DeletedAt returns the external version at which the ID was deleted, if it has had no document since.
 func (e Explanation) DeletedAt() (version int64, deleted bool) {
-	if e.Claim == nil || !e.Claim.Tombstone.Set || len(e.Copies) > 0 {
+	if e.Claim == nil || e.Claim.Tombstone == nil || len(e.Copies) > 0 {
 		return 0, false
 	}
 	return e.Claim.Tombstone.Version, true
@@ -76,10 +78,11 @@ func Explain(ctx context.Context, r *registry.Registry, ids []string, trustRole 
 
 func (a *Admin) explain(f Finding, backfilling bool) Explanation {
 	e := Explanation{Finding: f}
-	version, deleted := e.DeletedAt()
 	switch {
-	case deleted:
-		a.explainDeleted(&e, version)
+	case f.Problem == Moving:
+		explainMoving(&e)
+	case f.isDeleted():
+		explainDeleted(&e)
 	case f.Problem == Duplicate:
 		e.Meaning = fmt.Sprintf("It has %d documents. A writer that bypasses the guard, a restore or an unfinished reindex leaves such copies.", len(f.Copies))
 		e.Advice = "Delete the copies that you do not want, or let repair --keep RULE choose."
@@ -92,8 +95,8 @@ func (a *Admin) explain(f Finding, backfilling bool) Explanation {
 	case f.Problem == Misclaimed:
 		a.explainMisclaimed(&e)
 	case f.Problem == Expired:
-		e.Meaning = "Its index was deleted, and no covered index has it. Its claim keeps it from being stored again by accident."
-		a.adviseRelease(&e, "To let it be stored again, run prune --apply, or release with this ID")
+		e.Meaning = "Its index was deleted, and no covered index has it. It can be stored again under the same name at once."
+		a.adviseRelease(&e, "To store it in another index, send it again")
 	case f.Claim == nil:
 		e.Problem = Unknown
 		e.Meaning = "No covered index has it, and it was never claimed or has been released."
@@ -115,7 +118,7 @@ func (a *Admin) explain(f Finding, backfilling bool) Explanation {
 func (a *Admin) explainMisclaimed(e *Explanation) {
 	const repair = "Run repair --only misclaimed --apply"
 	if !a.mayMoveClaim(&e.Finding) {
-		e.Meaning = "Its document is not where its young claim says, so a guarded write would make a second copy there."
+		e.Meaning = "Its document is not where its young claim says. Guards find it by a search."
 		a.adviseRelease(e, repair)
 		return
 	}
@@ -126,34 +129,50 @@ func (a *Admin) explainMisclaimed(e *Explanation) {
 	}
 }
 
-// explainDeleted is for a claim that has no document by design. Of the states, Orphan and Expired say just that much.
-func (a *Admin) explainDeleted(e *Explanation, version int64) {
-	e.Meaning = fmt.Sprintf("It was deleted at external version %d, and its claim stays to keep older versions out.", version)
-	if e.Problem == Expired {
-		e.Meaning += " Its index is gone too."
-		a.adviseRelease(e, "To let any version of it be stored again, run prune --apply, or release with this ID")
-		return
+func explainDeleted(e *Explanation) {
+	e.Problem = Deleted
+	e.Meaning, e.Advice = "Its document was deleted.", "Nothing needs doing. The next write creates it."
+	if version, remembered := e.DeletedAt(); remembered {
+		e.Meaning = fmt.Sprintf("It was deleted at external version %d, and its claim stays to keep older versions out.", version)
+		e.Advice = "Nothing needs doing. A higher version stores it again. After a release, an older one would too."
 	}
-	e.Problem = Orphan
-	e.Advice = "Nothing needs doing, and audit and repair leave it alone. A higher version stores it again. After a release, an older one would too."
+}
+
+func explainMoving(e *Explanation) {
+	e.Meaning = "Writers are moving it just now."
+	if e.Claim != nil && e.Claim.Move != nil {
+		from, to := e.Claim.Quoted(), e.Claim.Move.To.Quoted()
+		e.Meaning = map[protocol.Stage]string{
+			protocol.Begun:        fmt.Sprintf("A move from %s to %s has begun. A copy in the second does not count yet.", from, to),
+			protocol.Ready:        fmt.Sprintf("A move from %s to %s is half done. The copy in the second counts once the first is deleted.", from, to),
+			protocol.WasAbandoned: fmt.Sprintf("A move from %s to %s was abandoned. The copy in the second does not count.", from, to),
+		}[e.Claim.Move.Stage]
+	}
+	e.Advice = "Its mover has stopped. Run repair --only moving --apply, or leave it to the next write that changes the document."
+	if left := e.writersTimeLeft(); left > 0 {
+		e.Wait, e.Advice = left, fmt.Sprintf("Its mover may still be at work. Ask again in %v.", roundUp(left))
+	}
 }
 
 func (a *Admin) explainOrphan(e *Explanation) {
 	e.Problem = Orphan
-	age := e.claimRead.Sub(e.Claim.At)
-	if age < creationTime {
+	if left := e.writersTimeLeft(); left > 0 {
 		e.Meaning = "It was claimed a moment ago, so its creator may still be at work."
-		e.Wait = min(creationTime-age, creationTime)
+		e.Wait = left
 		e.Advice = fmt.Sprintf("Ask again in %v.", roundUp(e.Wait))
 		return
 	}
-	e.Meaning = "Its document was deleted, or its creator stopped before storing it."
+	e.Meaning = "Its creator stopped before storing it, or its document was deleted without the guard."
 	if a.covered.Find(e.Claim.Index).Blocked && e.Claim.Stream == "" {
 		e.Meaning += " Its index is write-blocked, so writes of it are pending until its claim is as old as the horizon."
 		a.adviseRelease(e, "Lift the block, or send the document again")
 		return
 	}
-	a.adviseRelease(e, fmt.Sprintf("Send the document again, and it is stored in %q. To free the ID for another index, run release with this ID", e.Claim.WriteName()))
+	if a.mayLoseClaim(&e.Finding) {
+		e.Advice = "Send the document again, to any index. To remove the claim, run release with this ID."
+		return
+	}
+	a.adviseRelease(e, fmt.Sprintf("Create the document again, and it is stored in %q. It is free for other indices", e.Claim.WriteName()))
 }
 
 // adviseRelease ends a piece of advice with the wait, if the claim is too young to be taken from its place.

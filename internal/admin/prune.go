@@ -146,14 +146,14 @@ func (p *pruner) pruneIDs(ctx context.Context, ids []string) error {
 // count reports whether the finding's claim is one to release.
 func (p *pruner) count(f *Finding) bool {
 	switch {
-	case f.Claim == nil, f.claimed >= 0:
+	case f.Claim == nil, f.claimed >= 0, f.Problem == Moving:
 		return false
 	case len(f.Copies) > 0:
 		p.pruned.Moved++
 		return false
 	case f.Problem == Expired:
 		p.pruned.Expired++
-	case f.Problem == Orphan && p.isRecreated(f.Claim):
+	case (f.Problem == Orphan || f.Claim.Vacant && f.Claim.Tombstone == nil) && p.isRecreated(f.Claim):
 		p.pruned.Expired++
 		p.pruned.Recreated++
 	case p.Deleted:

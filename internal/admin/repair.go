@@ -94,6 +94,8 @@ func (a *Admin) plan(ctx context.Context, keep KeepRule, mendings []*Mending) er
 	}
 	for _, m := range mendings {
 		switch m.Problem {
+		case Moving:
+			continue
 		case Expired:
 			m.Left = errors.New("its index is gone; prune releases such claims")
 		case Duplicate:

@@ -21,6 +21,7 @@ func (a *Admin) apply(ctx context.Context, backup Backup, mendings []*Mending) e
 	if err := a.releaseOrphans(ctx, those(mendings, func(m *Mending) bool { return m.Problem == Orphan })); err != nil {
 		return err
 	}
+	a.settleMoves(ctx, those(mendings, func(m *Mending) bool { return m.Problem == Moving }))
 	// The claim goes first, so that no reader is led to a deleted copy.
 	if err := a.pointClaims(ctx, those(mendings, func(m *Mending) bool { return m.Kept != nil })); err != nil {
 		return err
@@ -37,6 +38,16 @@ func (a *Admin) apply(ctx context.Context, backup Backup, mendings []*Mending) e
 	}
 	a.restoreAges(ctx, deleting)
 	return nil
+}
+
+// settleMoves finishes or abandons each move, as the next writer of its ID would.
+func (a *Admin) settleMoves(ctx context.Context, moving []*Mending) {
+	request := func(i int) protocol.Request { return protocol.Request{Kind: protocol.Mend, ID: moving[i].ID} }
+	for i, result := range a.driver.RunAll(ctx, len(moving), request) {
+		if result.Outcome == protocol.Failed {
+			moving[i].Left = result.Err
+		}
+	}
 }
 
 func saveLosers(backup Backup, mendings []*Mending) error {
@@ -84,10 +95,11 @@ func (a *Admin) pointClaims(ctx context.Context, mendings []*Mending) error {
 		if m.keeper.claimed {
 			m.mended.Place = m.Claim.Place
 		}
-		writes[i].Claim = &m.mended
+		written := m.mended
+		writes[i].Claim = &written
 		if len(m.losers) > 0 {
 			// It is young while the deletes are under way, so that another repair cannot choose a loser as its keeper.
-			writes[i].At = time.Now()
+			written.At = time.Now()
 		}
 	}
 	for i, written := range a.store.WriteClaims(ctx, writes) {

@@ -16,8 +16,12 @@ type auditCommand struct {
 }
 
 func describeTotals(t admin.Totals) string {
-	return fmt.Sprintf("read %d documents and %d claims: %d duplicates, %d unclaimed, %d orphans",
+	text := fmt.Sprintf("read %d documents and %d claims: %d duplicates, %d unclaimed, %d orphans",
 		t.Documents, t.Claims, t.Duplicates, t.Unclaimed, t.Orphans)
+	if t.Moving > 0 {
+		text += fmt.Sprintf(", %d half moved", t.Moving)
+	}
+	return text
 }
 
 type placeJSON struct {
@@ -85,7 +89,7 @@ func (c *auditCommand) Run(ctx context.Context, env *environment) error {
 	if err := result(env.console, totals, describeTotals(totals)); err != nil {
 		return err
 	}
-	if totals.Duplicates+totals.Unclaimed+totals.Orphans > 0 {
+	if totals.Duplicates+totals.Unclaimed+totals.Orphans+totals.Moving > 0 {
 		return exit{code: exitFindings}
 	}
 	return nil

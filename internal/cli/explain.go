@@ -31,6 +31,7 @@ type claimJSON struct {
 	Stream     string     `json:"stream,omitempty"`
 	At         *time.Time `json:"at"`
 	AgeSeconds *int64     `json:"age_seconds"`
+	MovingTo   *placeJSON `json:"moving_to,omitempty"`
 	// DeletedVersion is the external version at which the ID was deleted, unless it has a document again.
 	DeletedVersion *int64 `json:"deleted_version,omitempty"`
 }
@@ -72,6 +73,9 @@ func toClaimJSON(claim *protocol.Claim) *claimJSON {
 		return nil
 	}
 	converted := &claimJSON{placeJSON: *toPlaceJSON(claim.Place), Stream: claim.Stream}
+	if claim.Move != nil {
+		converted.MovingTo = toPlaceJSON(claim.Move.To)
+	}
 	if !claim.At.IsZero() {
 		converted.At = new(claim.At.UTC())
 		converted.AgeSeconds = new(int64(time.Since(claim.At).Seconds()))

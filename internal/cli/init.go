@@ -13,24 +13,30 @@ import (
 )
 
 type initCommand struct {
-	Indices    []string      `placeholder:"PATTERN" help:"Indices, aliases or data streams over which IDs are unique; * is a wildcard. Added to those that the registry has."`
-	Remove     []string      `env:"-" placeholder:"PATTERN" help:"Patterns that the registry is to cover no longer."`
-	Shards     int           `placeholder:"N" help:"Primary shards of the registry (default 1). One that has fewer is split, while its writers wait."`
-	Replicas   *int          `placeholder:"N" help:"Replicas of the registry (default: one where there is a second node)."`
-	Horizon    time.Duration `placeholder:"15m" help:"Age after which a claim with no document may be released. Fixed when the registry is created."`
-	SkipClosed bool          `help:"Pass over closed indices, whose IDs then stay unguarded."`
-	Role       roleFlags     `embed:""`
+	Indices    []string       `placeholder:"PATTERN" help:"Indices, aliases or data streams over which IDs are unique; * is a wildcard. Added to those that the registry has."`
+	Remove     []string       `env:"-" placeholder:"PATTERN" help:"Patterns that the registry is to cover no longer."`
+	Shards     int            `placeholder:"N" help:"Primary shards of the registry (default 1). One that has fewer is split, while its writers wait."`
+	Replicas   *int           `placeholder:"N" help:"Replicas of the registry (default: one where there is a second node)."`
+	Horizon    time.Duration  `placeholder:"15m" help:"Age after which a claim with no document may be released. Fixed when the registry is created."`
+	Moves      registry.Moves `placeholder:"series|always|never" help:"What a write does when its ID is stored in an index that it does not name: move the document within a series of indices (the default), always move it, or reject the write."`
+	Immutable  *bool          `negatable:"" help:"Let the first write of each ID stand, so that a replay by index actions changes nothing."`
+	Upgrade    bool           `env:"-" help:"Take a registry of format 1 to format 2, once every writer has been replaced with this build."`
+	SkipClosed bool           `help:"Pass over closed indices, whose IDs then stay unguarded."`
+	Role       roleFlags      `embed:""`
 }
 
 type initReport struct {
-	Registry   string       `json:"registry"`
-	Indices    []string     `json:"indices"`
-	Scanned    int64        `json:"scanned"`
-	Claimed    int64        `json:"claimed"`
-	Duplicates int64        `json:"duplicates"`
-	Misclaimed int64        `json:"misclaimed"`
-	Unmatched  []string     `json:"unmatched"`
-	Split      *splitReport `json:"split,omitempty"`
+	Registry   string         `json:"registry"`
+	Indices    []string       `json:"indices"`
+	Format     int            `json:"format"`
+	Moves      registry.Moves `json:"moves"`
+	Immutable  bool           `json:"immutable"`
+	Scanned    int64          `json:"scanned"`
+	Claimed    int64          `json:"claimed"`
+	Duplicates int64          `json:"duplicates"`
+	Misclaimed int64          `json:"misclaimed"`
+	Unmatched  []string       `json:"unmatched"`
+	Split      *splitReport   `json:"split,omitempty"`
 }
 
 // splitReport counts the registry's shards.
@@ -55,6 +61,7 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 	bar := env.newProgress(1, false)
 	reg, err := registry.Init(ctx, client, env.registry, registry.Spec{
 		Indices: c.Indices, Remove: c.Remove, Shards: c.Shards, Replicas: c.Replicas, Horizon: c.Horizon, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
+		Moves: c.Moves, Immutable: c.Immutable, Upgrade: c.Upgrade,
 		OnUnmatched: func(pattern string) {
 			report.Unmatched = append(report.Unmatched, pattern)
 			env.notef("warning: pattern %q matches no index yet; if it is misspelt, init --remove takes it out", pattern)
@@ -82,7 +89,8 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	report.Indices = state.Indices
+	report.Indices, report.Format, report.Moves, report.Immutable = state.Indices, state.Format, state.Moves, state.Immutable
+	env.notef("%s", admin.DescribeMoves(state))
 	return result(env.console, report, report.String())
 }
 

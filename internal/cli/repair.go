@@ -13,7 +13,7 @@ import (
 
 type repairCommand struct {
 	Keep   string          `placeholder:"RULE" help:"Which copy of a duplicate to keep: claimed, index:PATTERN, highest:FIELD or lowest:FIELD. Required unless --only leaves duplicates out."`
-	Only   []admin.Problem `enum:"duplicate,unclaimed,misclaimed,orphan" placeholder:"KIND" help:"Mend only these kinds of finding: ${enum}."`
+	Only   []admin.Problem `enum:"duplicate,unclaimed,misclaimed,orphan,moving" placeholder:"KIND" help:"Mend only these kinds of finding: ${enum}."`
 	Apply  bool            `env:"-" help:"Make the changes. Without this, only report them."`
 	Backup string          `default:"createonce-backup.ndjson" help:"File to which each copy is appended, as a search hit, before it is deleted."`
 	Audit  auditCommand    `embed:""`

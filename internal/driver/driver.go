@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
@@ -23,7 +24,7 @@ import (
 )
 
 // ErrClosed means that the driver takes no more calls.
-var ErrClosed = errors.New("the guard is closed")
+var ErrClosed = fault.Only(fault.ErrStop, errors.New("the guard is closed"))
 
 // Config says how a Driver works. Start from Defaults. The registry supplies Horizon.
 type Config struct {
@@ -32,7 +33,6 @@ type Config struct {
 	BatchSize        int
 	MaxInFlight      int
 	MaxInFlightBytes int
-	MayFinishAt      func(id string, asked, claimed protocol.Place) bool
 	RequireIndex     bool
 	TrustRole        bool
 	CreateIndex      func(ctx context.Context, index string) error
@@ -84,11 +84,13 @@ type Driver struct {
 	freed   int64
 }
 
+// forEver is short enough that no sum of such times overflows.
+const forEver = 10 * 365 * 24 * time.Hour
+
 // New returns a driver. It sends no request.
 func New(r *registry.Registry, config Config) *Driver {
-	config.Horizon, config.AskToDivert = r.Horizon(), config.MayFinishAt != nil
+	config.Horizon = r.Horizon()
 	for _, limit := range []*time.Duration{&config.Grace, &config.RetryFor, &config.RequestTimeout} {
-		const forEver = 10 * 365 * 24 * time.Hour // and no sum of these overflows
 		*limit = min(*limit, forEver)
 	}
 	d := &Driver{
@@ -104,12 +106,19 @@ func New(r *registry.Registry, config Config) *Driver {
 	return d
 }
 
+var movePolicies = map[registry.Moves]protocol.MovePolicy{
+	registry.MovesSeries: protocol.MoveWithinSeries, registry.MovesAlways: protocol.MoveAlways, registry.MovesNever: protocol.MoveNever,
+}
+
 func newStore(r *registry.Registry, config Config) *store.Store {
 	client := es.New(r.Client()).WithTimeout(config.RequestTimeout)
 	settings := store.Config{Name: r.Name(), Alias: r.Alias(), TrustRole: config.TrustRole}
 	settings.State = func(ctx context.Context) (store.State, error) {
 		state, err := r.State(ctx)
-		return store.State(state), err
+		return store.State{Indices: state.Indices, Settings: protocol.Settings{
+			Moves: movePolicies[state.Moves], Immutable: state.Immutable, Backfilling: state.Backfilling,
+			OldFormat: state.Format == 1, MovesFrom: state.MovesFrom,
+		}}, err
 	}
 	switch {
 	case config.RequireIndex:
@@ -163,7 +172,7 @@ func (d *Driver) Close(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		d.abort()
-		return ctx.Err()
+		return fault.Public(ctx.Err())
 	}
 }
 

@@ -3,14 +3,10 @@ package driver
 // This file turns a batch's actions into one call of the store, and its answers into steps.
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"net/http"
-	"net/url"
-	"time"
 
-	"github.com/createonce/createonce/internal/access"
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
@@ -26,14 +22,12 @@ func (t *turn) exchange(ctx context.Context) {
 		t.writeDocs(ctx)
 	case readingClaims:
 		t.readClaims(ctx)
-	case guessing, readingPlaces, readingNamed, searching:
+	case guessing, guessingOnly, readingPlaces, readingNamed, searching:
 		t.readDocs(ctx)
 	case describing:
 		t.describe(ctx)
 	case checkingRoles:
 		t.checkRoles(ctx)
-	case askingUser:
-		t.askUser()
 	}
 }
 
@@ -49,101 +43,6 @@ func (t *turn) step(j *Job, answer *protocol.Answer, now protocol.Instant) {
 	if events, cause := j.call.Events(); events != 0 {
 		t.driver.report(j, events, cause, answer.Err)
 	}
-}
-
-// engineTimeout bounds how long a shard that is down holds up the rest of its bulk.
-func (d *Driver) engineTimeout() time.Duration {
-	return min(max(d.config.Grace/2, 2*time.Second), d.config.RequestTimeout)
-}
-
-func (t *turn) writeClaims(ctx context.Context) {
-	writes := make([]store.ClaimWrite, len(t.due))
-	for i, j := range t.due {
-		action := j.call.Action()
-		writes[i] = store.ClaimWrite{Claim: &action.Claim, Delete: action.Op == protocol.DeleteClaim}
-		if action.Op == protocol.WriteClaim {
-			writes[i].At = t.sent.Wall
-		}
-	}
-	written := t.driver.store.SendClaims(ctx, t.driver.engineTimeout(), writes)
-	if t.splits(written[0].Err) {
-		return
-	}
-	now := t.driver.now()
-	for i, j := range t.due {
-		answer := t.newAnswer(written[i].Err)
-		answer.Claim.Version = written[i].Version
-		t.step(j, answer, now)
-	}
-}
-
-// splits reports whether the batch must queue again in parts. That is no resend: a 413 has stored nothing.
-func (t *turn) splits(err error) bool {
-	t.tooLarge = err != nil && len(t.due) > 1 && es.IsTooLarge(err)
-	return t.tooLarge
-}
-
-func (t *turn) writeDocs(ctx context.Context) {
-	options := t.lane.key.options
-	bulk := es.Bulk{Refresh: options.Refresh, Timeout: t.driver.engineTimeout()}
-	if options.WaitForActiveShards != "" {
-		bulk.Params = url.Values{"wait_for_active_shards": {options.WaitForActiveShards}}
-	}
-	writes := make([]es.Write, len(t.due))
-	for i, j := range t.due {
-		j.encode(&writes[i])
-	}
-	written := t.driver.store.SendDocs(ctx, bulk, writes, func(i int) protocol.Place { return t.due[i].call.Action().Place })
-	if t.splits(written[0].Err) {
-		return
-	}
-	now := t.driver.now()
-	for i, j := range t.due {
-		t.hearWrite(j, &written[i], now)
-	}
-}
-
-func (j *Job) encode(w *es.Write) {
-	action := j.call.Action()
-	w.ID, w.Index, w.Routing, w.If = j.ID, action.Place.Index, action.Place.Routing, action.If
-	switch action.Op {
-	case protocol.CreateDoc:
-		w.Action, w.Index = es.Create, action.Place.WriteName()
-	case protocol.ReplaceDoc, protocol.IndexVersioned:
-		w.Action = es.Replace
-	default:
-		w.Action = es.Delete
-	}
-	if action.Op == protocol.IndexVersioned || action.Op == protocol.DeleteVersioned {
-		w.Versioning, w.If.Number = j.Versioning, j.Version
-	}
-	if w.Action != es.Delete {
-		w.Pipeline, w.Extra, w.Body = j.Pipeline, j.Extra, j.Body
-	}
-}
-
-func (t *turn) hearWrite(j *Job, written *es.Written, now protocol.Instant) {
-	action, err := j.call.Action(), written.Err
-	if err != nil && es.IsTooLarge(err) {
-		err = es.TooLarge(len(j.Body), err)
-	}
-	answer := t.newAnswer(err)
-	answer.Doc = protocol.Sighting{Presence: protocol.Absent, Place: action.Place, Version: written.Version}
-	answer.Doc.Index = written.Index
-	if written.Status == http.StatusOK { // and not 201 or 404
-		answer.Doc.Presence = protocol.Present
-	}
-	if err != nil {
-		answer.Forbidden = access.Forbidden(err)
-		answer.MappingRace = es.MayBeMappingRace(err)
-		answer.MayBeStored = errors.Is(err, es.ErrFailureStore)
-	} else {
-		j.Shards = written.Shards
-	}
-	if answer.Class == fault.Blocked || err == nil && written.Index != action.Place.Index {
-		t.driver.store.ForgetName(j.Name) // it has probably been rolled over
-	}
-	t.step(j, answer, now)
 }
 
 func idsOf(jobs []*Job) []string {
@@ -183,6 +82,9 @@ func (t *turn) readDocs(ctx context.Context) {
 		for i, j := range jobs {
 			answer := t.newAnswer(found[i].Err)
 			answer.Doc = found[i].Sighting
+			if source := answer.Doc.Source; source != "" && j.Kind == protocol.Replace {
+				answer.Doc.Repeats = canonical.Equal([]byte(source), j.Body)
+			}
 			t.step(j, answer, now)
 		}
 	}
@@ -192,7 +94,7 @@ func (t *turn) find(ctx context.Context, jobs []*Job, detail protocol.Detail) []
 	s := t.driver.store
 	switch t.stage {
 	case searching:
-		return s.Search(ctx, idsOf(jobs), detail)
+		return t.search(ctx, jobs, detail)
 	case readingNamed:
 		return s.ReadFirst(ctx, choices(jobs), detail)
 	}
@@ -203,7 +105,7 @@ func (t *turn) find(ctx context.Context, jobs []*Job, detail protocol.Detail) []
 		fresh = fresh || action.Fresh
 	}
 	read := s.ReadPlaces
-	if t.stage == guessing {
+	if t.stage == guessing || t.stage == guessingOnly {
 		read = s.ReadIndices
 	}
 	found := read(ctx, lookups, detail)
@@ -211,25 +113,33 @@ func (t *turn) find(ctx context.Context, jobs []*Job, detail protocol.Detail) []
 	return found
 }
 
+func (t *turn) search(ctx context.Context, jobs []*Job, detail protocol.Detail) []store.Found {
+	except := func(i int) protocol.Place { return jobs[i].call.Action().Place }
+	found := t.driver.store.Search(ctx, idsOf(jobs), except, detail)
+	for i, j := range jobs {
+		if found[i].Err != nil && !j.call.Action().Everywhere && store.IsBeyondRole(found[i].Err) {
+			found[i] = store.Found{Sighting: protocol.Sighting{Presence: protocol.Absent}}
+		}
+	}
+	return found
+}
+
 func choices(jobs []*Job) []store.Choice {
 	all := make([]store.Choice, len(jobs))
 	for i, j := range jobs {
 		action := j.call.Action()
-		all[i] = store.Choice{ID: j.ID, Indices: action.Indices, Routings: []string{action.Place.Routing}, Stream: action.Place.Stream}
-		// A copy that a reindex made has the claim's routing.
-		if action.Claim.Exists() && action.Claim.Routing != action.Place.Routing {
-			all[i].Routings = append(all[i].Routings, action.Claim.Routing)
-		}
+		all[i] = store.Choice{ID: j.ID, Indices: action.Indices, Routings: action.Routings, Stream: action.Place.Stream}
 	}
 	return all
 }
 
 func (t *turn) describe(ctx context.Context) {
-	places := make([]protocol.Place, len(t.due))
+	questions := make([]store.Description, len(t.due))
 	for i, j := range t.due {
-		places[i] = j.call.Action().Place
+		action := j.call.Action()
+		questions[i] = store.Description{Place: action.Place, Detail: action.Detail}
 	}
-	facts := t.driver.store.Describe(ctx, places)
+	facts := t.driver.store.Describe(ctx, questions)
 	now := t.driver.now()
 	for i, j := range t.due {
 		answer := t.newAnswer(facts[i].Err)
@@ -249,25 +159,12 @@ func (t *turn) checkRoles(ctx context.Context) {
 	for _, j := range t.due {
 		var err error
 		action := j.call.Action()
-		if action.Place.Index != "" {
-			err = check(action.Place.Index)
+		for _, index := range action.Indices {
+			err = cmp.Or(err, check(index))
 		}
 		if err == nil && action.Everywhere {
 			err = check("")
 		}
 		t.step(j, t.newAnswer(err), t.driver.now())
-	}
-}
-
-func (t *turn) askUser() {
-	for _, j := range t.due {
-		var allowed bool
-		err := Protect(func() error {
-			allowed = t.driver.config.MayFinishAt(j.ID, j.call.Asked(), j.call.Action().Place)
-			return nil
-		})
-		answer := t.newAnswer(err)
-		answer.Allowed = allowed
-		t.step(j, answer, t.driver.now())
 	}
 }

@@ -34,11 +34,12 @@ func (h *history) observe(duplicate bool) { h.duplicates.add(duplicate) }
 
 func (h *history) observePlace(j *Job) {
 	outcome, doc := j.result().Outcome, &j.result().Doc
-	if !j.observed || outcome != protocol.Located && outcome != protocol.Replaced {
+	foundInPlace := outcome == protocol.Located || outcome == protocol.Replaced && j.result().From.Index == ""
+	if !j.observed || !foundInPlace && outcome != protocol.Replaced {
 		return
 	}
 	asked := j.call.Asked()
-	sameRouting := doc.Routing == asked.Routing
+	sameRouting := foundInPlace && doc.Routing == asked.Routing
 	h.atAsked.add(sameRouting && doc.Index == asked.Index)
 	h.atNeighbour.add(sameRouting && doc.Index == h.neighbour)
 	h.neighbour = doc.Index

@@ -24,9 +24,8 @@ type Job struct {
 	Change func(*protocol.Sighting) ([]byte, error)
 	Tag    any
 
-	// Body and Shards may be read once the job is done.
-	Body   []byte
-	Shards es.Shards
+	Body  []byte // it may be read once the job is done
+	Patch []byte // the body of an engine's update, without its upsert
 
 	state atomic.Uint32
 
@@ -40,6 +39,7 @@ type Job struct {
 	nextChange *Job             // in the driver
 	isChanging bool             // it is in the driver's line for its ID
 	observed   bool
+	batchLimit int // if set, the most jobs that its batch may have
 	outlook    outlook
 
 	call protocol.Call
@@ -64,7 +64,6 @@ const (
 type outlook struct {
 	cause      error
 	inDoubt    bool
-	diverted   bool
 	unanswered bool
 }
 
@@ -102,17 +101,34 @@ func byStart(a, b *Job) int { return cmp.Compare(a.number, b.number) }
 // size estimates what the job adds to a bulk.
 func (j *Job) size() int {
 	const framing = 100
+	if j.call.Action().CopiesSource {
+		return framing + len(j.ID) + len(j.call.Found().Source)
+	}
 	return framing + len(j.ID) + len(j.Body)
 }
 
-// appliesOnce reports whether repeating the job could apply it twice.
-func (j *Job) appliesOnce() bool {
-	return j.Kind == protocol.Update || j.Kind == protocol.Delete && j.Versioning == protocol.Unversioned
+// parseUpdate learns from an update's body whether it is an upsert, or has a condition.
+func (j *Job) parseUpdate() error {
+	update, err := es.ParseUpdate(j.Body)
+	if err != nil {
+		return fault.Reject(err)
+	}
+	j.Patch, j.If = update.Patch, cmp.Or(update.If, j.If)
+	switch {
+	case update.Upserts && j.If.IsSet():
+		return fault.Reject(es.Invalid("compare and write operations can not be used with upsert"))
+	case update.Upserts:
+		j.Kind = protocol.Upsert
+	}
+	return nil
 }
+
+// writesByName reports whether the job goes through the write lane of a name.
+func (j *Job) writesByName() bool { return j.Name != "" && j.Kind != protocol.Locate }
 
 // unfinished is the result of a job that its caller has left.
 func (j *Job) unfinished(why error) protocol.Result {
-	result := protocol.Result{Failure: protocol.Temporary, Diverted: j.outlook.diverted, Err: fault.EndedAfter(why, j.outlook.cause)}
+	result := protocol.Result{Failure: protocol.Temporary, Err: fault.EndedAfter(why, j.outlook.cause)}
 	result.Unanswered = j.outlook.unanswered
 	if j.outlook.inDoubt {
 		result.Failure = protocol.Unknown

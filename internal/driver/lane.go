@@ -20,14 +20,14 @@ const (
 	claiming
 	writing
 
-	resolvingOnly // for calls that go on to read a claim
+	resolvingOnly // these two are for calls that only read, or that have no name
+	guessingOnly
 	readingClaims
 	readingPlaces
 	readingNamed
 	searching
 	describing
 	checkingRoles
-	askingUser
 	mendingClaims
 
 	stageCount
@@ -37,19 +37,22 @@ const (
 var stages = [...]stage{
 	protocol.Done: noStage, protocol.Change: noStage,
 	protocol.Resolve: resolving, protocol.ReadIndex: guessing, protocol.WriteClaim: claiming,
-	protocol.CreateDoc: writing, protocol.ReplaceDoc: writing, protocol.DeleteDoc: writing,
+	protocol.CreateDoc: writing, protocol.UpsertDoc: writing, protocol.PatchDoc: writing, protocol.ReplaceDoc: writing, protocol.DeleteDoc: writing,
 	protocol.IndexVersioned: writing, protocol.DeleteVersioned: writing,
 	protocol.ReadClaim: readingClaims, protocol.ReadPlace: readingPlaces, protocol.ReadNamed: readingNamed,
 	protocol.Search: searching, protocol.Describe: describing, protocol.CheckRole: checkingRoles,
-	protocol.AskToDivert: askingUser, protocol.MendClaim: mendingClaims, protocol.DeleteClaim: mendingClaims,
+	protocol.MendClaim: mendingClaims, protocol.DeleteClaim: mendingClaims,
 }
 
 func stageOf(j *Job) stage {
-	s := stages[j.call.Action().Op]
-	if s == resolving && !j.Claims() {
+	switch s := stages[j.call.Action().Op]; {
+	case s == resolving && !j.writesByName():
 		return resolvingOnly
+	case s == guessing && !j.writesByName():
+		return guessingOnly
+	default:
+		return s
 	}
-	return s
 }
 
 func (s stage) writes() bool { return s == claiming || s == writing || s == mendingClaims }
@@ -67,7 +70,7 @@ const ownLanes = 8
 func keyOf(j *Job) laneKey {
 	action := j.call.Action()
 	switch s := stageOf(j); {
-	case s == readingPlaces:
+	case s == readingPlaces, s == guessingOnly:
 		return laneKey{last: s, index: action.Place.Index}
 	case s > writing:
 		return laneKey{last: s}
@@ -194,7 +197,7 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 	switch {
 	case underWay == 0:
 		return true
-	case l.key.last == writing && len(l.urgent) == 0 && d.history.isEmpty():
+	case l.key.last == writing && len(l.urgent) == 0 && d.history.isEmpty() && l.queue[0].Offers():
 		return false // the first batch shows whether this is a replay, which starts in another way
 	case d.isFull(l, now):
 		return true
@@ -210,7 +213,7 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 func (l *lane) heldUntil(t *turn) protocol.Instant {
 	caller := t.lastSession
 	isCallers := len(l.urgent) == 0 && !l.isShared && l.queue[0].session == caller
-	if isCallers && !caller.storedIn[l.queue[0].Name] {
+	if isCallers && l.queue[0].Offers() && !caller.storedIn[l.queue[0].Name] {
 		return t.began + longestFirstHold
 	}
 	return t.began + longestHold
@@ -249,7 +252,7 @@ func (d *Driver) take(l *lane, now protocol.Instant) []*Job {
 	from := func(queue []*Job) []*Job {
 		taken := 0
 		for _, j := range queue {
-			if len(batch) == cap(batch) || len(batch) > 0 && l.key.last.writes() && j.size() > room {
+			if len(batch) == cap(batch) || j.batchLimit > 0 && len(batch) >= j.batchLimit || len(batch) > 0 && l.key.last.writes() && j.size() > room {
 				break
 			}
 			batch = append(batch, j)

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,14 +30,14 @@ func (t *turn) resolve(ctx context.Context) {
 		if err == nil && j.call.Action().MakeIndex {
 			err = resolved[positions[i]].MakeErr
 		}
-		if err == nil && j.Claims() && j.Kind != protocol.Delete {
+		if err == nil && j.Offers() {
 			err = d.store.KnownRenamer(target.WriteName(), j.Pipeline)
 		}
 		answer := t.newAnswer(err)
 		if err == nil {
-			answer.Target = target
+			answer.Target, answer.Nonce = target, nonces.next(len(t.due))
 			if t.stage == resolving {
-				answer.Nonce, answer.Advice = nonces.next(len(t.due)), plan.advice(target)
+				answer.Advice = plan.advice(target)
 			}
 		}
 		t.step(j, answer, now)
@@ -60,10 +61,30 @@ func (t *turn) questions() (questions []store.Question, positions []int) {
 		action, q := j.call.Action(), &questions[at]
 		q.Fresh = q.Fresh || action.Fresh
 		q.MakeIndex = q.MakeIndex || action.MakeIndex
-		q.Writer = q.Writer || j.Kind != protocol.Locate || j.Mend
+		q.Writer = q.Writer || j.Kind != protocol.Locate
 		positions[i] = at
 	}
 	return questions, positions
+}
+
+// freshQuestions returns the names that are to be looked up beside a write of claims.
+func (t *turn) freshQuestions() (questions []store.Question) {
+	for _, j := range t.due {
+		question := store.Question{Name: j.Name, Fresh: true}
+		if j.call.Action().Fresh && !slices.Contains(questions, question) {
+			questions = append(questions, question)
+		}
+	}
+	return questions
+}
+
+// lookUp has no target for a name whose look-up failed.
+func (t *turn) lookUp(ctx context.Context, questions []store.Question) map[string]*protocol.Target {
+	targets := make(map[string]*protocol.Target, len(questions))
+	for i, resolved := range t.driver.store.Resolve(ctx, questions) {
+		targets[questions[i].Name] = resolved.Target
+	}
+	return targets
 }
 
 // nonceMaker cuts a batch's nonces from one allocation.

@@ -17,6 +17,7 @@ type Session struct {
 	ctx     context.Context
 	wake    chan struct{}
 	pending []*Job
+	isBulk  bool // its jobs are the requests of one slice
 
 	// Guarded by the driver's mutex.
 	err        error // why the caller has gone
@@ -24,6 +25,7 @@ type Session struct {
 	only       *Job            // the one unfinished job, until newest is needed
 	newest     map[string]*Job // the newest unfinished job for each ID
 	storedIn   map[string]bool // the names under which a job has ended with a document
+	setbacks   setbacks
 	isWaking   bool
 }
 
@@ -86,6 +88,9 @@ func (s *Session) SubmitBody(j *Job, body []byte) {
 		return
 	}
 	j.Body, err = es.AppendDocumentLine(j.Body[:0], body)
+	if err == nil && j.Kind == protocol.Patch {
+		err = j.parseUpdate()
+	}
 	if err != nil {
 		window.Release(weight)
 		s.Refuse(j, err)
@@ -202,7 +207,7 @@ func (s *Session) change(j *Job) {
 	if err == nil && body != nil {
 		j.Body, err = es.AppendDocumentLine(j.Body[:0], body)
 	}
-	answer = protocol.Answer{Class: fault.Classify(err), Err: err, Allowed: body != nil}
+	answer = protocol.Answer{Class: fault.Classify(err), Err: err, Noop: body == nil}
 }
 
 func (s *Session) wakeUp() {
@@ -250,6 +255,7 @@ func (s *Session) Each(count int, submit func(i int, j *Job), collect func(i int
 	if count == 0 {
 		return
 	}
+	s.isBulk = true
 	ring := make([]*Job, min(count, s.driver.config.MaxInFlight))
 	for i := range count + len(ring) {
 		slot := &ring[i%len(ring)]

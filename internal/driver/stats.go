@@ -13,18 +13,19 @@ import (
 // Counts is a driver's work since New. The fields are those of guard.Stats.
 type Counts struct {
 	Created, Located, Replaced, Rejected, Failed int64
-	Diverted                                     int64
+	Moved                                        int64
 	TakenOver                                    int64
 	Released                                     int64
 	Retries                                      int64
 	InFlight                                     int64
 	Updated, Deleted, Stale                      int64
 	Followed                                     int64
+	Unchanged, UncheckedInStreams                int64
 }
 
 type stats struct {
-	Counts                                 // guarded by the driver's mutex
-	takenOver, released, retries, followed atomic.Int64
+	Counts                                            // guarded by the driver's mutex
+	takenOver, released, retries, followed, unchecked atomic.Int64
 }
 
 // Counts returns the present counts.
@@ -34,19 +35,20 @@ func (d *Driver) Counts() Counts {
 	counts := d.stats.Counts
 	counts.TakenOver, counts.Released = d.stats.takenOver.Load(), d.stats.released.Load()
 	counts.Retries, counts.Followed = d.stats.retries.Load(), d.stats.followed.Load()
+	counts.UncheckedInStreams = d.stats.unchecked.Load()
 	return counts
 }
 
 func (s *stats) record(j *Job) {
 	result := j.result()
-	if result.Diverted {
-		s.Diverted++
+	if result.From.Index != "" {
+		s.Moved++
 	}
-	isRequest := j.Claims() || j.Name != "" // and not a call by ID alone
+	isRequest := j.Name != "" && j.Kind != protocol.Relocate || j.Offers()
 	switch {
 	case result.Outcome == protocol.Deleted:
 		s.Deleted++
-	case result.Outcome == protocol.Replaced && j.Kind == protocol.Update:
+	case result.Outcome == protocol.Replaced && j.Kind != protocol.Replace:
 		s.Updated++
 	case !isRequest:
 	case result.Outcome == protocol.Created:
@@ -55,6 +57,8 @@ func (s *stats) record(j *Job) {
 		s.Located++
 	case result.Outcome == protocol.Replaced:
 		s.Replaced++
+	case result.Outcome == protocol.Unchanged:
+		s.Unchanged++
 	case result.Outcome == protocol.Stale:
 		s.Stale++
 	case result.Outcome == protocol.Failed && result.Failure == protocol.Rejected:
@@ -70,7 +74,7 @@ func (d *Driver) report(j *Job, events protocol.Events, cause, answerErr error) 
 	if events&protocol.Retried != 0 {
 		d.stats.retries.Add(1)
 		if logger.Enabled(ctx, slog.LevelDebug) {
-			logger.DebugContext(ctx, "retrying", "id", j.ID, "cause", withoutContent(cause))
+			logger.DebugContext(ctx, "retrying", "id", j.ID, "state", j.call.State(), "cause", withoutContent(cause))
 		}
 	}
 	if events&protocol.TookOver != 0 {
@@ -83,8 +87,17 @@ func (d *Driver) report(j *Job, events protocol.Events, cause, answerErr error) 
 	}
 	if events&protocol.ReleasedClaim != 0 {
 		d.stats.released.Add(1)
-		index, why := j.call.LastRelease()
-		logger.InfoContext(ctx, "released a claim", "id", j.ID, "index", index, "why", why)
+		logger.InfoContext(ctx, "released a claim", "id", j.ID)
+	}
+	if events&protocol.FinishedMove != 0 {
+		logger.InfoContext(ctx, "finished another call's move", "id", j.ID)
+	}
+	if events&protocol.AbandonedMove != 0 {
+		logger.InfoContext(ctx, "abandoned a move", "id", j.ID)
+	}
+	if events&protocol.CopyUnchecked != 0 {
+		d.stats.unchecked.Add(1)
+		logger.WarnContext(ctx, "could not check a data stream's earlier indices for a second copy; audit finds one", "id", j.ID, "cause", withoutContent(answerErr))
 	}
 	if events&protocol.CopyLeft != 0 {
 		logger.WarnContext(ctx, "a second copy may be left in a data stream; audit finds it", "id", j.ID, "cause", withoutContent(answerErr))

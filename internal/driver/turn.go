@@ -17,9 +17,9 @@ type turn struct {
 	lastSession *Session
 	mixed       bool // it has jobs of several sessions, so an ID may repeat
 
-	jobs     []*Job // those that are still with it
-	next     stage  // the earliest that it has not passed
-	tooLarge bool   // the server refused the last exchange for its size
+	jobs  []*Job // those that are still with it
+	next  stage  // the earliest that it has not passed
+	split split
 
 	// The present exchange.
 	stage  stage
@@ -30,6 +30,15 @@ type turn struct {
 	wantedBy []*Session
 	cancel   context.CancelFunc
 }
+
+// split says why the server refused the last exchange as a whole, if it may take the parts.
+type split uint8
+
+const (
+	notSplit split = iota
+	tooLarge
+	malformed
+)
 
 // work takes batches for as long as the lane has them ready.
 func (d *Driver) work(l *lane) {
@@ -95,7 +104,7 @@ func (t *turn) advance() context.Context {
 		}
 		return !t.keep(j, now)
 	})
-	t.tooLarge = false
+	t.split = notSplit
 	if len(t.jobs) == 0 {
 		t.lane.turns = slices.DeleteFunc(t.lane.turns, func(other *turn) bool { return other == t })
 		t.lane.idleWorkers++
@@ -114,7 +123,7 @@ func (t *turn) keep(j *Job, now protocol.Instant) bool {
 	s := stageOf(j)
 	waits := action.NotBefore > now || j.isAbandoned() || d.life.Err() != nil
 	switch {
-	case !waits && t.tooLarge && s == t.next-1:
+	case !waits && t.split != notSplit && s == t.next-1:
 		d.push(t.lane, j, true) // it keeps its place, for a smaller batch
 		d.observe(j)
 		return false
@@ -150,8 +159,7 @@ func (t *turn) pickDue(now protocol.Instant) {
 			ids[j.ID] = true
 		}
 		if t.stage == writing {
-			j.outlook.inDoubt, j.outlook.unanswered = j.appliesOnce(), true
-			j.outlook.diverted = j.outlook.diverted || j.call.Action().Diverts
+			j.outlook.inDoubt, j.outlook.unanswered = !j.Repeatable(), true
 		}
 		t.due = append(t.due, j)
 		return false
@@ -183,14 +191,18 @@ func (t *turn) endExchange(now protocol.Instant) {
 		t.cancel()
 	}
 	t.cancel, t.wantedBy = nil, t.wantedBy[:0]
-	if !t.tooLarge {
-		return
+	switch t.split {
+	case tooLarge:
+		size := 0
+		for _, j := range t.due {
+			size += j.size()
+		}
+		t.driver.refused.lower(size, now)
+	case malformed:
+		for _, j := range t.due {
+			j.batchLimit = len(t.due) / 2
+		}
 	}
-	size := 0
-	for _, j := range t.due {
-		size += j.size()
-	}
-	t.driver.refused.lower(size, now)
 }
 
 // cancelIfUnwanted ends a read once all of its callers have gone, and any request once the driver has given up.

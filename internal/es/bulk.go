@@ -26,6 +26,7 @@ type Action string
 const (
 	Create  Action = "create"
 	Replace Action = "index"
+	Update  Action = "update"
 	Delete  Action = "delete"
 )
 
@@ -36,12 +37,14 @@ type Write struct {
 	ID       string
 	Routing  string
 	Pipeline string
-	// If is the condition of a Replace or Delete. With Versioning, its Number is the external version.
+	// If is the condition of a Replace, a Delete, or an Update that has no upsert. With Versioning, its Number is the external version.
 	If         Version
 	Versioning protocol.Versioning
 	// Extra holds further fields of the action line, each with a comma before it.
 	Extra string
 	Body  []byte
+	// MustExist keeps the write from making its index.
+	MustExist bool
 	// Verbatim makes Body the whole item, with its action line and newlines. ID, if it has one, finds its answer.
 	Verbatim bool
 }
@@ -77,6 +80,8 @@ type Bulk struct {
 
 // Send writes all items in one request. Without Alias or InOrder, their IDs must differ.
 func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, error) {
+	count := len(writes)
+	writes = withExistenceChecks(writes)
 	body := bulkBodies.Get().(*[]byte)
 	*body = appendBulk((*body)[:0], writes)
 	reply, err := c.exchange(ctx, b.request(asString(*body)))
@@ -94,9 +99,9 @@ func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, er
 		bulkBodies.Put(body) // the engine has answered every item, so it has read them all
 	}
 	if b.Alias != "" || b.InOrder {
-		return answers, nil
+		return answers[:count], nil
 	}
-	return matchByID(writes, answers), nil
+	return matchByID(writes, answers)[:count], nil
 }
 
 var bulkBodies = sync.Pool{New: func() any { return new([]byte) }}
@@ -188,7 +193,7 @@ func (w *Write) appendTo(body []byte) []byte {
 	case w.Versioning != protocol.Unversioned:
 		body = AppendNumber(body, "version", w.If.Number)
 		body = AppendField(body, "version_type", versionTypes[w.Versioning])
-	case w.Action != Create:
+	case w.Action != Create && (w.Action != Update || w.If.IsSet()):
 		body = AppendNumber(body, "if_seq_no", w.If.SeqNo)
 		body = AppendNumber(body, "if_primary_term", w.If.PrimaryTerm)
 	}

@@ -5,15 +5,11 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/createonce/createonce/internal/fault"
-)
+	"github.com/tidwall/gjson"
 
-// Shards counts the copies of a shard that took a write.
-type Shards struct {
-	Total      int
-	Successful int
-	Failed     int
-}
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/protocol"
+)
 
 // Written is the answer to one Write.
 type Written struct {
@@ -21,7 +17,9 @@ type Written struct {
 	Index   string
 	Status  int
 	Version Version
-	Shards  Shards
+	Shards  protocol.Shards
+	Noop    bool   // an update left the document as it was
+	Source  string // after an update that asked for it; part of the whole reply
 	Raw     string // the engine's item; empty if the request failed as a whole
 	Err     error
 }
@@ -42,9 +40,9 @@ func parseBulk(reply []byte, writes []Write) ([]Written, error) {
 	for range r.list("items") {
 		answers = append(answers, Written{})
 		answer := &answers[len(answers)-1]
-		for range r.fields {
+		for action := range r.fields {
 			start := r.GetPos()
-			answer.parse(r)
+			answer.parse(r, Action(action))
 			answer.Raw = r.since(start)
 		}
 		if len(answers) <= len(writes) {
@@ -54,7 +52,7 @@ func parseBulk(reply []byte, writes []Write) ([]Written, error) {
 	return answers, r.Error()
 }
 
-func (w *Written) parse(r *replyReader) {
+func (w *Written) parse(r *replyReader, action Action) {
 	var (
 		refusal *Error
 		result  string
@@ -67,7 +65,9 @@ func (w *Written) parse(r *replyReader) {
 		case "_index":
 			w.Index = r.text()
 		case "_shards":
-			w.Shards.parse(r)
+			w.Shards = parseShards(r)
+		case "get":
+			w.Source = gjson.Get(asString(r.Raw()), "_source").Raw
 		case "status":
 			w.Status = r.Int()
 		case "error":
@@ -84,6 +84,8 @@ func (w *Written) parse(r *replyReader) {
 	case refusal != nil:
 		refusal.Status, refusal.write = w.Status, true
 		w.Err = refusal
+	case result == "noop" && action == Update:
+		w.Noop = true
 	case result == "noop":
 		w.Err = ErrDropped
 	case aside:
@@ -94,19 +96,20 @@ func (w *Written) parse(r *replyReader) {
 	}
 }
 
-func (s *Shards) parse(r *replyReader) {
+func parseShards(r *replyReader) (s protocol.Shards) {
 	for field := range r.fields {
 		switch field {
 		case "total":
-			s.Total = r.Int()
+			s.Total = r.Int32()
 		case "successful":
-			s.Successful = r.Int()
+			s.Successful = r.Int32()
 		case "failed":
-			s.Failed = r.Int()
+			s.Failed = r.Int32()
 		default:
 			r.SkipRecursive()
 		}
 	}
+	return s
 }
 
 // matchByID puts answers in the order of writes: items that a pipeline dropped or failed come back

@@ -47,6 +47,20 @@ func HasStatus(err error, status int) bool {
 // IsTooLarge reports whether the server refused a whole request for its size, and so stored none of it.
 func IsTooLarge(err error) bool { return HasStatus(err, http.StatusRequestEntityTooLarge) }
 
+// IsMalformedBulk reports whether the engine refused a whole bulk for something that it holds.
+func IsMalformedBulk(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Status == http.StatusBadRequest && e.Type != "" && !e.write
+}
+
+// MayLand reports whether a write that met this error can still be stored. When the engine itself
+// has throttled one, it is done with it. A gateway's 429 says no such thing.
+func MayLand(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	class := fault.Classify(err)
+	return class == fault.Unknown || class == fault.Throttled && (!ok || e.Type == "")
+}
+
 // MayBeMappingRace reports whether a rejection can come from another write that mapped the same new field
 // at the same moment, as another type. A document at odds with itself gets the same words.
 func MayBeMappingRace(err error) bool {
@@ -59,7 +73,7 @@ func (e *Error) Class() fault.Class {
 	switch {
 	case e.Status == http.StatusTooManyRequests:
 		return fault.Throttled
-	case e.Type == "version_conflict_engine_exception":
+	case e.Type == "version_conflict_engine_exception", e.Type == "document_missing_exception":
 		return fault.Conflict
 	case e.Type == "index_not_found_exception":
 		return fault.NoIndex
@@ -105,17 +119,18 @@ var quotation = regexp.MustCompile(`(?s)field value: .*|\[.*?\]|".*?"`)
 
 var (
 	documentFailures = map[string]bool{
-		"mapper_parsing_exception":         true,
-		"document_parsing_exception":       true,
-		"strict_dynamic_mapping_exception": true,
-		"mapper_exception":                 true,
-		"routing_missing_exception":        true,
-		"parse_exception":                  true,
-		"x_content_parse_exception":        true,
-		"not_x_content_exception":          true,
-		"fail_processor_exception":         true,
-		"script_exception":                 true,
-		"find_match":                       true, // a dissect processor's
+		"mapper_parsing_exception":          true,
+		"document_parsing_exception":        true,
+		"strict_dynamic_mapping_exception":  true,
+		"mapper_exception":                  true,
+		"routing_missing_exception":         true,
+		"document_source_missing_exception": true,
+		"parse_exception":                   true,
+		"x_content_parse_exception":         true,
+		"not_x_content_exception":           true,
+		"fail_processor_exception":          true,
+		"script_exception":                  true,
+		"find_match":                        true, // a dissect processor's
 	}
 	setUpFaults = []string{
 		"pipeline with id [", "no write index is defined", "backing ind", "in data streams", "shards open",

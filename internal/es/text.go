@@ -57,6 +57,11 @@ func AppendDocumentLine(dst, body []byte) ([]byte, error) {
 	return line.Bytes(), err
 }
 
+// OneLine returns a stored source as a line of a bulk. In JSON a line break can only stand between tokens.
+func OneLine(source string) []byte { return []byte(lineBreaks.Replace(source)) }
+
+var lineBreaks = strings.NewReplacer("\n", " ", "\r", " ")
+
 // CheckJSON returns nil if text is one JSON value, and else the first fault in it.
 func CheckJSON(text []byte) error {
 	// This one is many times faster, but recurses without a limit and cannot say what is wrong.

@@ -61,7 +61,7 @@ func TestBulkReplyIsMatchedByID(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, es.Written{
 		ID: "é", Index: "i", Status: http.StatusCreated, Raw: stored,
-		Version: es.Version{SeqNo: 9007199254740993, PrimaryTerm: 2, Number: 3}, Shards: es.Shards{Total: 2, Successful: 1, Failed: 1},
+		Version: es.Version{SeqNo: 9007199254740993, PrimaryTerm: 2, Number: 3}, Shards: protocol.Shards{Total: 2, Successful: 1, Failed: 1},
 	}, answers[0])
 	require.ErrorIs(t, answers[1].Err, es.ErrDropped)
 

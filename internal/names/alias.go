@@ -6,15 +6,21 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/protocol"
 )
 
 type aliasLink struct {
 	Write   *bool  `json:"is_write_index"`
 	Routing string `json:"index_routing"`
+}
+
+type aliasesByIndex map[string]struct {
+	Aliases map[string]aliasLink `json:"aliases"`
 }
 
 // ResolveAlias is Resolve for a name that is known to be an alias. If the alias still writes to
@@ -38,7 +44,7 @@ func ResolveAlias(ctx context.Context, c es.Client, alias, lastIndex string) (Ta
 	if writeIndex == "" {
 		// It can still be read, and is covered if any of its indices is.
 		unwritable := fmt.Errorf("alias %q has no write index", alias)
-		return Target{Index: alias, IsAlias: true, Aliases: members, Members: members, Unwritable: unwritable}, nil
+		return Target{Index: alias, IsAlias: true, Aliases: members, Members: members, Routing: sharedRouting(links), Unwritable: unwritable}, nil
 	}
 	if writeIndex != lastIndex {
 		target, targetErr = resolveAlone(ctx, c, writeIndex)
@@ -63,9 +69,7 @@ func errAliasChanged(alias string) error {
 
 // readLinks names the alias twice. With no index in the path, OpenSearch would want a grant on every index.
 func readLinks(ctx context.Context, c es.Client, alias string) (map[string]aliasLink, error) {
-	reply, err := es.Get[map[string]struct {
-		Aliases map[string]aliasLink `json:"aliases"`
-	}](ctx, c, es.Path(alias, "_alias", alias), nil)
+	reply, err := es.Get[aliasesByIndex](ctx, c, es.Path(alias, "_alias", alias), nil)
 	if es.HasStatus(err, http.StatusNotFound) {
 		return nil, errAliasChanged(alias)
 	}
@@ -91,6 +95,39 @@ func writeIndexOf(links map[string]aliasLink) string {
 		}
 	}
 	return ""
+}
+
+func sharedRouting(links map[string]aliasLink) (routing string) {
+	for _, link := range links {
+		if link.Routing == "" || routing != "" && routing != link.Routing {
+			return ""
+		}
+		routing = link.Routing
+	}
+	return routing
+}
+
+// ReadAliases returns the aliases of a concrete index.
+func ReadAliases(ctx context.Context, c es.Client, index string) ([]protocol.Alias, error) {
+	reply, err := es.Get[aliasesByIndex](ctx, c, es.Path(index, "_alias"), nil)
+	if err != nil {
+		return nil, err
+	}
+	links := reply[index].Aliases
+	names := slices.Sorted(maps.Keys(links))
+	var aliases []protocol.Alias
+	for _, group := range lists(names) {
+		found, err := resolveExpression(ctx, c, strings.Join(pick(names, group), ","))
+		if err != nil {
+			return nil, err
+		}
+		for _, alias := range found.Aliases {
+			if link, ok := links[alias.Name]; ok {
+				aliases = append(aliases, protocol.Alias{Name: alias.Name, Routing: link.Routing, Sole: len(alias.Indices) == 1})
+			}
+		}
+	}
+	return aliases, nil
 }
 
 func backingOfAll(ctx context.Context, c es.Client, streams []string) (all []string, _ error) {

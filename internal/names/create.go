@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"net/url"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/glob"
 )
 
 // Create makes a missing index, or a data stream if a template says so. Losing a race is success.
@@ -20,10 +20,7 @@ import (
 // An explicit request would pass action.auto_create_index by. So the engine first gets a write whose
 // condition cannot hold, for which it makes the index if it may.
 func Create(ctx context.Context, c es.Client, name string) error {
-	probe := es.Write{
-		Action: es.Replace, ID: "createonce-makes-the-index", Pipeline: "_none", Body: []byte("{}"),
-		If: es.Version{SeqNo: math.MaxInt32, PrimaryTerm: math.MaxInt32},
-	}
+	probe := es.Write{Action: es.Replace, ID: "createonce-makes-the-index", Pipeline: "_none", Body: []byte("{}"), If: es.Impossible}
 	err := es.Bulk{Index: name, InOrder: true}.SendAll(ctx, c, []es.Write{probe})[0].Err
 	switch class := fault.Classify(err); {
 	case class == fault.Conflict:
@@ -72,7 +69,7 @@ func allowsAutoCreate(setting, name string) bool {
 	}
 	for rule := range strings.SplitSeq(setting, ",") {
 		pattern, denies := strings.CutPrefix(strings.TrimSpace(rule), "-")
-		if glob(strings.TrimPrefix(pattern, "+"), name) {
+		if glob.Match(strings.TrimPrefix(pattern, "+"), name) {
 			return !denies
 		}
 	}

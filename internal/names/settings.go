@@ -136,3 +136,11 @@ func RequiresRouting(ctx context.Context, c es.Client, index string) (bool, erro
 	reply, err := c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path(index, "_mapping"), Params: params})
 	return gjson.Get(reply, "*.mappings._routing.required").Bool(), err
 }
+
+// KeepsPartOfSource reports whether the index's mapping leaves fields out of _source.
+func KeepsPartOfSource(ctx context.Context, c es.Client, index string) (bool, error) {
+	params := url.Values{"filter_path": {"*.mappings._source"}}
+	reply, err := c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path(index, "_mapping"), Params: params})
+	source := gjson.Get(reply, "*.mappings._source")
+	return source.Get("includes.0").Exists() || source.Get("excludes.0").Exists(), err
+}

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/glob"
 )
 
 const maxNameBytes = 255
@@ -69,25 +70,7 @@ func (p Patterns) Check() error {
 func (p Patterns) Match(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool {
 		return name != "" && slices.ContainsFunc(p, func(pattern string) bool {
-			return (name[0] != '.' || pattern[0] == '.') && glob(pattern, name)
+			return (name[0] != '.' || pattern[0] == '.') && glob.Match(pattern, name)
 		})
 	})
-}
-
-func glob(pattern, name string) bool {
-	prefix, pattern, wild := strings.Cut(pattern, "*")
-	name, ok := strings.CutPrefix(name, prefix)
-	if !ok || !wild {
-		return ok && name == ""
-	}
-	for {
-		part, rest, more := strings.Cut(pattern, "*")
-		if !more {
-			return strings.HasSuffix(name, part)
-		}
-		if _, name, ok = strings.Cut(name, part); !ok {
-			return false
-		}
-		pattern = rest
-	}
 }

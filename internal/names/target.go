@@ -24,10 +24,16 @@ type Target struct {
 	// Unwritable says why no guarded write can go here, if none can.
 	Unwritable error
 	Own        bool // a registry or a lock index, which no pattern covers
+
+	// matches has, for a name with a wildcard, each index and the names that it is known by.
+	matches map[string][]string
 }
 
 // CoveredBy reports whether the index, its stream or one of its aliases matches.
 func (t Target) CoveredBy(patterns Patterns) bool {
+	if t.matches != nil {
+		return len(t.Reach(patterns)) > 0
+	}
 	return !t.Own && (patterns.Match(cmp.Or(t.Stream, t.Index)) || patterns.Match(t.Aliases...))
 }
 
@@ -41,6 +47,9 @@ func Resolve(ctx context.Context, c es.Client, name string) (Target, error) {
 }
 
 func resolveAlone(ctx context.Context, c es.Client, name string) (Target, error) {
+	if isPattern(name) {
+		return resolvePattern(ctx, c, name)
+	}
 	if err := Check(name); err != nil {
 		return Target{}, err
 	}

@@ -31,6 +31,11 @@ func (m Marks) fields() string {
 	return "{" + strings.Join(fields, ",") + "}"
 }
 
+// Mark returns the value of one mark, or nothing.
+func (i Index) Mark(name string) string {
+	return i.Mappings.Fields[markPrefix+hex.EncodeToString([]byte(name))].Meta.Mark
+}
+
 // Marked returns the names whose mark has this value, in no order.
 func (i Index) Marked(value string) (marked []string) {
 	for field, definition := range i.Mappings.Fields {

@@ -78,13 +78,13 @@ var zoneCount = regexp.MustCompile(`multiple of total awareness attributes \[(\d
 
 // Create makes the index, unless a racing caller has, and returns whichever there is then.
 // It has a second copy where there is a second node, or one for each zone where the cluster demands that.
-func (k Kind) Create(ctx context.Context, c es.Client, name string, shards int, alias string, meta json.RawMessage) (Index, error) {
+func (k Kind) Create(ctx context.Context, c es.Client, name string, shards int, alias string, meta json.RawMessage, marks Marks) (Index, error) {
 	create := func(copies int) error {
 		settings := []string{fmt.Sprintf(`"index.hidden":true,"index.auto_expand_replicas":"0-%d","index.number_of_shards":%d`, copies-1, shards)}
 		for _, setting := range safeSettings {
 			settings = append(settings, es.Quote(setting[0])+":"+es.Quote(setting[1]))
 		}
-		body := fmt.Sprintf(`{"settings":{%s},"aliases":{%s:{"is_hidden":true}},"mappings":%s}`, strings.Join(settings, ","), es.Quote(alias), k.mapping(meta, nil))
+		body := fmt.Sprintf(`{"settings":{%s},"aliases":{%s:{"is_hidden":true}},"mappings":%s}`, strings.Join(settings, ","), es.Quote(alias), k.mapping(meta, marks))
 		_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(name), Body: body})
 		return err
 	}

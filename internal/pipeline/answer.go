@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -83,21 +82,5 @@ func classOf(refusal *es.Error) fault.Class {
 		return fault.Rejected
 	default:
 		return fault.Refused
-	}
-}
-
-// judgeScript classifies the failure of a whole request that holds a script. The script came with
-// the documents, so one that cannot be compiled is their fault.
-func judgeScript(err error) error {
-	refusal, fromEngine := errors.AsType[*es.Error](err)
-	switch {
-	case !fromEngine:
-		return err
-	case refusal.Status == http.StatusBadRequest:
-		return fault.Mark(classOf(refusal), err)
-	case refusal.Type == "exception" && !passingCause.MatchString(refusal.Raw): // a 500, for a script that cannot be read
-		return fault.Reject(err)
-	default:
-		return err
 	}
 }

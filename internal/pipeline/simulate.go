@@ -35,7 +35,6 @@ type simulation struct {
 	subject  string // what it runs, for messages
 	path     string
 	start    string // of each request's body
-	isScript bool
 }
 
 // A simulation makes up an ID where a write has none, which would mislead a pipeline that looks at it.
@@ -142,9 +141,6 @@ func (s simulation) send(ctx context.Context, entries []entry) ([]gjson.Result, 
 	var reply string
 	err := fault.Retry(ctx, s.retryFor, func() (err error) {
 		reply, err = s.client.Do(ctx, request)
-		if s.isScript {
-			return judgeScript(err)
-		}
 		return err
 	})
 	if err != nil {

@@ -33,60 +33,59 @@ const (
 	// ReadPlace reads the document at Place, and gives Doc. In a data stream it reads Place.Index
 	// and the later generations, up to but without Before, and gives the earliest copy.
 	ReadPlace
-	// ReadNamed reads the document in Indices, under the routing of Place and then that of Claim.
-	// It gives Doc.
+	// ReadNamed reads the document in Indices, under each of Routings in turn, and gives the first as Doc.
 	ReadNamed
-	// Search looks in all covered indices, confirms a hit by a realtime read, and gives Doc.
+	// Search looks in all covered indices, but not at Place, confirms a hit by a realtime read, and gives Doc.
+	// Without Everywhere, it may leave out what the role cannot see.
 	Search
-	// Describe gives the Facts of Place.
+	// Describe gives the Facts of Place. Detail says how many.
 	Describe
-	// CheckRole fails unless the role sees every document and field of Place.Index, if there is
-	// one, and with Everywhere of all covered indices.
+	// CheckRole fails unless the role sees every document and field of Indices, and with
+	// Everywhere of all covered indices.
 	CheckRole
-	// AskToDivert asks the user whether the body may go to Place, and gives Allowed.
-	AskToDivert
-	// Change hands Call.Found to the user's function. It gives Allowed if there is a body to write.
+	// Change hands Call.Found to the user's function. It gives Noop if there is no body to write.
 	Change
-	// WriteClaim stores Claim with the time of Answer.Sent as its At, and gives Claim.Version.
-	// It is create-only if Claim has no version, and otherwise conditional on that.
+
+	// WriteClaim stores Claim.SentAt(Answer.Sent.Wall), and gives Claim.Version. It is create-only if
+	// Claim has no version, and otherwise conditional on that. A write of the document follows at once.
+	// With Fresh, it looks up the request's name at the same time, and gives Target if it can.
 	WriteClaim
-	// MendClaim is WriteClaim that keeps At, and so authorises nothing.
+	// MendClaim is WriteClaim with no write of the document waiting behind it.
 	MendClaim
 	// DeleteClaim removes Claim, conditionally on its version.
 	DeleteClaim
-	// CreateDoc stores the body at Place, create-only. Like all writes of a document, it gives the
-	// index and version in Doc.
+
+	// CreateDoc stores the body at Place, create-only. Like all writes of a document, it gives Doc,
+	// whose Presence says what was there before.
 	CreateDoc
+	// UpsertDoc sends the engine's update to Place, with its upsert. It can give Noop.
+	UpsertDoc
+	// IndexVersioned stores the body at Place under the version External.
+	IndexVersioned
+	// DeleteVersioned deletes at Place under the version External.
+	DeleteVersioned
 	// ReplaceDoc overwrites the document at Place, if it has version If.
 	ReplaceDoc
+	// PatchDoc sends the engine's update to Place, without its upsert, if the document has version If. It can give Noop.
+	PatchDoc
 	// DeleteDoc deletes the document at Place, if it has version If.
 	DeleteDoc
-	// IndexVersioned stores the body at Place under the request's external version.
-	// Doc.Presence says what was there before.
-	IndexVersioned
-	// DeleteVersioned deletes at Place under the request's external version.
-	// Doc.Presence says what was there before.
-	DeleteVersioned
 )
-
-var opNames = [...]string{
-	"Done", "Resolve", "ReadClaim", "ReadIndex", "ReadPlace", "ReadNamed", "Search", "Describe", "CheckRole", "AskToDivert",
-	"Change", "WriteClaim", "MendClaim", "DeleteClaim", "CreateDoc", "ReplaceDoc", "DeleteDoc", "IndexVersioned", "DeleteVersioned",
-}
-
-func (o Op) String() string { return opNames[o] }
 
 // WritesDoc reports whether the action writes a document.
 func (o Op) WritesDoc() bool { return o >= CreateDoc }
 
-// Detail is how much a read says about a document. Each is slower than the one before.
+// canCreate reports whether the action makes a document where there is none.
+func (o Op) canCreate() bool { return o == CreateDoc || o == UpsertDoc || o == IndexVersioned }
+
+// Detail is how much a read says. Each is slower than the one before.
 type Detail uint8
 
-// The details.
+// The details of a document, and of an index.
 const (
-	Existence Detail = iota
-	WithRouting
-	WithSource
+	Existence   Detail = iota // an index: whether it is blocked
+	WithRouting               // an index: its aliases too
+	WithSource                // an index: in place of its aliases, whether it keeps sources whole
 )
 
 // Action is one request to make. It must be sent at most once.
@@ -96,7 +95,8 @@ type Action struct {
 	Fresh      bool // nothing that was cached about names will do
 	MakeIndex  bool
 	Everywhere bool
-	Diverts    bool // it changes a place other than the one asked for
+	// CopiesSource makes the body of a write the source of Call.Found, which has been through its pipeline.
+	CopiesSource bool
 	// Tidy marks an action that cleans up. It is carried out even if the caller has gone.
 	Tidy bool
 
@@ -106,11 +106,13 @@ type Action struct {
 	// it, so test it against a fresh reading as each request leaves, and past it answer TooLate.
 	NotAfter Instant
 
-	Claim   Claim
-	Place   Place
-	If      Version
-	Before  string
-	Indices []string
+	Claim    *Claim
+	Place    Place
+	If       Version
+	External External
+	Before   string
+	Indices  []string
+	Routings []string
 }
 
 // Answer is what became of an Action.
@@ -118,21 +120,22 @@ type Answer struct {
 	Class fault.Class
 	Err   error
 	// Sent is taken before the request leaves. A later time would make a claim look older than it
-	// was, and its authority younger.
+	// was, and its permit younger.
 	Sent Time
 
+	MayLand     bool // the engine did not answer a write, so it may be stored now or later
 	Forbidden   bool // a write was refused for lack of a privilege
 	MappingRace bool // a rejection may have come from a race to map a new field
 	MayBeStored bool // a rejection does not show that nothing was stored
+	Noop        bool // there was nothing to write
 	Abandoned   bool // the action was not carried out, because the caller has gone
-	Allowed     bool
 
 	Target *Target
 	Nonce  string // used by no other call on this ID
 	Advice Advice
 	Claim  Claim
 	Doc    Sighting
-	Facts  IndexFacts
+	Facts  *IndexFacts
 }
 
 // Advice says which start is likely to be cheapest. Every start is safe.

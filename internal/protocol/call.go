@@ -1,68 +1,59 @@
 package protocol
 
-import (
-	"github.com/createonce/createonce/internal/fault"
-)
+import "github.com/createonce/createonce/internal/fault"
 
-// Call is the state of the protocol for one request. It may be copied between steps.
+// Call is the state of the protocol for one request. It must not be copied while an action is out.
 type Call struct {
 	Request
 
 	// What a driver reads after every step comes first, so that it shares cache lines.
 	rules *Rules
 	now   Instant
-	hear  func(*Call, *Answer) *Action // what to do with the action's answer
+	state State
 	pacing
-	doubt     error // why an Update or Delete may have been applied
 	events    Events
 	known     bool // whether the ID is a duplicate
 	duplicate bool
 	result    Result
 	action    Action
 
-	releasedFrom, releasedFor string
+	nonce     string
+	target    *Target
+	freshName bool // the target was looked up during this call
+	asked     Place
+	lookFirst bool
+	setback   *Setback // of an earlier request in the same bulk
 
-	mappingRaces int
-	leftIndex    string // an index that refuses writes, whose claim this call released
-	leftErr      error  // the refusal
-	metBlock     bool   // a change met a write block, and has looked again
-
-	attempt
-}
-
-// attempt is what a call forgets when it starts again.
-type attempt struct {
-	nonce       string
-	target      *Target
-	freshTarget bool // it was resolved during this call
-	asked       Place
-	lookFirst   bool
-	mustClaim   bool // a read found no claim
-	triedClaim  bool
-	vacant      Claim // one that may be released, and that the next claim is to overwrite
-
-	own     Claim   // the last acknowledged write of the claim; nothing else authorises a send
-	ownSent Instant // when that write was sent
-	holder  bool    // the call may release own
-	inDoubt bool    // a claim with this nonce may be stored, unacknowledged
-	sends   int     // writes of the document that may have reached the engine
-	sawDoc  bool
-
-	refusal   error // the write block, or lack of a privilege, that a send met
-	refusedAt Instant
-
-	watched      Version // the claim as last seen
-	watchedSince Instant
-
-	afterRelease func(*Call) *Action
+	ownWrites
+	permit   permit
+	outgoing Claim // of an action
 	evidence
 }
 
+// ownWrites is what a call must remember of the writes that it has sent.
+type ownWrites struct {
+	permits   int
+	usedOwner string // of the last claim under which it sent one
+	mayLand   bool   // one that can make a document got no answer
+
+	doubt    *doubt    // a change that may have been applied
+	deletion *deletion // a delete that was applied, and may have committed another call's move
+	ownMove  *ownMove  // a move that it has begun
+
+	refusedBy    string // an index that is blocked, or that the role may not write to
+	refusal      error
+	compares     bool // its reads compare the stored document with its body
+	mappingRaces int
+}
+
 // Start begins the call. The seed spreads the retries of different calls apart.
-func (c *Call) Start(rules *Rules, req Request, now Instant, seed uint64) *Action {
+func (c *Call) Start(rules *Rules, req Request, setback *Setback, now Instant, seed uint64) *Action {
 	*c = Call{}
-	c.Request, c.rules, c.now = req, rules, now
-	c.began, c.seed = now, seed
+	c.Request, c.rules, c.setback, c.now = req, rules, setback, now
+	c.deadline, c.seed = now+rules.RetryFor, seed
+	if c.isOutOfTurn() {
+		return c.failOutOfTurn()
+	}
 	return c.resolve()
 }
 
@@ -73,8 +64,12 @@ func (c *Call) Step(a *Answer, now Instant) *Action {
 	if a.Abandoned {
 		return c.fail(Temporary, fault.EndedAfter(a.Err, c.cause))
 	}
-	return c.hear(c, a)
+	c.answered.add(c.state)
+	return c.hear(a)
 }
+
+// State says which answer the call is waiting for.
+func (c *Call) State() State { return c.state }
 
 // Action returns the action that is waiting for its answer.
 func (c *Call) Action() *Action { return &c.action }
@@ -91,11 +86,13 @@ func (c *Call) Asked() Place { return c.asked }
 // Found returns the document that the call last read.
 func (c *Call) Found() *Sighting { return &c.doc }
 
-// InDoubt reports whether an Update or Delete may have been applied.
-func (c *Call) InDoubt() bool { return c.doubt != nil }
+// InDoubt reports whether the call may have applied a change that is not safe to repeat.
+func (c *Call) InDoubt() bool { return !c.Repeatable() && (c.doubt != nil || c.deletion != nil) }
 
-// LastRelease says for which index the call last released a claim, and why.
-func (c *Call) LastRelease() (index, why string) { return c.releasedFrom, c.releasedFor }
+// MayHaveWritten reports whether a call that ended now could have had an effect that it cannot report.
+func (c *Call) MayHaveWritten() bool {
+	return c.result.Unanswered || c.result.Outcome != Failed || c.deletion != nil || c.ownMove != nil && c.ownMove.readied
+}
 
 // Duplicate reports whether the ID was taken already, once the call has seen a sign of it.
 func (c *Call) Duplicate() (duplicate, known bool) { return c.duplicate, c.known }
@@ -106,32 +103,53 @@ func (c *Call) observe(duplicate bool) {
 	}
 }
 
-// ask makes op the next action, for the caller to fill in.
-func (c *Call) ask(op Op, hear func(*Call, *Answer) *Action) *Action {
+// enter makes op the next action, for the caller to fill in.
+func (c *Call) enter(state State, op Op) *Action {
+	c.state = state
 	c.action = Action{}
-	c.action.Op = op
-	c.action.NotAfter = c.began + c.rules.RetryFor + c.rules.RequestTimeout // the last try may have to queue
-	c.hear = hear
+	c.action.Op, c.action.Tidy = op, c.ending
+	c.action.NotAfter = c.deadline + c.rules.RequestTimeout // the last try may have to queue
 	return &c.action
 }
 
+// writeClaim asks for a write of the claim.
+func (c *Call) writeClaim(state State, op Op, claim *Claim) *Action {
+	action := c.enter(state, op)
+	c.outgoing = *claim
+	action.Claim = &c.outgoing
+	return action
+}
+
+// claimWritten takes an acknowledged write of the claim for the claim as it now is.
+func (c *Call) claimWritten(a *Answer) {
+	c.claim = c.outgoing.SentAt(a.Sent.Wall)
+	c.claim.Version = a.Claim.Version
+}
+
+// writeDoc asks for a write of a document.
+func (c *Call) writeDoc(state State, op Op, place Place) *Action {
+	action := c.enter(state, op)
+	action.Place = place
+	return action
+}
+
+// deleteDoc asks for the delete of one version of a document.
+func (c *Call) deleteDoc(state State, doc *Sighting) *Action {
+	action := c.writeDoc(state, DeleteDoc, doc.Place)
+	action.If = doc.Version
+	return action
+}
+
 func (c *Call) succeed(outcome Outcome, doc *Sighting) *Action {
-	c.result.Outcome = outcome
-	c.result.Doc = *doc
+	c.setOutcome(outcome, doc)
 	return c.done()
 }
 
-func (c *Call) done() *Action { return c.ask(Done, nil) }
-
-// changes reports whether the document that the call finds is going to be changed.
-func (c *Call) changes() bool {
-	return c.Kind == Replace || c.Kind == Update || c.Kind == Delete || c.Mend
+// setOutcome is for a call that has succeeded, and may still have something to tidy up.
+func (c *Call) setOutcome(outcome Outcome, doc *Sighting) {
+	c.result.Outcome, c.result.Doc = outcome, *doc
+	c.result.Failure, c.result.Err = 0, nil
+	c.doubt = nil
 }
 
-// detail is what the call needs to know of a document, if it needs at least so much.
-func (c *Call) detail(least Detail) Detail {
-	if c.Fetch || c.Kind == Update {
-		return WithSource
-	}
-	return least
-}
+func (c *Call) done() *Action { return c.enter(Finished, Done) }

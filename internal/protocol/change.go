@@ -1,128 +1,135 @@
 package protocol
 
-// This file changes a document that a look has found. These writes are conditional, so none can create one.
+// This file changes a document where it is.
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/createonce/createonce/internal/fault"
 )
 
-func errNoSource(index string) error {
-	return fmt.Errorf("cannot read the stored document: index %q keeps no _source", index)
+// change sends a replace, an update or a delete to a document that the request reaches.
+func (c *Call) change() *Action {
+	switch {
+	case c.conditional() && !c.If.is(c.doc.Version):
+		return c.answer(Conflict)
+	case c.versioned() && !c.beats(c.doc.Version.Number):
+		return c.answer(Stale)
+	case c.refusedBy == c.doc.Index:
+		return c.cannotChange()
+	case c.isHeldBack():
+		return c.failHeldBack()
+	case c.doc.Uncovered && !c.answered.has(CheckingRole):
+		return c.checkRoleSeesAbsence() // of a covered copy
+	case c.versioned() && c.standing != stray, c.versioned() && c.Kind == Replace:
+		return c.changeVersioned(c.doc.Place)
+	case c.Kind == Update && c.doubt == nil && !c.answered.has(AskingCaller):
+		return c.askCaller()
+	default:
+		return c.changeAt(c.doc.Place)
+	}
 }
 
-// overwrite replaces or deletes the document, if the request may reach its place.
-func (c *Call) overwrite() *Action {
-	switch {
-	case c.mustAskUser(c.doc.Place):
-		return c.askUser(c.doc.Place)
-	case !c.mayWriteAt(c.doc.Place):
-		return c.fail(Rejected, fmt.Errorf("it lives in %s, and %w", describePlace(c.doc.Place), ErrConfined))
-	case c.versioned():
-		return c.overwriteVersioned()
-	case c.Kind == Delete:
-		return c.applyOnce()
+func (c *Call) askCaller() *Action {
+	if next := c.requireWholeSource(); next != nil {
+		return next
 	}
-	action := c.send(ReplaceDoc, c.doc.Place, (*Call).replaced)
+	if !c.answered.has(Confirming) {
+		return c.confirm()
+	}
+	return c.enter(AskingCaller, Change)
+}
+
+func (c *Call) callerAsked(a *Answer) *Action {
+	switch {
+	case a.Class != fault.OK:
+		return c.failWith(a.Class, a.Err)
+	case a.Noop:
+		return c.succeed(Unchanged, &c.doc)
+	default:
+		return c.decide()
+	}
+}
+
+// changeAt sends the write, on condition that the document is still as it was read. This is rule 3.
+// The place differs from the document's only in a routing that leads to the same shard.
+func (c *Call) changeAt(place Place) *Action {
+	if !c.answered.has(Confirming) {
+		return c.confirm()
+	}
+	action := c.writeDoc(Changing, ReplaceDoc, place)
 	action.If = c.doc.Version
+	switch {
+	case place != c.doc.Place:
+		action.CopiesSource = c.copiesSource()
+	case c.Kind == Delete:
+		action.Op = DeleteDoc
+	case c.Kind == Patch, c.Kind == Upsert:
+		action.Op = PatchDoc
+	}
 	return action
 }
 
-// replaced may repeat after any answer, because the body is fixed.
-func (c *Call) replaced(a *Answer) *Action {
-	c.noteSend(a)
-	switch a.Class {
-	case fault.OK:
+var errContended = errors.New("other writers keep changing the document")
+
+func (c *Call) changed(a *Answer) *Action {
+	c.result.Unanswered = c.result.Unanswered || a.MayLand
+	if !c.action.CopiesSource {
+		c.noteDoubt(a, &c.doc)
+	}
+	switch {
+	case a.Class == fault.OK && c.Kind == Delete:
+		return c.deleted(&a.Doc)
+	case a.Class == fault.OK && c.action.Place != c.doc.Place:
+		return c.reroute(&a.Doc)
+	case a.Class == fault.OK && a.Noop:
+		return c.succeed(Unchanged, &a.Doc)
+	case a.Class == fault.OK:
 		return c.succeed(Replaced, &a.Doc)
-	case fault.Conflict, fault.NoIndex:
-		return c.backOff(a.Err, (*Call).look)
-	case fault.Rejected:
+	case a.Class == fault.Rejected:
 		return c.rejected(a)
-	case fault.Blocked:
-		return c.changeBlocked(a.Err)
+	case a.Class == fault.Conflict, a.Class == fault.NoIndex:
+		return c.backOff(fmt.Errorf("%w: %w", errContended, a.Err), (*Call).look)
+	case a.Class == fault.Blocked:
+		// An operator blocks an index before moving its documents, so the document may be elsewhere by now.
+		c.refusedBy, c.refusal = c.doc.Index, a.Err
+		return c.startAgain()
 	default:
 		return c.retry(a, (*Call).look)
 	}
 }
 
-// changeBlocked looks once more, since an operator blocks an index before moving its documents.
-func (c *Call) changeBlocked(block error) *Action {
+// cannotChange answers a write for a document in a write-blocked index. A replay has nothing to change.
+func (c *Call) cannotChange() *Action {
 	switch {
-	case !c.metBlock && c.Kind != Update:
-		c.metBlock = true
-		return c.startAgain()
-	case c.Name != "" && c.doc.Index != c.asked.Index:
-		return c.fail(Rejected, block) // one correction to a read-only past must not stop the others
+	case c.Kind != Replace || c.conditional():
+		return c.fail(Stop, fmt.Errorf("its index %q is write-blocked: %w", c.doc.Index, c.refusal))
+	case !c.compares:
+		return c.compare()
+	case c.doc.Repeats:
+		return c.keepFirstWrite()
 	default:
-		return c.fail(Stop, block)
+		return c.fail(Stop, fmt.Errorf("it is stored with other content in %q, which is write-blocked; "+
+			"lift the block, or let the first write of each ID stand with init --immutable: %w", c.doc.Index, c.refusal))
 	}
 }
 
-// changed hears what the user's function made of the document.
-func (c *Call) changed(a *Answer) *Action {
-	switch {
-	case a.Class != fault.OK:
-		return c.failWith(a)
-	case !a.Allowed:
-		return c.succeed(Located, &c.doc)
-	default:
-		return c.applyOnce()
-	}
+// compare looks again, and this time compares the stored document with the request's body.
+func (c *Call) compare() *Action {
+	c.compares = true
+	return c.look()
 }
 
-// applyOnce writes an Update or a Delete. Sending it again is safe, since all copies name one version.
-func (c *Call) applyOnce() *Action {
-	op := ReplaceDoc
-	if c.Kind == Delete {
-		op = DeleteDoc
-	}
-	action := c.send(op, c.doc.Place, (*Call).applied)
-	action.If = c.doc.Version
-	action.Diverts = action.Diverts && c.asked.Routing != "" || c.Name != "" && !c.target.Includes(c.doc.Place)
-	return action
-}
+// isImmutable reports whether the request may only create.
+func (c *Call) isImmutable() bool { return c.target.Immutable && c.Kind == Replace && !c.conditional() }
 
-// applied never reads and applies again once a copy may have landed: a refusal no longer shows that none did.
-func (c *Call) applied(a *Answer) *Action {
-	c.noteSend(a)
-	if a.Class == fault.Unknown || a.Class == fault.Throttled {
-		c.doubt = a.Err
+// keepFirstWrite answers a replace that is to leave the document as it is. Out of reach that is a
+// duplicate and no plain success, since its writer may be about to drop the index that holds it.
+func (c *Call) keepFirstWrite() *Action {
+	if c.reaches(c.doc.Place) {
+		return c.answer(Unchanged)
 	}
-	switch {
-	case a.Class == fault.OK && c.Kind == Delete:
-		return c.succeed(Deleted, &a.Doc)
-	case a.Class == fault.OK:
-		return c.succeed(Replaced, &a.Doc)
-	case c.doubt != nil && c.Kind == Delete && (!a.Class.Transient() || c.timeLeft() <= 0):
-		return c.confirmDelete()
-	case a.Class.Transient():
-		return c.backOff(a.Err, (*Call).applyOnce)
-	case c.doubt != nil:
-		return c.fail(Unknown, c.doubt)
-	case a.Class == fault.Conflict, a.Class == fault.NoIndex:
-		return c.backOff(fmt.Errorf("other writers keep changing the document: %w", a.Err), (*Call).look)
-	case a.Class == fault.Blocked:
-		return c.changeBlocked(a.Err)
-	default:
-		return c.failWith(a)
-	}
-}
-
-// confirmDelete reads the place again. A document there may be a new creator's, so it is left alone.
-func (c *Call) confirmDelete() *Action {
-	action := c.ask(ReadPlace, (*Call).deleteConfirmed)
-	action.Place = c.doc.Place
-	return action
-}
-
-func (c *Call) deleteConfirmed(a *Answer) *Action {
-	switch {
-	case a.Class != fault.OK:
-		return c.retry(a, (*Call).confirmDelete)
-	case a.Doc.Presence == Absent:
-		return c.succeed(Deleted, &Sighting{Presence: Absent, Place: c.doc.Place})
-	default:
-		return c.fail(Unknown, c.doubt)
-	}
+	c.noteRefusedMove()
+	return c.answer(Located)
 }

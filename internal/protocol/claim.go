@@ -1,123 +1,122 @@
 package protocol
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
-// Place is where a document lives, or is to live.
-type Place struct {
-	Index   string
-	Routing string
-	Stream  string // if set, Index was this data stream's write index
-}
-
-// Same reports whether a write to p and a write to other go to the same place.
-func (p Place) Same(other Place) bool {
-	return p.Routing == other.Routing && p.WriteName() == other.WriteName()
-}
-
-// WriteName is what a create must be aimed at: a backing index refuses one.
-func (p Place) WriteName() string {
-	if p.Stream != "" {
-		return p.Stream
-	}
-	return p.Index
-}
-
-// Version identifies one write of a document or of a claim.
-type Version struct {
-	SeqNo       int64
-	PrimaryTerm int64
-	Number      int64 // the engine's _version; zero for a claim
-}
-
-// Claim is the registry's entry for one ID.
+// Claim is the registry's entry for one ID. What its pointers lead to is never changed.
 type Claim struct {
 	ID string
 	Place
-	// Owner is the nonce of the call that made the claim. It is cleared once the document is in
-	// doubt, and becomes ownerSeen when a call that saw the document rewrites the claim.
+	Writes // that the claim has permitted at Place
+	// Owner identifies the write of the claim, so that its writer knows it after a lost reply.
+	// It is empty if a backfill wrote the claim, or a build that knows only format 1.
 	Owner string
-	// At is the time of the last write of the claim that authorised a document write, if any did.
-	At        time.Time
-	Tombstone Tombstone
+	// Vacant means that the document was deleted through a guard, so no creator is to be waited for.
+	Vacant    bool
+	Tombstone *Tombstone
+	Move      *Move   // one that is under way, or whose copy may still have to be deleted
+	From      *Origin // of the last move that was committed
 	Version   Version // zero for a claim that is not stored
 }
 
-// ownerSeen is no call's nonce.
-const ownerSeen = "-"
+// Writes says which writes that can make a document may still land at a place.
+//
+// Usually there is one, and a document at the place shows that it has landed.
+type Writes struct {
+	// At is when the last of them was permitted. It is zero if there was none.
+	At time.Time
+	// Marked is when a create was last permitted while an earlier one could still land. Until a
+	// Horizon later, a document at the place no longer shows that nothing else will come.
+	Marked time.Time
+	// Highest is the highest external version among them, if they have one. Such writes need no
+	// mark, since the engine refuses them once the place has had a higher version.
+	Highest External
+}
+
+// Expired reports whether every one of the writes had landed, or never will, at the given time.
+// That time must be from before the read that missed the document, or a write could land in between.
+func (w *Writes) Expired(horizon time.Duration, readAt time.Time) bool {
+	return readAt.Sub(w.At) >= horizon
+}
+
+// Stage is how far a move has come.
+type Stage uint8
+
+// The stages.
+const (
+	Begun        Stage = iota + 1 // the copy may exist, and does not count
+	Ready                         // the copy counts from the moment that the original is deleted
+	WasAbandoned                  // the copy will never count
+)
+
+// Move takes a document from its claim's place to another.
+type Move struct {
+	Stage  Stage
+	To     Place
+	Writes        // that the claim has permitted at To
+	From   Origin // its version is known once the move is ready
+}
+
+// Origin identifies a move, and the write of the document that it copied.
+type Origin struct {
+	Place
+	Version Version
+	Mover   string // the nonce of its call
+}
+
+// is reports whether the move, if there is one, copied that very write.
+func (o *Origin) is(doc *Sighting) bool {
+	return o != nil && o.Index == doc.Index && o.Routing == doc.Routing && o.Version.is(doc.Version)
+}
+
+func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
 
 // Exists reports whether the claim was found in the registry.
-func (c *Claim) Exists() bool { return c.Version.PrimaryTerm != 0 }
-
-// Expired reports whether every write that the claim authorised had landed, or never will, at the
-// given time. That time must be from before the read that missed the document. Only then may a
-// claim be taken from its place.
-func (c *Claim) Expired(horizon time.Duration, readAt time.Time) bool {
-	return readAt.Sub(c.At) >= horizon
-}
+func (c *Claim) Exists() bool { return c.Version.IsSet() }
 
 // Predates reports whether an index that was created at this time is younger than the claim, and so
 // not the one that the claim meant.
 func (c *Claim) Predates(indexCreated time.Time) bool { return indexCreated.After(c.At) }
 
-// PointedAt returns the claim as it is to be rewritten for a document that was seen at a place.
-// It keeps At, since such a write authorises nothing.
+// nobody is no call's nonce.
+const nobody = "-"
+
+// Rewritten returns the claim as a writer stores it who permits nothing. Its owner must no longer
+// take it for its own, because an owner may undo its write.
+func (c *Claim) Rewritten() Claim {
+	rewritten := *c
+	if c.Owner != "" {
+		rewritten.Owner = nobody
+	}
+	return rewritten
+}
+
+// PointedAt is Rewritten for a document that was seen at a place.
 func (c *Claim) PointedAt(place Place) Claim {
-	pointed := *c
-	pointed.Place, pointed.Owner = place, ownerSeen
+	pointed := c.Rewritten()
+	pointed.Place, pointed.Vacant = place, false
 	return pointed
 }
 
-// unproven reports whether the claim may never have had a document.
-func (c *Claim) unproven() bool { return c.Owner == "" && !c.At.IsZero() }
+// whenSent stands for the moment at which a claim's write leaves the process, which only the driver knows.
+// It is later than any real time, so that it counts as young meanwhile.
+var whenSent = time.Unix(1<<40, 0)
 
-// Tombstone remembers the highest external version with which an ID was deleted.
-type Tombstone struct {
-	Set     bool
-	Version int64
+// SentAt returns the claim of an action as it is to be stored, if its write leaves now.
+func (c *Claim) SentAt(now time.Time) Claim {
+	sent := *c
+	sent.stamp(now)
+	if c.Move != nil {
+		sent.Move = new(*c.Move)
+		sent.Move.stamp(now)
+	}
+	return sent
 }
 
-// Presence is what a read found. A read that failed has none.
-type Presence uint8
-
-// The findings.
-const (
-	Absent Presence = iota + 1
-	Present
-	IndexGone
-)
-
-// Sighting is the answer to a read of a document.
-type Sighting struct {
-	Presence Presence
-	// Place has the concrete index that answered. Its routing is the stored one only if the read
-	// asked for that.
-	Place
-	Version   Version
-	Source    string // empty unless the read asked for it and the index keeps it
-	Uncovered bool   // the registry's patterns no longer cover the index
-}
-
-// Target is what a request's name stands for, and the state of the registry.
-type Target struct {
-	Place                // where a write goes; the routing is an alias's own
-	Members     []string // the concrete indices that a read reaches, sorted
-	IsAlias     bool
-	Missing     bool  // nothing has the name yet
-	Unwritable  error // why no document can be created here, if none can
-	Backfilling bool  // some documents may have no claim yet
-}
-
-// Includes reports whether the name stands for the place's index.
-func (t *Target) Includes(place Place) bool {
-	_, found := slices.BinarySearch(t.Members, place.Index)
-	return found || place.Stream != "" && place.Stream == t.Stream && t.Unwritable == nil
-}
-
-// IndexFacts describe the index that a write to a place would reach.
-type IndexFacts struct {
-	Blocked bool      // it refuses writes
-	Created time.Time // when the place's own index was made
+func (w *Writes) stamp(now time.Time) {
+	if w.At.Equal(whenSent) {
+		w.At = now
+	}
+	if w.Marked.Equal(whenSent) {
+		w.Marked = now
+	}
 }

@@ -1,244 +1,252 @@
 package protocol
 
-// This file is the way of a new document: resolve the name, claim the ID, and write.
+// This file stores a document for an ID that has none: choose the place, claim it, and write.
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/createonce/createonce/internal/fault"
 )
 
-func (c *Call) resolve() *Action {
-	action := c.ask(Resolve, (*Call).resolved)
-	action.MakeIndex = c.mustClaim
-	return action
-}
-
-// resolved chooses the first step. Looking first is always allowed, and cheaper for a duplicate.
-// It also keeps a replay from making a deleted index again, which would hide that it was gone.
-func (c *Call) resolved(a *Answer) *Action {
-	if a.Class != fault.OK {
-		return c.retry(a, (*Call).resolve)
+// creatorsTimeLeft returns how much longer the claim's creator was owed when this look began.
+// A read from within Grace shows nothing, however late its answer comes.
+func (c *Call) creatorsTimeLeft() time.Duration {
+	claim, grace := &c.claim, c.rules.Grace
+	if !c.Offers() || !claim.Exists() || c.doc.exists() || c.placeErr != nil || c.mayLeavePlace() {
+		return 0
 	}
-	if err := c.aimAt(a.Target); err != nil {
-		return c.fail(Rejected, err)
-	}
-	if c.nonce == "" {
-		c.nonce = a.Nonce
-	}
-	c.lookFirst = a.Advice.LookFirst || c.target.Missing || c.target.Backfilling
+	watched := c.readAt.Mono - c.watchedSince
+	age := max(c.readAt.Wall.Sub(claim.At), watched)
 	switch {
-	case !c.Claims():
-		return c.look()
-	case c.target.Unwritable != nil:
-		return c.failWith(&Answer{Class: fault.Classify(c.target.Unwritable), Err: c.target.Unwritable})
-	case c.versioned() && c.asked.Stream != "":
-		return c.fail(Rejected, errVersionedStream)
-	case c.asked.Index == c.leftIndex:
-		return c.fail(Stop, c.leftErr)
-	case c.mustClaim && c.target.Backfilling && !c.vacant.Exists():
-		return c.searchUnclaimed()
-	case c.mustClaim:
-		return c.claim()
-	case c.mayGuess(a.Advice.Guess):
-		return c.guess(a.Advice.Guess)
-	case c.versioned() && a.Advice.Guess != "":
-		return c.look() // it needs the claim, wherever the document is
+	case c.ownsClaim() && !c.mayLand:
+		return 0
+	case claim.Stream != "":
+		return grace - age // so that a slow write lands before a rollover can hide it
+	case c.ownsClaim(), claim.Vacant, c.doc.Presence == IndexGone, c.versioned() && c.reaches(claim.Place):
+		return 0
+	case claim.Same(c.asked):
+		return grace/10 - age // the wait only saves a mark, since both writes go to one place
 	default:
-		return c.begin()
+		// Whoever has just deleted the document needs a moment to mark its claim vacant.
+		return max(grace-age, grace/10-watched)
 	}
 }
 
-func (c *Call) aimAt(target *Target) error {
-	c.target, c.asked = target, target.Place
-	c.freshTarget = c.action.Fresh
-	if target.Routing == "" {
-		c.asked.Routing = c.Routing
-	} else if c.Routing != "" && c.Routing != target.Routing {
-		return fmt.Errorf("alias %q routes by %q, and the request by %q", c.Name, target.Routing, c.Routing)
-	}
-	return nil
-}
-
-func (c *Call) begin() *Action {
-	if c.lookFirst {
-		return c.look()
-	}
-	return c.claim()
-}
-
-func (c *Call) mayGuess(index string) bool {
-	if index == "" || c.versioned() {
-		return false
-	}
-	return !c.prefersName() || c.target.Includes(Place{Index: index})
-}
-
-// guess reads one likely place, which answers a duplicate with a single read.
-func (c *Call) guess(index string) *Action {
-	action := c.ask(ReadIndex, (*Call).guessed)
-	action.Place = Place{Index: index, Routing: c.asked.Routing}
-	action.Detail = c.detail(WithRouting)
-	if c.SkipRouting && !c.prefersName() {
-		action.Detail = Existence
-	}
-	return action
-}
-
-// guessed takes anything but the document as showing nothing.
-func (c *Call) guessed(a *Answer) *Action {
-	if a.Class != fault.OK || a.Doc.Presence != Present || a.Doc.Uncovered {
-		return c.begin()
-	}
-	c.doc = a.Doc
-	if c.target.Includes(c.doc.Place) {
-		c.doc.Stream = c.target.Stream
-	}
-	return c.judge()
-}
-
-// claim is step 1: try to become the ID's holder.
-func (c *Call) claim() *Action {
-	c.triedClaim = true
-	c.evidence = evidence{}
-	claim := Claim{ID: c.ID, Place: c.asked, Owner: c.nonce, Tombstone: c.vacant.Tombstone, Version: c.vacant.Version}
-	return c.writeClaim(&claim, (*Call).claimed)
-}
-
-func (c *Call) writeClaim(claim *Claim, hear func(*Call, *Answer) *Action) *Action {
-	action := c.ask(WriteClaim, hear)
-	action.Claim = *claim
-	if c.Kind == Delete {
-		c.markDeleted(&action.Claim)
-	}
-	return action
-}
-
-// noteClaimWrite records the call's authority. Nothing else grants one.
-func (c *Call) noteClaimWrite(a *Answer) {
-	mine := c.action.Claim.Owner == c.nonce
+// create chooses where the document goes.
+func (c *Call) create() *Action {
+	claim := &c.claim
 	switch {
-	case a.Class == fault.OK:
-		c.own = c.action.Claim
-		c.own.At, c.own.Version = a.Sent.Wall, a.Claim.Version
-		c.ownSent = a.Sent.Mono
-		c.holder, c.inDoubt = mine, false
-	case mine && a.Class != fault.NotSent && a.Class != fault.Refused:
-		c.holder, c.inDoubt = false, true
+	case c.permitMet(fault.Blocked):
+		return c.leaveRefusingIndex()
+	case c.versioned() && claim.Stream != "" && !c.mayLeavePlace():
+		return c.fail(Rejected, errVersionedStream)
+	case !claim.Exists(), c.mayLeavePlace():
+		return c.claimAsked()
+	case claim.Same(c.asked):
+		return c.claimAgain()
+	case c.doc.Presence == IndexGone && claim.Stream == "":
+		return c.pending(fmt.Sprintf("its index %q is gone", claim.Index), claim.At)
+	case !c.mayFinishElsewhere():
+		return c.pending("it is claimed for "+claim.Quoted(), claim.At)
+	case !c.answered.has(Describing):
+		return c.describe(claim.Place, Existence)
+	case c.facts.Blocked:
+		// The claim is not rewritten, or retries would keep it from expiring.
+		return c.pending(fmt.Sprintf("its index %q is write-blocked", claim.Index), claim.At)
+	default:
+		return c.claimAgain()
 	}
 }
+
+// mayFinishElsewhere reports whether the body may go to the claim's place, which is not the one asked for.
+func (c *Call) mayFinishElsewhere() bool {
+	switch {
+	case c.atClaim.Uncovered:
+		return false
+	case c.reaches(c.claim.Place), c.ownsClaim():
+		return true
+	default:
+		// Otherwise a dead creator would block its ID until the horizon. A create asks only that the ID be stored.
+		return (c.Kind == Create || c.isImmutable()) && !c.claim.Vacant && c.target.Moves != MoveNever
+	}
+}
+
+// claimAsked claims the ID for the place that the request asks for.
+func (c *Call) claimAsked() *Action {
+	move := c.claim.Move
+	switch {
+	case c.target.Unwritable != nil:
+		return c.failUnwritable()
+	case move != nil && move.To.Index == c.asked.Index && !c.asked.Same(c.claim.Place):
+		// A late copy would answer this call's create with a 409, and pass for the ID's document.
+		return c.pending("a move of it to "+move.To.Quoted()+" was abandoned", move.At)
+	}
+	claim := c.claim
+	claim.ID, claim.Place, claim.Vacant = c.ID, c.asked, false
+	claim.Writes = Writes{At: whenSent, Highest: c.versionToSend()}
+	return c.claimToWrite(&claim)
+}
+
+// claimAgain takes a permit for the claim's own place. Writes that come late then meet this one there.
+func (c *Call) claimAgain() *Action {
+	claim := c.claimHere()
+	if c.doc.Presence == IndexGone && claim.Same(c.asked) {
+		claim.Place = c.asked // in a data stream, the present generation
+	}
+	return c.claimToWrite(&claim)
+}
+
+// claimToWrite asks for the permit for a create, or for a write with an external version.
+func (c *Call) claimToWrite(claim *Claim) *Action {
+	isAsked := claim.Same(c.asked)
+	switch {
+	case isAsked && c.target.Missing && c.Kind != Delete:
+		return c.refreshName(MakingIndex)
+	case c.refusedBy != "" && c.Kind != Delete && c.refusedBy == c.writeIndex(claim.Place):
+		return c.fail(Stop, c.refusal)
+	}
+	action := c.askPermit(Claiming, WriteClaim, claim)
+	// Beside the write, and not before it, a look-up costs no time.
+	action.Fresh = c.target.Indirect && !c.freshName
+	return action
+}
+
+// writeIndex returns the index that would take a create at the place.
+func (c *Call) writeIndex(place Place) string {
+	if place.Same(c.asked) {
+		return c.asked.Index
+	}
+	return place.Index
+}
+
+var errNameChanged = errors.New("the name has come to stand for another index")
 
 func (c *Call) claimed(a *Answer) *Action {
-	c.noteClaimWrite(a)
-	if a.Class != fault.NotSent {
-		c.vacant = Claim{}
-	}
-	switch a.Class {
-	case fault.OK:
-		c.observe(false)
-		return c.write()
-	case fault.Conflict:
+	before := &c.permit.before
+	switch {
+	case c.permitted(a):
+	case a.Class == fault.Conflict && !before.Exists() && c.permits == 1:
 		c.observe(true)
 		return c.look()
-	case fault.NotSent:
-		return c.retry(a, (*Call).resolve)
 	default:
 		return c.retry(a, (*Call).look)
 	}
+	c.observe(before.Exists())
+	if c.action.Fresh && !c.nameStillMeans(a.Target) {
+		return c.backOff(errNameChanged, (*Call).startAgain)
+	}
+	if c.marked(&c.claim.Writes) && c.atClaim.Presence == Absent && !before.Vacant && !c.versioned() && c.usedOwner == "" {
+		c.events |= TookOver
+	}
+	if c.Kind == Delete && !c.mustSendDelete() {
+		return c.deleteRemembered()
+	}
+	return c.write()
 }
 
-// write is step 2: store the document at the claim's place.
+// nameStillMeans reports whether a fresh look-up, if it succeeded, would have led to the same claim.
+func (c *Call) nameStillMeans(fresh *Target) bool {
+	return fresh != nil && fresh.Same(c.target.Place) && (c.claim.Same(c.asked) || fresh.Includes(c.claim.Place) == c.target.Includes(c.claim.Place))
+}
+
+// write sends the write that the permit is for.
 func (c *Call) write() *Action {
-	op, place := CreateDoc, c.own.Place
+	action := c.writeDoc(Writing, CreateDoc, c.claim.Place)
 	switch {
-	case c.Kind == Delete && c.isStray:
-		op, place = DeleteVersioned, c.doc.Place
 	case c.Kind == Delete:
-		op = DeleteVersioned
+		action.Op, action.External = DeleteVersioned, c.External
+	case c.doc.exists() && c.copiesSource():
+		action.Op, action.External, action.CopiesSource = IndexVersioned, c.versionOfCopy(), true
 	case c.versioned():
-		op = IndexVersioned
+		action.Op, action.External = IndexVersioned, c.versionToSend()
+	case c.Kind == Upsert:
+		action.Op = UpsertDoc
 	}
-	action := c.send(op, place, (*Call).written)
-	action.NotAfter = min(action.NotAfter, c.ownSent+c.authority())
-	return action
-}
-
-// authority is how long a write of the claim authorises a send.
-func (c *Call) authority() time.Duration {
-	limit := c.rules.Horizon / 2 // so that the write lands before release C
-	switch {
-	case c.own.Stream != "":
-		return min(limit, c.rules.Grace/2) // before another call finishes the job, and the stream rolls over
-	case c.versioned():
-		return min(limit, engineRemembersDeletes/2)
-	default:
-		return limit
+	if c.claim.Stream != "" {
+		// It must land before another call finishes the job and the stream rolls over.
+		return c.expires(action, c.rules.Grace/2)
 	}
-}
-
-func (c *Call) send(op Op, place Place, hear func(*Call, *Answer) *Action) *Action {
-	action := c.ask(op, hear)
-	action.Place = place
-	action.Diverts = c.Name != "" && !place.Same(c.asked)
-	return action
-}
-
-func (c *Call) noteSend(a *Answer) {
-	if a.Class != fault.NotSent {
-		c.sends++
-		c.result.Unanswered = c.result.Unanswered || a.Class == fault.Unknown
-		c.result.Diverted = c.result.Diverted || c.action.Diverts
-	}
+	return c.expires(action, c.rules.Horizon)
 }
 
 func (c *Call) written(a *Answer) *Action {
-	c.noteSend(a)
+	c.usePermit(a)
+	if !c.action.External.IsSet() && c.Kind != Create && !c.isImmutable() {
+		c.noteDoubt(a, &Sighting{Presence: Absent, Place: c.claim.Place})
+	}
 	switch {
 	case a.Class == fault.OK:
 		return c.stored(a)
-	case a.Class == fault.Conflict:
-		return c.taken(a)
-	case a.Class == fault.NotSent && c.now >= c.ownSent+c.authority():
-		return c.retry(a, (*Call).look)
-	case a.Class == fault.Throttled && c.own.Stream != "":
-		return c.retry(a, (*Call).readBeforeRepeat)
-	case a.Class == fault.NotSent, a.Class == fault.Throttled:
-		return c.retry(a, (*Call).write)
+	case a.Class == fault.Conflict && c.onlyLocates():
+		return c.succeed(Located, &a.Doc)
 	case a.Class == fault.Rejected:
 		return c.rejected(a)
-	case a.Class == fault.Blocked, a.Forbidden && c.holder && c.sends == 1:
-		c.refusal, c.refusedAt = a.Err, c.now
-		return c.look()
-	case a.Class == fault.Unknown, a.Class == fault.NoIndex:
-		c.holder = false // for good: the write may land at any time
-		return c.backOff(a.Err, (*Call).look)
+	case a.Class == fault.NotSent, a.Class == fault.NoIndex:
+		return c.backOff(a.Err, (*Call).startAgain)
+	case a.Class == fault.Blocked, a.Forbidden:
+		return c.refused(a)
 	default:
-		return c.failWith(a)
+		// The write is never simply sent again. If the first was stored and has since been deleted,
+		// the ID may be elsewhere by now. A new permit fails if that is so.
+		return c.retry(a, (*Call).look)
 	}
 }
 
 func (c *Call) stored(a *Answer) *Action {
-	c.holder, c.sawDoc = false, true
 	switch {
-	case c.versioned():
-		return c.succeed(versionedOutcome(c.Kind, a.Doc.Presence), &a.Doc)
-	case c.own.Stream != "" && a.Doc.Index != c.own.Index:
-		return c.checkEarlier(&a.Doc)
+	case c.Kind == Delete:
+		return c.deleted(&a.Doc)
+	case c.action.CopiesSource:
+		return c.relocated(c.doc.Place, &a.Doc)
+	case a.Noop && !a.Doc.Version.IsSet():
+		// An upsert's script chose to store nothing.
+		c.setOutcome(Unchanged, &a.Doc)
+		c.beginEnding()
+		return c.undo()
+	case a.Noop:
+		return c.succeed(Unchanged, &a.Doc)
+	case a.Doc.exists():
+		if c.sameShard && c.doc.Routing != a.Doc.Routing {
+			c.result.From = c.doc.Place
+		}
+		return c.succeed(Replaced, &a.Doc)
+	case c.claim.Stream != "" && a.Doc.Index != c.claim.Index:
+		return c.checkEarlierGenerations(&a.Doc)
 	default:
 		return c.succeed(Created, &a.Doc)
 	}
 }
 
-// taken follows a 409: the place holds a document already, or a higher version.
-func (c *Call) taken(a *Answer) *Action {
-	c.holder, c.sawDoc = false, true
+// refused follows a write that met a write block, or lacked a privilege.
+func (c *Call) refused(a *Answer) *Action {
+	c.refusedBy, c.refusal = c.writeIndex(c.claim.Place), a.Err
+	c.permit.answer = fault.Blocked
 	switch {
-	case c.versioned():
-		return c.succeed(Stale, &a.Doc)
-	case c.Kind == Replace, c.Fetch:
-		return c.backOff(a.Err, (*Call).look)
+	case c.Kind == Delete && !c.doc.exists() && !a.Forbidden:
+		return c.deleteRemembered() // no write can land there either
+	case !c.doc.exists() && c.Kind != Delete:
+		return c.look()
+	}
+	c.permit.status = permitUnused // whatever the write did, the claim leads to its place
+	if a.Forbidden {
+		return c.fail(Stop, a.Err)
+	}
+	return c.startAgain()
+}
+
+// leaveRefusingIndex gives back a permit whose write was refused, so that the ID can go elsewhere, as after
+// a rollover. The refusal may have been for a second run of the write, so the first is given Grace to show.
+func (c *Call) leaveRefusingIndex() *Action {
+	left := c.rules.Grace - (c.readAt.Mono - c.permit.answeredAt)
+	switch {
+	case left <= 0:
+		c.permit.status = permitUnused
+		return c.startAgain()
+	case c.timeLeft() > 0:
+		return c.after(left, (*Call).look)
 	default:
-		return c.succeed(Located, &a.Doc)
+		return c.fail(Temporary, c.refusal)
 	}
 }

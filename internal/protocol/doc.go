@@ -3,15 +3,18 @@
 //
 // It is a pure state machine, with no goroutine, clock or I/O. [Call.Start] returns the first
 // [Action]. Whoever carries that out gives the [Answer] to [Call.Step], and so on until [Done].
+// A call's [State] says which answer it is waiting for.
 //
-// Three rules hold throughout:
+// Four rules hold throughout:
 //
-//  1. A document is created only at its claim's place, and only after this call's own acknowledged
-//     write of the claim. A read never authorises a write: it can be stale, or undone by a failover.
-//  2. A claim's place changes only to follow a document that is already elsewhere. A claim is removed
-//     only by the releases in release.go.
-//  3. Nothing beneath resends a write. Every answer but success or a rejected body means "may be stored".
+//  1. A write that can make a document needs a permit: this call's own acknowledged write of the
+//     claim, which names the place. A read is no permit, since it can be stale or undone by a failover.
+//  2. A claim leaves its place only when none of the writes that it permitted can still land there.
+//  3. Every other write of a document is conditional on the version that was read, so it does
+//     nothing if it comes late or twice.
+//  4. Nothing beneath the protocol sends a write again.
 //
-// Read create.go first, then look.go and finish.go. A method in the present tense, such as claim,
-// asks for something. Its partner in the past tense, claimed, hears the answer.
+// Read state.go first. A new ID takes start.go and create.go. Any other call gathers evidence in
+// look.go, and goes on to change.go, delete.go, move.go or create.go. A method in the present tense,
+// such as create, asks for something. Its partner in the past tense, created, hears the answer.
 package protocol

@@ -1,133 +1,95 @@
 package protocol
 
-// This file follows a document that a shrink, a reindex or a restore has moved, and finds one that
-// a backfill has not claimed yet.
+// This file finds a document that a shrink, a reindex or a restore has moved, or that a backfill
+// has not claimed yet, and points the claim at it.
 
-import "github.com/createonce/createonce/internal/fault"
+import (
+	"fmt"
 
-// mayBeOutdated reports whether the document may live in a covered index that the claim does not name.
-func (c *Call) mayBeOutdated() bool {
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/series"
+)
+
+// needsSearch reports whether the document may be in a covered index that the claim does not name.
+// An archiver can move a document a moment after it was stored, so a claim's age does not matter.
+func (c *Call) needsSearch() bool {
 	switch {
-	case !c.read.Exists():
+	case c.answered.has(Searching), c.placeErr != nil:
 		return false
-	case c.doc.Uncovered, c.doc.Presence == IndexGone:
-		return true
+	case c.Name != "" && !c.claims() && c.Kind != Relocate:
+		return false // it has read all that it reaches
+	case c.doc.exists():
+		return c.doc.Uncovered
+	case !c.claim.Exists():
+		return c.target.Backfilling && c.Kind != Release
+	case c.ownsClaim():
+		return c.doc.Presence == IndexGone
 	default:
-		return c.doc.Presence == Absent && (c.expired() || c.read.Predates(c.facts.Created))
+		return !c.claim.Vacant
 	}
+}
+
+// mustSearchEverywhere reports whether finding nothing counts only for a role that sees every covered
+// index. A young claim with no document is mostly a dead creator's, and any writer must be able to finish that.
+func (c *Call) mustSearchEverywhere() bool {
+	return !c.claim.Exists() || c.expired(&c.claim.Writes) || c.atClaim.Presence == IndexGone || c.atClaim.Uncovered
 }
 
 func (c *Call) search() *Action {
-	action := c.ask(Search, (*Call).wasSearched)
-	action.Detail = c.detail(WithRouting)
+	action := c.enter(Searching, Search)
+	action.Detail, action.Everywhere = c.detail(true), c.mustSearchEverywhere()
+	if c.claim.Move != nil {
+		action.Place = c.claim.Move.To
+	}
 	return action
 }
 
-// wasSearched keeps what the claim's place showed if there is no other copy. A document in an
-// uncovered index still counts, as an alias with no write flag leaves its index at each rollover.
-func (c *Call) wasSearched(a *Answer) *Action {
-	c.searched = true
-	switch {
-	case a.Class != fault.OK:
-		return c.retry(a, (*Call).look)
-	case a.Doc.Presence == Present:
-	case c.doc.Presence == Present && c.changes() && !c.versioned():
-		// Another call may have followed the document and deleted it, which this rewrite then shows.
-		// A versioned write makes one of its own.
-		return c.follow()
-	default:
-		return c.judge()
-	}
-	wasAbsent := c.doc.Presence == Absent
-	c.doc = a.Doc
-	switch {
-	case c.doc.Place == c.read.Place, !c.Claims() && !c.changes():
-		return c.judge()
-	case wasAbsent:
-		action := c.ask(CheckRole, (*Call).followIfRoleSeesAll)
-		action.Place = c.read.Place
-		return action
-	default:
-		return c.follow()
-	}
+// isLeftBehind reports whether the only document is in an index that is no longer covered, and does
+// not count for this request. Its owner is about to drop that index, so "it is stored" would lose it.
+// One of the same series still counts, as an alias with no write flag leaves its index at each rollover.
+func (c *Call) isLeftBehind() bool {
+	return c.doc.exists() && c.doc.Uncovered && c.claims() && !series.Same(c.doc.Index, c.asked.Index)
 }
 
-// followIfRoleSeesAll keeps a role that only cannot see the document from pointing its claim at a stray.
-func (c *Call) followIfRoleSeesAll(a *Answer) *Action {
-	if a.Class == fault.OK {
-		return c.follow()
-	}
-	return c.followed(a)
-}
-
-// follow points the claim at the copy. It need not wait for Horizon: a late write to the old place
-// would be a second copy either way.
+// follow points the claim at the document. It need not wait for Horizon: a late write to the old
+// place would be a second copy either way.
 func (c *Call) follow() *Action {
-	action := c.ask(MendClaim, (*Call).followed)
-	action.Claim = c.read.PointedAt(c.doc.Place)
-	return action
+	// A role that only cannot see the claimed document must not point its claim at a stray.
+	if c.atClaim.Presence == Absent && !c.answered.has(CheckingRoleToFollow) {
+		return c.checkRole(CheckingRoleToFollow, &c.atClaim)
+	}
+	claim := c.claim.PointedAt(c.doc.Place)
+	claim.ID = c.ID
+	return c.writeClaim(Following, MendClaim, &claim)
 }
 
-// followed holds a change back until the claim is mended. After a delete, the retired copy would count again.
+func (c *Call) roleToFollowChecked(a *Answer) *Action {
+	switch {
+	case a.Class.Transient():
+		return c.retry(a, (*Call).look)
+	case a.Class != fault.OK && c.Changes() && !c.reaches(c.doc.Place):
+		return c.fail(Stop, a.Err)
+	case a.Class != fault.OK:
+		c.standing = stray
+	}
+	return c.decide()
+}
+
+// followed holds a change back until the claim is mended. After a delete, a retired copy would count again.
 func (c *Call) followed(a *Answer) *Action {
 	switch {
 	case a.Class == fault.OK:
-		if c.action.Claim.Place != c.read.Place {
+		if c.claim.Exists() {
 			c.events |= Followed
 		}
-		c.read = c.action.Claim
-		c.read.Version = a.Claim.Version
-		return c.judge()
-	case !c.changes():
-		return c.judge()
-	case a.Class == fault.Conflict:
-		return c.backOff(a.Err, (*Call).look)
+		c.claimWritten(a)
+		c.atClaim, c.standing = c.doc, claimed
+	case c.Kind == Create:
+		c.standing = stray
 	default:
 		return c.retry(a, (*Call).look)
 	}
+	return c.decide()
 }
 
-// searchUnclaimed comes before a claim while a backfill is unfinished, as the ID may have a document.
-func (c *Call) searchUnclaimed() *Action {
-	action := c.search()
-	c.hear = (*Call).unclaimedWasSearched
-	return action
-}
-
-func (c *Call) unclaimedWasSearched(a *Answer) *Action {
-	switch {
-	case a.Class != fault.OK:
-		return c.retry(a, (*Call).look)
-	case !c.Claims():
-		c.doc = a.Doc
-		return c.judge()
-	case a.Doc.Presence == Present:
-		return c.adopt(a.Doc.Place)
-	default:
-		action := c.ask(CheckRole, (*Call).claimIfRoleSeesAll)
-		action.Everywhere = true
-		return action
-	}
-}
-
-func (c *Call) claimIfRoleSeesAll(a *Answer) *Action {
-	if a.Class != fault.OK {
-		return c.retry(a, (*Call).look)
-	}
-	return c.claim()
-}
-
-// adopt gives an existing document its claim.
-func (c *Call) adopt(place Place) *Action {
-	c.triedClaim = true
-	action := c.ask(MendClaim, (*Call).adopted)
-	action.Claim = Claim{ID: c.ID, Place: place}
-	return action
-}
-
-func (c *Call) adopted(a *Answer) *Action {
-	if a.Class == fault.OK || a.Class == fault.Conflict {
-		return c.look()
-	}
-	return c.retry(a, (*Call).look)
-}
+func errIndexGone(index string) error { return fmt.Errorf("%w: %q", ErrIndexGone, index) }

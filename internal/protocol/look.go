@@ -1,183 +1,253 @@
 package protocol
 
-// This file is step 3: read the claim, then its place, and gather what else a verdict needs.
+// A look reads the claim, then its place, and then whatever else a verdict needs.
 
-import (
-	"errors"
-
-	"github.com/createonce/createonce/internal/fault"
-)
+import "github.com/createonce/createonce/internal/fault"
 
 // evidence is what one look has shown so far.
 type evidence struct {
-	read     Claim // as it was read
-	readAt   Time  // before it was read, and so before the document was looked for
-	doc      Sighting
-	placeErr error // why the claim's place cannot be read
-	isStray  bool  // doc is a copy under the request's name, and the claim's place may have another
-	facts    IndexFacts
-
-	described   bool
-	searched    bool
-	namedRead   bool
-	indexMade   bool
-	roleChecked bool
-	userAsked   bool
-	userAllows  bool
+	answered states // the steps of this look that are done
+	claim    Claim
+	readAt   Time     // before the claim was read, and so before any document was looked for
+	atClaim  Sighting // what the claim's place holds
+	placeErr error    // why that cannot be read
+	atTarget Sighting // what the destination of the claim's move holds
+	doc      Sighting // the ID's document, for this request
+	standing standing // of doc
+	// sameShard means that doc is stored under another routing than the request's, and the engine finds it under both.
+	sameShard bool
+	facts     *IndexFacts
 }
+
+// standing is how a document relates to its claim.
+type standing uint8
+
+const (
+	claimed   standing = iota
+	misplaced          // the claim should be pointed at it
+	stray              // the claim is to stay as it is
+)
 
 func (c *Call) look() *Action {
 	c.evidence = evidence{}
-	return c.ask(ReadClaim, (*Call).claimRead)
+	return c.enter(ReadingClaim, ReadClaim)
+}
+
+// lookAfter looks again after a write whose effect the next look will show.
+func (c *Call) lookAfter(a *Answer) *Action {
+	if a.Class != fault.OK {
+		return c.retry(a, (*Call).look)
+	}
+	return c.look()
 }
 
 func (c *Call) claimRead(a *Answer) *Action {
 	if a.Class != fault.OK {
 		return c.retry(a, (*Call).look)
 	}
-	if !a.Claim.Exists() {
-		return c.unclaimed()
+	c.claim, c.readAt = a.Claim, a.Sent
+	if c.claim.Version != c.watched {
+		c.watched, c.watchedSince = c.claim.Version, c.now
 	}
-	c.read, c.readAt = a.Claim, a.Sent
-	c.inDoubt = c.inDoubt && c.read.Owner == c.nonce
-	if c.read.Version != c.watched {
-		c.watched, c.watchedSince = c.read.Version, c.now
+	c.notePermit()
+	switch {
+	case c.permit.status == permitUnused:
+		return c.undo() // its reply was lost, or its time ran out in a queue
+	case !c.claim.Exists():
+		c.doc.Presence = Absent
+		return c.decide()
 	}
-	if c.outranked() {
-		c.observe(true)
-		return c.succeed(Stale, &Sighting{Presence: Absent, Place: c.read.Place})
-	}
-	action := c.ask(ReadPlace, (*Call).placeRead)
-	action.Place = c.read.Place
-	action.Detail = c.detail(Existence)
-	action.Fresh = c.changes()
+	action := c.enter(ReadingPlace, ReadPlace)
+	action.Place = c.claim.Place
+	action.Detail = c.detail(!c.onlyLocates() && (c.claim.Routing != "" || c.asked.Routing != "") || c.claim.Move != nil)
+	action.Fresh = c.Changes()
 	return action
 }
 
-var errClaimVanished = errors.New("the claim that refused this call is not there to read")
-
-func (c *Call) unclaimed() *Action {
+// detail is what a read must say about the document.
+func (c *Call) detail(withRouting bool) Detail {
 	switch {
-	case !c.Claims() && c.target.Backfilling && c.Kind != Release:
-		return c.searchUnclaimed()
-	case !c.Claims():
-		c.doc.Presence = Absent
-		return c.judge()
-	case c.sends > 0:
-		return c.backOff(errClaimVanished, (*Call).startAgain)
+	case c.Fetch, c.Kind == Update, c.compares:
+		return WithSource
+	case withRouting:
+		return WithRouting
+	default:
+		return Existence
 	}
-	c.mustClaim = true
-	if c.triedClaim {
-		return c.backOff(errClaimVanished, (*Call).resolve)
-	}
-	return c.resolve()
 }
 
 // placeRead never takes a read that failed for "absent".
 func (c *Call) placeRead(a *Answer) *Action {
 	switch {
 	case a.Class == fault.OK:
-		c.doc = a.Doc
-	case a.Class == fault.Refused && c.prefersName() && !c.target.Includes(c.read.Place):
+		c.atClaim, c.doc = a.Doc, a.Doc
+	case a.Class == fault.Refused && c.prefersName() && !c.target.Includes(c.claim.Place) && c.claim.Move == nil:
 		c.placeErr = a.Err // the request may yet reach a copy under its own name
 	default:
 		return c.retry(a, (*Call).look)
 	}
-	return c.judge()
+	return c.decide()
 }
 
-// judge asks for the next piece of evidence that is missing, or else acts on it all.
-func (c *Call) judge() *Action {
-	switch {
-	case c.ownsUnused(&c.read) && c.doc.Presence == Absent:
-		return c.finish() // the claim's reply was lost, or its authority ran out in a queue
-	case c.doc.Presence == Absent && c.read.Exists() && !c.described:
-		return c.describe()
-	case c.creatorHasTime():
-		return c.waitForCreator()
-	case c.mayBeOutdated() && !c.searched:
-		return c.search()
-	case c.needsFreshName():
-		return c.refreshName()
-	case c.prefersName() && !c.namedRead && !c.isWhereNamed():
-		return c.readNamed()
-	case c.placeErr != nil && c.rules.Confine && !c.Claims():
-		return c.notFound(ErrNotFound)
-	case c.placeErr != nil:
-		return c.fail(Stop, c.placeErr)
-	case c.doc.Presence == Present:
+// decide runs after each piece of evidence. Every rule either returns the next action, or nil to leave it to the next rule.
+func (c *Call) decide() *Action {
+	// First what earlier writes have left open: until that is settled, the claim's place may not hold the ID's document.
+	if next := c.concludeOwnMove(); next != nil {
+		return next
+	}
+	if next := c.settleMove(); next != nil {
+		return next
+	}
+	if next := c.concludeDeletion(); next != nil {
+		return next
+	}
+	if c.ending {
+		return c.done()
+	}
+	if c.outranked() {
+		c.observe(true)
+		return c.succeed(Stale, &Sighting{Presence: Absent})
+	}
+	if next := c.findDocument(); next != nil {
+		return next
+	}
+	if next := c.concludeDoubt(); next != nil {
+		return next
+	}
+	if c.doc.exists() {
 		return c.present()
-	default:
-		return c.missing()
 	}
+	return c.missing()
 }
 
-// hearThenJudge is the rest of a step that only adds to the evidence.
-func (c *Call) hearThenJudge(a *Answer) *Action {
-	if a.Class != fault.OK {
-		return c.retry(a, (*Call).look)
+// findDocument leaves in c.doc the document that the request is about, or shows that there is none.
+func (c *Call) findDocument() *Action {
+	if left := c.creatorsTimeLeft(); left > 0 {
+		return c.waitFor(left, "writing", c.claim.Place)
 	}
-	return c.judge()
-}
-
-func (c *Call) describe() *Action {
-	action := c.ask(Describe, (*Call).wasDescribed)
-	action.Place = c.read.Place
-	return action
-}
-
-func (c *Call) wasDescribed(a *Answer) *Action {
-	c.described, c.facts = true, a.Facts
-	return c.hearThenJudge(a)
-}
-
-// checkRole comes before a step that rests on "absent", or on a whole body. Either is evidence only
-// for a role that sees every document and field.
-func (c *Call) checkRole() *Action {
-	action := c.ask(CheckRole, (*Call).roleWasChecked)
-	if c.doc.Presence != IndexGone {
-		action.Place = c.doc.Place
+	switch {
+	case c.needsFreshName():
+		return c.refreshName(RefreshingName)
+	case c.needsNamedRead():
+		return c.readNamed()
+	case c.needsSearch():
+		return c.search()
+	case c.standing == misplaced && c.Kind != Locate && c.Kind != Release:
+		return c.follow()
+	case c.needsRoutingRead():
+		return c.readRouting()
+	case c.isLeftBehind():
+		c.doc = Sighting{Presence: Absent}
 	}
-	action.Everywhere = c.searched && (c.doc.Presence != Present || c.doc.Uncovered) // the search found nothing
-	return action
+	return nil
 }
 
-func (c *Call) roleWasChecked(a *Answer) *Action {
-	c.roleChecked = true
-	return c.hearThenJudge(a)
-}
-
-// present acts on a document that exists.
+// present acts on an ID that has a document.
 func (c *Call) present() *Action {
-	c.holder, c.inDoubt, c.sawDoc = false, false, true
 	c.observe(true)
-	needsBody := c.Kind == Update || c.Kind == Create && c.Fetch
 	switch {
 	case c.Kind == Release:
 		return c.keepClaim()
-	case !c.roleChecked && (needsBody || c.changes() && c.doc.Uncovered):
-		return c.checkRole()
-	case needsBody && c.doc.Source == "":
-		return c.fail(Stop, errNoSource(c.doc.Index))
 	case c.Kind == Create:
-		c.result.Foreign = c.outOfBounds(c.doc.Place)
-		return c.succeed(Located, &c.doc)
-	case c.Kind != Replace && c.outOfBounds(c.doc.Place):
-		return c.notFound(ErrNotFound)
-	case c.Kind == Locate:
-		return c.succeed(Located, &c.doc)
-	case c.Kind == Update:
-		return c.ask(Change, (*Call).changed)
+		return c.locate()
+	case c.isImmutable():
+		return c.keepFirstWrite()
+	case c.versioned() && c.Kind == Replace && !c.beats(c.doc.Version.Number):
+		return c.answer(Stale)
+	case c.relocates():
+		return c.relocate()
+	case !c.reachesDocument():
+		return c.notFound()
+	case c.Kind == Locate, c.Kind == Mend, c.Kind == Relocate:
+		return c.answer(Located)
 	default:
-		return c.overwrite()
+		return c.change()
 	}
 }
 
-func (c *Call) notFound(why error) *Action {
-	c.result.Err = why
-	empty := Sighting{Presence: Absent}
-	if c.doc.Presence == Absent && !c.outOfBounds(c.read.Place) {
-		empty.Place = c.read.Place // where the document would return to
+// missing acts on an ID that has none.
+func (c *Call) missing() *Action {
+	switch {
+	case !c.claims() && c.Kind != Release && (c.Kind != Relocate || c.placeErr == nil):
+		return c.notFound()
+	case c.placeErr != nil:
+		return c.fail(Stop, c.placeErr)
+	case c.needsWholeView() && !c.answered.has(CheckingRole):
+		return c.checkRoleSeesAbsence()
+	case c.Kind == Release:
+		return c.release()
+	case c.permitMet(fault.Conflict) && c.versioned():
+		return c.metEngineTombstone()
+	case c.Kind == Delete:
+		return c.rememberDelete()
+	default:
+		return c.create()
 	}
-	return c.succeed(NotFound, &empty)
+}
+
+// locate answers a create of an ID that has a document.
+func (c *Call) locate() *Action {
+	if !c.Fetch {
+		return c.succeed(Located, &c.doc)
+	}
+	if next := c.requireWholeSource(); next != nil {
+		return next
+	}
+	return c.answer(Located)
+}
+
+// answer ends a call that writes nothing more.
+func (c *Call) answer(outcome Outcome) *Action {
+	switch {
+	case c.doubt != nil && c.doubt.mayLand && !c.Repeatable():
+		return c.fail(Unknown, c.doubt.cause)
+	case !c.answered.has(Confirming):
+		return c.confirm()
+	}
+	c.result.Private = c.target.Moves == MoveNever && !c.reachesDocument()
+	return c.succeed(outcome, &c.doc)
+}
+
+func (c *Call) notFound() *Action {
+	if !c.claim.Exists() && !c.doc.exists() {
+		c.answered.add(Confirming) // with no claim, no move could have hidden the document
+	}
+	action := c.answer(NotFound)
+	if c.result.Outcome == NotFound {
+		c.result.Doc, c.result.Err = Sighting{Presence: Absent}, ErrNotFound
+		if c.Name == "" && c.doc.Presence == IndexGone && !c.claim.Vacant {
+			c.result.Err = errIndexGone(c.claim.Index)
+		}
+	}
+	return action
+}
+
+// confirm reads the claim again. If a move began after the first read, the place may have held a copy
+// that will be thrown away, or nothing while the document was elsewhere. A change to such a copy would be lost.
+func (c *Call) confirm() *Action { return c.enter(Confirming, ReadClaim) }
+
+func (c *Call) confirmed(a *Answer) *Action {
+	now, first := &a.Claim, &c.claim
+	unchanged := now.Version == first.Version ||
+		now.Place == first.Place && now.Move == nil && first.Move == nil && same(now.From, first.From) && c.doc.exists() && c.standing == claimed && !c.Changes()
+	if a.Class != fault.OK || !unchanged {
+		c.evidence = evidence{}
+		return c.claimRead(a)
+	}
+	return c.decide()
+}
+
+// describe asks about the index at a place.
+func (c *Call) describe(place Place, detail Detail) *Action {
+	action := c.enter(Describing, Describe)
+	action.Place, action.Detail = place, detail
+	return action
+}
+
+func (c *Call) described(a *Answer) *Action {
+	if a.Class != fault.OK {
+		return c.retry(a, (*Call).look)
+	}
+	c.facts = a.Facts
+	return c.decide()
 }

@@ -3,107 +3,136 @@ package protocol
 // This file is a small model of the engine and the network, for three callers of one ID. The callers
 // are the real state machine. The model keeps to the assumptions in docs/guarantees.md.
 
-import (
-	"math/bits"
-
-	"github.com/createonce/createonce/internal/fault"
-)
+import "github.com/createonce/createonce/internal/fault"
 
 const (
 	graceSeconds   = 2
 	horizonSeconds = 60 // also how long the engine remembers a delete
 )
 
-// index is one of the model's indices.
-type index uint8
+// place is one of the model's places.
+type place uint8
 
 const (
-	noIndex index = iota
-	indexA
-	indexB
+	nowhere    place = iota
+	inA              // a and b are of one series
+	inB              //
+	inC              //
+	otherShard       // of a, under a routing
+	sameShard        // as inA, under a routing
 	shrunk
 	generation1
 	generation2
-	indexCount
+	placeCount
 )
 
-type indexSet uint8
-
-func (s indexSet) has(i index) bool { return s&(1<<i) != 0 }
-
-type modelClaim struct {
-	index                    index
-	version                  uint8 // zero if there is no claim
-	owner, second, tombstone uint8
+// slot returns the place under which the model keeps a document.
+func (p place) slot() place {
+	if p == sameShard {
+		return inA
+	}
+	return p
 }
+
+func (p place) index() place {
+	if p == sameShard || p == otherShard {
+		return inA
+	}
+	return p
+}
+
+type placeSet uint16
+
+func setOf(places ...place) (set placeSet) {
+	for _, p := range places {
+		set |= 1 << p
+	}
+	return set
+}
+
+func (s placeSet) has(p place) bool { return s&(1<<p) != 0 }
+
+// content says whose writes a document holds: a bit for each caller.
+type content uint8
+
+const (
+	seedContent  content = 1 << 3
+	appliedTwice content = 1 << 4
+)
 
 type modelDoc struct {
-	exists          bool
-	version, number uint8
+	at      place // with its stored routing; nowhere if there is no document
+	content content
+	version uint8 // identifies the write
+	number  uint8 // the engine's _version, which outlives a delete
 }
+
+// claimID is a position in model.claims. Zero is no claim.
+type claimID uint32
 
 // modelWrite is a write as the engine gets it.
 type modelWrite struct {
+	claim     claimID
 	op        Op
-	index     index
-	claim     modelClaim
-	condition uint8
+	at        place
 	by        uint8
+	content   content
+	condition uint8
+	version   uint8 // that it gives
+	external  uint8
+	orEqual   bool
+	mustExist bool // it may not make its index
+	isCopy    bool // of a move
+	isOwn     bool // it is the caller's own delete, and no step of a move
+	isSilent  bool // nobody knows that it is under way
+	_         bool
 }
 
 // reply is an Answer, small enough to be part of a state.
 type reply struct {
+	claim     claimID
+	doc       modelDoc
 	given     bool
 	class     fault.Class
+	mayLand   bool
 	abandoned bool
 	tooLate   bool
 	second    uint8 // when its request was sent
-	claim     modelClaim
-	index     index
+	at        place
 	presence  Presence
-	doc       modelDoc
 	flag      bool // the index is missing, or blocked
-	recreated bool
-	nonce     uint8
+	swapped   bool
+	// leftNoTrace lets the model forget a write that met a conflict, so that more states are the same.
+	leftNoTrace bool
+	_           bool
 }
 
 type modelCaller struct {
-	call   uint16 // a position in model.calls; zero before it starts
+	call   uint32 // a position in model.calls; zero before it starts
 	reply  reply  // not heard yet
-	nonces uint8
-	acked  bool // a create of its own was acknowledged
+	writes uint8
 	done   bool
+	record
 }
 
-// state is everything in the model.
+// state is everything in the model. It has no pointer and no padding, so that it can be hashed as bytes.
 type state struct {
 	callers [3]modelCaller
-	claim   modelClaim
-	before  modelClaim // what a stale read shows, and a failover brings back
-	docs    [indexCount]modelDoc
+	claim   claimID
+	before  claimID       // what a stale read shows, and a failover brings back
 	late    [2]modelWrite // writes under way that nobody waits for
+	docs    [placeCount]modelDoc
+	history
 
-	unreplicated             bool // the claim's last write
-	gone, blocked, recreated indexSet
-	everHeld                 indexSet
-	rolledOver               bool
-	second                   uint8
-	claimWrites, docWrites   uint8
-	highest                  uint8 // of the acknowledged external versions
-	faults                   uint8 // that may still strike
+	gone, blocked placeSet
+	unreplicated  bool // the claim's last write
+	rolledOver    bool
+	swapped       bool // the moving alias has left a for b
+	second        uint8
+	faults        uint8 // that may still strike
 }
 
-func (s *state) copies() int {
-	var held indexSet
-	for i, doc := range s.docs {
-		if doc.exists {
-			held |= 1 << i
-		}
-	}
-	return bits.OnesCount8(uint8(held))
-}
-
-func (s *state) writeIndex() index {
+func (s *state) writeIndex() place {
 	if s.rolledOver {
 		return generation2
 	}
@@ -113,64 +142,98 @@ func (s *state) writeIndex() index {
 // apply lets a write land.
 func (m *model) apply(s *state, w modelWrite) reply {
 	if !w.op.WritesDoc() {
-		return s.applyToClaim(w)
+		return m.applyToClaim(s, w)
 	}
-	at := w.index
-	if w.op == CreateDoc && at >= generation1 {
-		at = s.writeIndex()
+	if w.op == CreateDoc && w.at >= generation1 {
+		w.at = s.writeIndex()
 	}
-	role, doc := &m.cast[w.by], &s.docs[at]
-	answer := reply{index: at, presence: Absent}
-	if doc.exists {
+	doc := &s.docs[w.at.slot()]
+	answer := reply{at: w.at, presence: Absent}
+	if doc.at != nowhere {
 		answer.presence = Present
 	}
-	conditional := w.op == ReplaceDoc || w.op == DeleteDoc
-	if w.op != DeleteDoc {
-		s.gone &^= 1 << at
+	deletes := w.op == DeleteDoc || w.op == DeleteVersioned
+	if !w.mustExist && w.op != DeleteDoc {
+		s.gone &^= setOf(w.at.index())
 	}
 	switch {
-	case s.blocked.has(at):
+	case s.gone.has(w.at.index()):
+		answer.class = fault.NoIndex
+	case s.blocked.has(w.at.index()):
 		answer.class = fault.Blocked
-	case role.badBody && w.op != DeleteDoc:
+	case m.cast.roles[w.by].badBody && !deletes:
 		answer.class = fault.Rejected
-	case w.op == CreateDoc && doc.exists,
-		conditional && (!doc.exists || doc.version != w.condition),
-		role.version != 0 && role.version <= doc.number:
+	case w.conflictsWith(doc):
 		answer.class = fault.Conflict
 	default:
-		s.docWrites++
-		*doc = modelDoc{exists: w.op != DeleteDoc && w.op != DeleteVersioned, version: s.docWrites, number: role.version}
+		w.store(doc)
 		answer.doc = *doc
-		if doc.exists {
-			s.everHeld |= 1 << at
-		}
+		m.noteWrite(s, w, answer.presence)
 	}
 	return answer
 }
 
-func (s *state) applyToClaim(w modelWrite) reply {
-	if w.claim.version != s.claim.version {
+func (w modelWrite) conflictsWith(doc *modelDoc) bool {
+	switch w.op {
+	case CreateDoc:
+		return doc.at != nowhere
+	case UpsertDoc:
+		return false
+	case IndexVersioned, DeleteVersioned:
+		return w.external < doc.number || w.external == doc.number && !w.orEqual
+	default:
+		return doc.at == nowhere || doc.version != w.condition
+	}
+}
+
+func (w modelWrite) store(doc *modelDoc) {
+	stored := modelDoc{at: w.at, content: w.content, version: w.version, number: doc.number + 1}
+	if w.external != 0 {
+		stored.number = w.external
+	}
+	switch {
+	case w.op == DeleteDoc, w.op == DeleteVersioned:
+		stored = modelDoc{number: stored.number}
+	case (w.op == PatchDoc || w.op == UpsertDoc) && doc.at != nowhere:
+		stored.at, stored.content = doc.at, doc.content.with(w.by)
+	}
+	if w.isSilent {
+		stored.version += 100 // it is a write of its own
+	}
+	*doc = stored
+}
+
+func (c content) with(who uint8) content {
+	if c&(1<<who) != 0 {
+		return c | appliedTwice
+	}
+	return c | 1<<who
+}
+
+func (m *model) applyToClaim(s *state, w modelWrite) reply {
+	if int64(w.condition) != m.claims[s.claim].Version.SeqNo {
 		return reply{class: fault.Conflict}
 	}
-	s.before, s.claim, s.unreplicated = s.claim, modelClaim{}, false
-	if w.op != DeleteClaim {
-		s.claimWrites++
-		s.claim = w.claim
-		s.claim.version = s.claimWrites
-	}
+	s.before, s.claim, s.unreplicated = s.claim, w.claim, false
 	return reply{claim: s.claim}
 }
 
 // read answers every action that does not write.
 func (m *model) read(s *state, who int, action *Action) reply {
-	at, blind := indexOf(action.Place), m.cast[who].blind
-	first := func(among ...index) reply {
-		for _, i := range among {
-			if s.docs[i].exists && !blind {
-				return reply{index: i, presence: Present, doc: s.docs[i]}
+	at, blind := placeOf(action.Place), m.cast.roles[who].blind
+	first := func(among ...place) reply {
+		for _, p := range among {
+			if doc := s.docs[p.slot()]; doc.at != nowhere && !blind {
+				if action.Detail != WithSource {
+					doc.content = 0
+				}
+				if action.Detail == Existence {
+					doc.at = p // the engine does not say under which routing it is stored
+				}
+				return reply{at: doc.at, presence: Present, doc: doc}
 			}
 		}
-		return reply{index: at, presence: Absent}
+		return reply{at: at, presence: Absent}
 	}
 	switch action.Op {
 	case Resolve:
@@ -178,19 +241,22 @@ func (m *model) read(s *state, who int, action *Action) reply {
 	case ReadClaim:
 		return reply{claim: s.claim}
 	case Search:
-		return first(indexA, indexB, shrunk, generation1, generation2)
+		if m.cast.unrefreshed {
+			return first(shrunk) // only what an operator has moved is sure to have been refreshed
+		}
+		return first(inA, inB, inC, otherShard, shrunk, generation1, generation2)
 	case ReadNamed:
-		return first(at)
+		return first(namedPlaces(action)...)
 	case Describe:
-		return reply{flag: s.blocked.has(at), recreated: s.recreated.has(at)}
+		return reply{flag: s.blocked.has(at.index())}
 	case CheckRole:
 		if blind {
 			return reply{class: fault.Refused}
 		}
 	case ReadPlace, ReadIndex:
 		switch {
-		case s.gone.has(at):
-			return reply{index: at, presence: IndexGone}
+		case s.gone.has(at.index()):
+			return reply{at: at, presence: IndexGone}
 		case at == generation1 && action.Op == ReadPlace && action.Before == "":
 			return first(generation1, generation2)
 		default:
@@ -200,18 +266,29 @@ func (m *model) read(s *state, who int, action *Action) reply {
 	return reply{}
 }
 
+func namedPlaces(action *Action) (all []place) {
+	for _, routing := range action.Routings {
+		for _, index := range action.Indices {
+			if p := placeOf(Place{Index: index, Routing: routing}); p != nowhere {
+				all = append(all, p)
+			}
+		}
+	}
+	return all
+}
+
+// resolve answers from a cache that has missed the alias's swap, unless it is told not to.
 func (m *model) resolve(s *state, who int, action *Action) reply {
-	caller, at := &s.callers[who], m.cast[who].index
-	if at == generation1 {
-		at = s.writeIndex()
+	answer := reply{swapped: s.swapped && action.Fresh}
+	answer.at = m.cast.roles[who].name.writesTo(answer.swapped)
+	if answer.at == generation1 {
+		answer.at = s.writeIndex()
 	}
 	if action.MakeIndex {
-		s.gone &^= 1 << at
+		s.gone &^= setOf(answer.at)
 	}
-	if m.calls[caller.call].nonce == "" {
-		caller.nonces++
-	}
-	return reply{index: at, flag: s.gone.has(at), nonce: uint8(who+1)*10 + caller.nonces}
+	answer.flag = s.gone.has(answer.at)
+	return answer
 }
 
 // misfortune is what becomes of a request. All but the first cost a fault.
@@ -234,9 +311,10 @@ var misfortuneNames = [...]string{"", "reply lost", "lands late", "429", "re-run
 
 // carryOut gives a caller's action its fate. It reports whether that fate can befall such an action.
 func (m *model) carryOut(s *state, who int, fate misfortune) bool {
+	const mostWrites = 10 // a caller that gets nowhere, as behind a tombstone, is taken to have died
 	caller := &s.callers[who]
-	action := m.calls[caller.call].Action()
-	switch {
+	call := m.calls[caller.call]
+	switch action := call.Action(); {
 	case fate == cancelled:
 		caller.reply = reply{abandoned: true}
 		return !action.Tidy
@@ -244,10 +322,17 @@ func (m *model) carryOut(s *state, who int, fate misfortune) bool {
 		caller.reply = reply{tooLate: true}
 		return fate == none
 	case action.Op.writes():
-		return m.carryOutWrite(s, who, toModelWrite(action, who, s.second), fate)
+		caller.writes++
+		possible := caller.writes <= mostWrites && m.carryOutWrite(s, who, m.toWrite(s, who), fate)
+		if fate == none && caller.reply.class == fault.Conflict {
+			caller.writes--
+			caller.reply.leftNoTrace = true
+		}
+		return possible
 	case fate == staleRead:
-		caller.reply = reply{claim: s.before}
-		return action.Op == ReadClaim && s.before != s.claim
+		// A move needs reads that show every acknowledged write. Nothing else does.
+		caller.reply, caller.misled = reply{claim: s.before}, !s.unreplicated
+		return action.Op == ReadClaim && s.before != s.claim && (s.unreplicated || !m.cast.moves())
 	default:
 		caller.reply = m.read(s, who, action)
 		return fate == none
@@ -256,18 +341,25 @@ func (m *model) carryOut(s *state, who int, fate misfortune) bool {
 
 func (m *model) carryOutWrite(s *state, who int, w modelWrite, fate misfortune) bool {
 	caller := &s.callers[who]
-	inStream := w.op == CreateDoc && w.index >= generation1
-	if fate == landsLate || fate == copied || fate == throttledYetStored && !inStream {
+	// The engine's own 429 for a write that it has stored comes from a second run of it.
+	isRepeated := fate == rerun || fate == copied || fate == throttledYetStored && m.calls[caller.call].Repeatable()
+	caller.repeated = caller.repeated || isRepeated && w.op.WritesDoc()
+	remembersDelete := m.cast.roles[who].kind == Delete && m.cast.roles[who].version != 0
+	caller.unanswered = caller.unanswered || fate != none && (w.op.WritesDoc() || remembersDelete)
+	if fate == landsLate || fate == copied {
 		s.late[1], s.late[0] = s.late[0], w
-	} else {
+		s.late[0].isSilent = fate == copied
+	}
+	if fate != landsLate {
 		caller.reply = m.apply(s, w)
 	}
 	switch fate {
 	case replyLost, landsLate:
-		caller.reply = reply{class: fault.Unknown}
+		caller.reply = reply{class: fault.Unknown, mayLand: true}
 	case throttledYetStored:
 		caller.reply = reply{class: fault.Throttled}
-	case rerun, copied:
+	case rerun:
+		w.isSilent = true
 		caller.reply = m.apply(s, w)
 	case unreplicated:
 		s.unreplicated = caller.reply.class == fault.OK && !w.op.WritesDoc()
@@ -276,7 +368,8 @@ func (m *model) carryOutWrite(s *state, who int, w modelWrite, fate misfortune) 
 	case staleRead:
 		return false
 	}
-	creates := w.op == CreateDoc || w.op == IndexVersioned
-	caller.acked = caller.acked || creates && caller.reply.class == fault.OK
-	return fate != copied || !inStream
+	if !w.op.WritesDoc() {
+		caller.reply.swapped = s.swapped // for a look-up beside the write
+	}
+	return fate != copied || w.op != CreateDoc || w.at < generation1
 }

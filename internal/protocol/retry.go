@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/createonce/createonce/internal/fault"
@@ -9,26 +10,29 @@ import (
 
 // pacing spaces a call's tries, and ends it when its time is up.
 type pacing struct {
-	began     Instant
-	tidyUntil Instant
-	seed      uint64
-	waits     int
-	cause     error // the last reason to try again
+	deadline Instant
+	ending   bool // the result is set, and the call only tidies up
+	seed     uint64
+	waits    int
+	cause    error // the last reason to try again
+
+	watched      Version // the claim as last read
+	watchedSince Instant
 }
 
 // retry goes on with next after a wait, if the failure may pass. Otherwise it ends the call.
 func (c *Call) retry(a *Answer, next func(*Call) *Action) *Action {
-	if a.Class.Transient() {
+	if a.Class.Transient() || a.Class == fault.Conflict {
 		return c.backOff(a.Err, next)
 	}
-	return c.failWith(a)
+	return c.failWith(a.Class, a.Err)
 }
 
 // backOff goes on with next after a wait, while there is time left.
 func (c *Call) backOff(cause error, next func(*Call) *Action) *Action {
 	c.events |= Retried
 	// What the engine said explains more than the call's own troubles that followed from it.
-	if c.cause == nil || !errors.Is(cause, errTooLate) && !errors.Is(cause, errClaimVanished) {
+	if c.cause == nil || !errors.Is(cause, errTooLate) {
 		c.cause = cause
 	}
 	if c.timeLeft() <= 0 {
@@ -37,7 +41,28 @@ func (c *Call) backOff(cause error, next func(*Call) *Action) *Action {
 	return c.after(c.nextWait(), next)
 }
 
-func (c *Call) timeLeft() time.Duration { return c.began + c.rules.RetryFor - c.now }
+// waitFor looks again in a while, and at the latest when another call's time is up.
+func (c *Call) waitFor(left time.Duration, doing string, place Place) *Action {
+	switch {
+	case c.timeLeft() > 0:
+		return c.after(min(left, c.nextWait()), (*Call).look)
+	case c.mayLand:
+		return c.fail(Temporary, c.cause) // the other call may be this one
+	default:
+		return c.fail(Pending, fmt.Errorf("another call is %s it to %s", doing, place.Quoted()))
+	}
+}
+
+// pending ends a call that can go on only when some writes have expired.
+func (c *Call) pending(why string, permitted time.Time) *Action {
+	if !c.answered.has(Confirming) && c.permit.status != permitUnused {
+		return c.confirm() // another call may have settled the claim since
+	}
+	until := permitted.Add(c.rules.Horizon + time.Second).UTC().Format(time.RFC3339)
+	return c.fail(Pending, fmt.Errorf("%s, and an earlier write of it can land there until %s", why, until))
+}
+
+func (c *Call) timeLeft() time.Duration { return c.deadline - c.now }
 
 // after delays an action, but not past the call's last moment to try.
 func (c *Call) after(wait time.Duration, next func(*Call) *Action) *Action {
@@ -51,46 +76,52 @@ func (c *Call) nextWait() time.Duration {
 	return fault.Backoff(c.waits-1, fault.Jitter(c.seed+uint64(c.waits)<<48))
 }
 
-// failWith ends the call with an answer that will not pass.
-func (c *Call) failWith(a *Answer) *Action {
-	if a.Class == fault.Rejected {
-		return c.fail(Rejected, a.Err)
+// failWith ends the call with an error that will not pass.
+func (c *Call) failWith(class fault.Class, err error) *Action {
+	if class == fault.Rejected {
+		return c.fail(Rejected, err)
 	}
-	return c.fail(Stop, a.Err)
+	return c.fail(Stop, err)
 }
 
-// fail ends the call, once it has tidied up its claim.
+// fail ends the call, once it has tidied up. Tidying up can fail too, which leaves the rest to the next caller.
 func (c *Call) fail(failure Failure, err error) *Action {
-	if c.doubt != nil {
-		failure, err = Unknown, c.doubt
+	if c.ending {
+		return c.done()
+	}
+	if c.InDoubt() && failure != Unknown {
+		failure = Unknown
+		if c.doubt != nil {
+			err = c.doubt.cause
+		}
 	}
 	c.result.Failure, c.result.Err = failure, err
-	return c.tidyUp()
+	c.result.Unanswered = c.MayHaveWritten() || failure == Unknown
+	c.beginEnding()
+	switch {
+	case c.permit.status == permitUnused:
+		return c.undo()
+	case c.permit.status == permitUnacknowledged, c.ownMove != nil, c.deletion != nil:
+		return c.look()
+	default:
+		return c.done()
+	}
 }
 
-// startAgain makes this a new call, with a new nonce and a fresh resolution. Only the deadline carries over.
-func (c *Call) startAgain() *Action {
-	c.attempt = attempt{}
-	action := c.resolve()
-	action.Fresh = true
-	return action
+// beginEnding gives a call that has its result a little time to tidy up.
+func (c *Call) beginEnding() {
+	if !c.ending {
+		c.ending = true
+		c.deadline = c.now + min(c.rules.Grace, c.rules.RetryFor)
+	}
 }
 
-// rejected ends the call, unless the engine may take the same body from a fresh start.
+// rejected ends a call whose body was refused, unless the engine may take the same body a moment later.
 func (c *Call) rejected(a *Answer) *Action {
-	const freshStarts = 2
-	next := (*Call).reportRejection
-	c.cause = a.Err
-	if a.MappingRace && c.mappingRaces < freshStarts {
-		c.mappingRaces++
-		next = (*Call).offerAgain
+	const furtherOffers = 2
+	if !a.MappingRace || c.mappingRaces == furtherOffers {
+		return c.fail(Rejected, a.Err)
 	}
-	if c.holder && c.sends == 1 && !a.MayBeStored {
-		return c.releaseOwn("its body was rejected", next) // release A
-	}
-	return next(c)
+	c.mappingRaces++
+	return c.backOff(a.Err, (*Call).startAgain)
 }
-
-func (c *Call) reportRejection() *Action { return c.fail(Rejected, c.cause) }
-
-func (c *Call) offerAgain() *Action { return c.backOff(c.cause, (*Call).startAgain) }

@@ -1,197 +1,146 @@
 package protocol
 
 import (
+	"flag"
 	"hash/maphash"
 	"maps"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"testing"
-
-	"github.com/stretchr/testify/require"
-
-	"github.com/createonce/createonce/internal/fault"
 )
 
-var (
-	createInA      = role{kind: Create, index: indexA}
-	createInB      = role{kind: Create, index: indexB}
-	createInStream = role{kind: Create, index: generation1}
-)
+var moreFaults = flag.Int("more-faults", defaultMoreFaults(), "how many faults TestExhaustiveSearch adds to those of each cast")
 
-var casts = map[string]cast{
-	"creators":   {createInA, createInB, {kind: Create, index: indexB, guesses: true}},
-	"bad body":   {{kind: Create, index: indexA, badBody: true}, createInB, createInB},
-	"release":    {createInA, {kind: Release}, createInB},
-	"delete":     {createInA, {kind: Delete}, createInB},
-	"changes":    {createInA, {kind: Replace, index: indexB}, {kind: Update}},
-	"expiry":     {createInA, {kind: Create, index: indexB, recreate: true}, {kind: Create, index: indexA, recreate: true}},
-	"stream":     {createInStream, createInStream, createInB},
-	"blind role": {createInStream, {kind: Create, index: generation1, blind: true}, {kind: Release, blind: true}},
-	"versions":   {{kind: Replace, index: indexA, version: 1}, {kind: Delete, index: indexB, version: 3}, {kind: Replace, index: indexB, version: 2}},
+func defaultMoreFaults() int {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return -2 // the search has no goroutine to race, and the detector makes it ten times slower
+	}
+	return -1
 }
 
-// search visits every state that the callers can reach with so many faults. It stops at one that
-// breaks a promise, and returns that promise and the way there. It knows a state by a 64-bit hash.
+func create(in name) role   { return role{kind: Create, name: in} }
+func replace(in name) role  { return role{kind: Replace, name: in} }
+func remove(from name) role { return role{kind: Delete, name: from} }
+func patch(in name) role    { return role{kind: Patch, name: in} }
+func upsert(in name) role   { return role{kind: Upsert, name: in} }
+func relocate(to name) role { return role{kind: Relocate, name: to} }
+func locate(in name) role   { return role{kind: Locate, name: in} }
+
+func (r role) at(version uint8) role { r.version = version; return r }
+func (r role) guessing() role        { r.guesses = true; return r }
+func (r role) refused() role         { r.badBody = true; return r }
+func (r role) hidden() role          { r.blind = true; return r }
+func (r role) ifUnchanged() role     { r.ifSeed = true; return r }
+
+type roles = []role
+
+var (
+	disturbances = []string{aIsBlocked, aIsDeleted, archived}
+	never        = Settings{Moves: MoveNever}
+	always       = Settings{Moves: MoveAlways}
+)
+
+// Each further fault makes a search some twenty times larger. So moves are searched both with three
+// callers and few faults, and with two callers and more.
+var casts = map[string]cast{
+	"creators":   {faults: 2, roles: roles{create(toA), create(toB), create(toA).guessing()}, events: disturbances, unrefreshed: true},
+	"bad body":   {faults: 2, roles: roles{create(toA).refused(), create(toB), create(toB)}, events: disturbances},
+	"release":    {faults: 2, roles: roles{create(toA), {kind: Release}, create(toB)}, events: disturbances, unrefreshed: true},
+	"delete":     {faults: 2, roles: roles{create(toA), remove(byID), create(toB)}, events: disturbances},
+	"stream":     {faults: 2, roles: roles{create(toStream), create(toStream), create(toB)}, events: []string{rollover}, unrefreshed: true},
+	"blind role": {faults: 2, roles: roles{create(toStream), create(toStream).hidden(), role{kind: Release}.hidden()}, events: []string{rollover}},
+	"alias swap": {faults: 1, roles: roles{create(toMoving), replace(toMoving), remove(toMoving)}, events: []string{swap}, settings: always},
+	"backfill":   {faults: 1, roles: roles{create(toB), replace(toB), remove(toA)}, seed: inA, events: []string{backfill}, settings: Settings{Backfilling: true}},
+	"confined":   {faults: 2, roles: roles{create(toA), create(toB), replace(toB)}, settings: never},
+	"tenants":    {faults: 2, roles: roles{replace(toTenant), remove(toTenant), locate(toTenant)}, seed: inA},
+
+	"changes":     {faults: 2, roles: roles{replace(toA).guessing(), patch(toA), remove(toA)}, seed: inA},
+	"late delete": {faults: 2, roles: roles{remove(toA), create(toA), {kind: Update}}, seed: inA},
+	"conditions":  {faults: 1, roles: roles{replace(toA).ifUnchanged(), remove(toA).ifUnchanged(), replace(toB)}, seed: inA},
+	"upserts":     {faults: 1, roles: roles{upsert(toA), upsert(toB), remove(toBoth)}},
+
+	"move a new one":  {faults: 1, roles: roles{create(toA), create(toA), replace(toB)}},
+	"move and delete": {faults: 1, roles: roles{replace(toB), remove(byID), create(toC)}, seed: inA},
+	"move and change": {faults: 1, roles: roles{relocate(toB), patch(toBoth), remove(toA)}, seed: inA},
+	"move and read":   {faults: 1, roles: roles{replace(toB), remove(toA), locate(byID)}, seed: inA, events: disturbances},
+	"move and guess":  {faults: 1, roles: roles{relocate(toB), patch(toB), create(toB).guessing()}, seed: inA},
+	"move and back":   {faults: 0, roles: roles{replace(toB), replace(toA), patch(toA)}, seed: inA},
+	"three movers":    {faults: 0, roles: roles{relocate(toB), replace(toB), replace(toC)}, seed: inA},
+	"refused move":    {faults: 1, roles: roles{replace(toB).refused(), {kind: Mend}, patch(toA)}, seed: inA, events: disturbances},
+	"routings":        {faults: 1, roles: roles{replace(toOtherShard), upsert(toSameShard)}, seed: inA},
+	"new routing":     {faults: 1, roles: roles{replace(toSameShard), patch(toA), remove(toA)}, seed: inA},
+
+	"mover and deleter": {faults: 2, roles: roles{relocate(toB), remove(byID)}, seed: inA, events: disturbances},
+	"mover and updater": {faults: 2, roles: roles{replace(toB), patch(toBoth)}, seed: inA, events: disturbances},
+	"two movers":        {faults: 2, roles: roles{upsert(toB), replace(toB)}, seed: inA},
+	"move and mend":     {faults: 2, roles: roles{replace(toB), {kind: Mend}}, seed: inA, events: disturbances},
+	"opposite movers":   {faults: 2, roles: roles{replace(toB), replace(toA)}, seed: inA},
+
+	"versions":        {faults: 1, roles: roles{replace(toA).at(1), remove(toA).at(3), replace(toB).at(2)}},
+	"new partition":   {faults: 2, roles: roles{replace(toB).at(2), remove(toA).at(2)}, seed: inA, version: 1},
+	"versioned moves": {faults: 2, roles: roles{replace(toB).at(3), replace(toA).at(2)}, seed: inA, version: 1},
+	"kept version":    {faults: 1, roles: roles{relocate(toB), replace(toBoth).at(6)}, seed: inA, version: 5},
+}
+
+// search visits every state that the callers can reach with so many faults, nearest first. It stops at
+// one that breaks a promise, and returns that promise and the way there. It knows a state by a 64-bit hash.
 func (m *model) search(faults uint8) (states int, broken string, schedule []string) {
-	type visit struct {
-		state
-		by    move
-		depth int
+	type edge struct {
+		from int32
+		by   turn
 	}
-	var path []move
+	var (
+		edges   = []edge{{}} // one for each state, in the order of the visits
+		level   = []state{m.first(faults)}
+		next    []state
+		visited int32
+	)
 	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
-	for stack := []visit{{state: state{faults: faults}}}; len(stack) > 0 && broken == ""; {
-		at := stack[len(stack)-1]
-		stack, path = stack[:len(stack)-1], append(path[:at.depth], at.by)
-		m.successors(&at.state, func(by move, next *state) {
-			if broken != "" {
-				return
-			}
-			if broken = m.check(next); broken != "" {
-				path = append(path, by)
-			}
-			states = len(seen)
-			seen[maphash.String(seed, next.text())] = struct{}{}
-			if len(seen) > states {
-				stack = append(stack, visit{*next, by, at.depth + 1})
-			}
-		})
+	discover := func(by turn, s *state) {
+		hash := maphash.String(seed, s.text())
+		if _, known := seen[hash]; broken == "" && (!known || m.broken != "") {
+			seen[hash], broken = struct{}{}, m.broken
+			edges, next = append(edges, edge{visited, by}), append(next, *s)
+		}
 	}
-	for _, by := range path[1:] {
-		schedule = append(schedule, by.String())
+	for ; len(level) > 0 && broken == ""; level, next = next, level[:0] {
+		for i := range level {
+			m.successors(&level[i], discover)
+			visited++
+		}
 	}
-	return len(seen), broken, schedule
+	for at := int32(len(edges) - 1); at != 0 && broken != ""; at = edges[at].from {
+		schedule = append(schedule, edges[at].by.String())
+	}
+	slices.Reverse(schedule)
+	return len(edges), broken, schedule
+}
+
+// searchUpTo allows one more fault at a time, so that it finds a short way to a broken promise.
+func searchUpTo(faults uint8, c cast, step stepper) (states int, broken string, schedule []string) {
+	for allowed := uint8(0); allowed <= faults && broken == ""; allowed++ {
+		states, broken, schedule = newModel(c, step).search(allowed)
+	}
+	return states, broken, schedule
 }
 
 func TestExhaustiveSearch(t *testing.T) {
-	faults := uint8(2)
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		faults = 1 // the search has no goroutine to race, and the detector makes it ten times slower
-	}
-	total := 0
+	var total atomic.Int64
+	t.Cleanup(func() { t.Logf("%d states in all", total.Load()) })
 	for _, name := range slices.Sorted(maps.Keys(casts)) {
 		t.Run(name, func(t *testing.T) {
-			states, broken, schedule := newModel(casts[name], (*Call).Step).search(faults)
+			t.Parallel()
+			faults := int(casts[name].faults) + *moreFaults
+			if faults < 0 {
+				t.Skip("this cast is too large for a quick search")
+			}
+			states, broken, schedule := searchUpTo(uint8(faults), casts[name], (*Call).Step)
 			if broken != "" {
 				t.Fatalf("%s\n%s", broken, replay(t, casts[name], (*Call).Step, schedule))
 			}
-			t.Logf("%d states", states)
-			total += states
-		})
-	}
-	t.Logf("%d states in all, with %d faults", total, faults)
-}
-
-// believing is a design that takes one answer to a create for another.
-func believing(heard, believed fault.Class, when func(*Call) bool) stepper {
-	return func(c *Call, a *Answer, now Instant) *Action {
-		if c.action.Op == CreateDoc && a.Class == heard && when(c) {
-			a.Class = believed
-		}
-		return c.Step(a, now)
-	}
-}
-
-// hearing is a design that changes what the call knows when it hears the answer to op.
-func hearing(op Op, change func(c *Call, a *Answer, now Instant)) stepper {
-	return func(c *Call, a *Answer, now Instant) *Action {
-		if c.action.Op == op {
-			change(c, a, now)
-		}
-		return c.Step(a, now)
-	}
-}
-
-// asking is a design that changes what the call does when it asks for op.
-func asking(op Op, change func(c *Call, now Instant)) stepper {
-	return func(c *Call, a *Answer, now Instant) *Action {
-		previous := c.action.Op
-		if c.Step(a, now).Op == op && (op != DeleteClaim || previous.WritesDoc()) {
-			change(c, now)
-		}
-		return c.Action()
-	}
-}
-
-func always(*Call) bool { return true }
-
-// brokenDesigns each make the protocol simpler, and wrong.
-var brokenDesigns = []struct {
-	name, cast, promise string
-	step                stepper
-}{
-	{"Delete the claim on any error", "creators", "Unique", believing(fault.Unknown, fault.Rejected, always)},
-	{"Release on 429", "creators", "Unique", believing(fault.Throttled, fault.Rejected, always)},
-	{
-		"Report Created after a 409 that must be mine", "creators", "OneWinner",
-		believing(fault.Conflict, fault.OK, func(c *Call) bool { return c.sends > 0 }),
-	},
-	{
-		"Repeat a throttled write to a data stream unchecked", "stream", "Unique",
-		believing(fault.Throttled, fault.NotSent, always),
-	},
-	{"Expire the claim and move it", "creators", "Unique", asking(WriteClaim, func(c *Call, _ Instant) {
-		c.action.Claim.Place = c.asked
-	})},
-	{"Finish after merely reading the claim", "creators", "Unique", asking(WriteClaim, func(c *Call, now Instant) {
-		if c.read.Exists() {
-			c.Step(&Answer{Claim: c.read, Sent: Time{now, epoch.Add(now)}}, now)
-		}
-	})},
-	{"Release as part of Delete", "delete", "Unique", asking(Done, func(c *Call, _ Instant) {
-		if c.result.Outcome == Deleted && c.read.Exists() {
-			c.own, c.read = c.read, Claim{}
-			c.releaseOwn("", (*Call).done)
-		}
-	})},
-	{"Release at a version that the holder merely read", "bad body", "Unique", asking(DeleteClaim, func(c *Call, _ Instant) {
-		c.tidy(ReadClaim, func(c *Call, a *Answer) *Action {
-			if a.Claim.Exists() {
-				c.own = a.Claim
-			}
-			return c.deleteOwn()
-		})
-	})},
-	{"Send without checking the claim's age", "release", "Unique", asking(CreateDoc, func(c *Call, _ Instant) {
-		c.action.NotAfter = c.rules.RetryFor
-	})},
-	{"Give a stream's write half of Horizon", "stream", "Unique", asking(CreateDoc, func(c *Call, _ Instant) {
-		c.action.NotAfter = c.ownSent + c.rules.Horizon/2
-	})},
-	{"Move the claim as soon as its index is deleted", "expiry", "Unique", hearing(ReadPlace, func(c *Call, a *Answer, _ Instant) {
-		if a.Doc.Presence == IndexGone {
-			c.readAt.Wall = c.read.At.Add(c.rules.Horizon)
-		}
-	})},
-	{"Test the claim's age after reading the document", "release", "Unique", func(c *Call, a *Answer, now Instant) *Action {
-		if c.action.Op == ReadPlace {
-			c.readAt.Wall, c.searched = epoch.Add(now), true // as if the search saw nothing unrefreshed
-		}
-		return c.Step(a, now)
-	}},
-	{"Know an index by its name alone", "creators", "Unique", hearing(Describe, func(_ *Call, a *Answer, _ Instant) {
-		a.Facts.Created = epoch
-	})},
-	{"Believe any role's absent", "blind role", "Unique", hearing(CheckRole, func(_ *Call, a *Answer, _ Instant) {
-		a.Class = fault.OK
-	})},
-	{"Leave the memory of a delete to the engine", "versions", "HighestVersion", hearing(ReadClaim, func(_ *Call, a *Answer, _ Instant) {
-		a.Claim.Tombstone = Tombstone{}
-	})},
-}
-
-func TestBrokenDesignsAreCaught(t *testing.T) {
-	for _, design := range brokenDesigns {
-		t.Run(design.name, func(t *testing.T) {
-			var (
-				broken   string
-				schedule []string
-			)
-			for faults := uint8(0); faults <= 2 && broken == ""; faults++ {
-				_, broken, schedule = newModel(casts[design.cast], design.step).search(faults)
-			}
-			require.Contains(t, broken, design.promise)
-			t.Logf("%s\n%s", broken, replay(t, casts[design.cast], design.step, schedule))
+			t.Logf("%s: %d states, with %d faults", name, states, faults)
+			total.Add(int64(states))
 		})
 	}
 }

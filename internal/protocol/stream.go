@@ -1,85 +1,56 @@
 package protocol
 
 // A data stream takes a create only through its name, so after a rollover a second write does not
-// meet the first. The short authority in create.go, and the two reads here, narrow that gap.
+// meet the first. The short life of a permit in create.go, and the check here, narrow that gap.
 
 import "github.com/createonce/createonce/internal/fault"
 
-// readBeforeRepeat follows a 429, which can come for a write that was stored.
-func (c *Call) readBeforeRepeat() *Action {
-	action := c.ask(ReadPlace, (*Call).checkRoleIfAbsent)
-	action.Place = c.own.Place
+// checkEarlierGenerations follows a 201 from a later generation than the claim's. The document is
+// stored, so whatever goes wrong from here, the call succeeds.
+func (c *Call) checkEarlierGenerations(stored *Sighting) *Action {
+	c.setOutcome(Created, stored)
+	c.deadline = max(c.deadline, c.now+c.rules.Grace)
+	return c.readEarlierGenerations()
+}
+
+func (c *Call) readEarlierGenerations() *Action {
+	action := c.enter(ReadingEarlierGenerations, ReadPlace)
+	action.Place, action.Before = c.claim.Place, c.result.Doc.Index
+	action.Detail, action.Tidy = c.detail(false), true
 	return action
 }
 
-func (c *Call) checkRoleIfAbsent(a *Answer) *Action {
+func (c *Call) earlierGenerationsRead(a *Answer) *Action {
 	switch {
+	case a.Class.Transient() && c.timeLeft() > 0:
+		return c.after(c.nextWait(), (*Call).readEarlierGenerations)
 	case a.Class != fault.OK:
-		return c.retry(a, (*Call).readBeforeRepeat)
-	case a.Doc.Presence != Absent:
-		return c.look()
-	}
-	action := c.ask(CheckRole, (*Call).repeatIfRoleSeesAll)
-	action.Place = c.own.Place
-	return action
-}
-
-func (c *Call) repeatIfRoleSeesAll(a *Answer) *Action {
-	if a.Class != fault.OK {
-		return c.retry(a, (*Call).readBeforeRepeat)
-	}
-	return c.write()
-}
-
-// checkEarlier follows a 201 from a later generation than the claim's. The document is stored, so
-// whatever goes wrong from here, the call succeeds.
-func (c *Call) checkEarlier(stored *Sighting) *Action {
-	c.result.Outcome, c.result.Doc = Created, *stored
-	c.tidyUntil = c.now + max(c.timeLeft(), c.rules.Grace)
-	return c.readEarlier()
-}
-
-func (c *Call) readEarlier() *Action {
-	action := c.tidy(ReadPlace, (*Call).earlierWasRead)
-	action.Place, action.Before = c.own.Place, c.result.Doc.Index
-	action.Detail = c.detail(Existence)
-	return action
-}
-
-func (c *Call) earlierWasRead(a *Answer) *Action {
-	if a.Class != fault.OK || a.Doc.Presence != Present {
-		return c.repeatOrEnd(a, (*Call).readEarlier)
+		c.events |= CopyUnchecked
+		return c.done()
+	case !a.Doc.exists():
+		return c.done()
 	}
 	c.doc = a.Doc
-	return c.deleteCopy()
+	return c.takeCopyBack()
 }
 
-// deleteCopy takes back the call's own copy. Only the later of two copies is ever taken back.
-func (c *Call) deleteCopy() *Action {
-	action := c.tidy(DeleteDoc, (*Call).copyWasDeleted)
-	action.Place, action.If = c.result.Doc.Place, c.result.Doc.Version
+// takeCopyBack deletes the call's own copy. Only the later of two copies is ever taken back.
+func (c *Call) takeCopyBack() *Action {
+	action := c.deleteDoc(TakingCopyBack, &c.result.Doc)
+	action.Tidy = true
 	return action
 }
 
-func (c *Call) copyWasDeleted(a *Answer) *Action {
-	if a.Class.Transient() && c.now < c.tidyUntil {
-		return c.repeatOrEnd(a, (*Call).deleteCopy)
+func (c *Call) copyTakenBack(a *Answer) *Action {
+	if a.Class.Transient() && c.timeLeft() > 0 {
+		return c.after(c.nextWait(), (*Call).takeCopyBack)
 	}
 	if a.Class != fault.OK {
 		c.events |= CopyLeft
 	}
-	if c.Kind == Replace || c.Fetch {
-		c.result.Outcome, c.result.Doc = Failed, Sighting{}
-		return c.look() // its task is not done by another's document
+	if c.onlyLocates() {
+		return c.succeed(Located, &c.doc)
 	}
-	return c.succeed(Located, &c.doc)
-}
-
-func (c *Call) repeatOrEnd(a *Answer, next func(*Call) *Action) *Action {
-	if !a.Class.Transient() || c.now >= c.tidyUntil {
-		return c.done()
-	}
-	action := next(c)
-	action.NotBefore = min(c.now+c.nextWait(), c.tidyUntil)
-	return action
+	c.result.Outcome, c.result.Doc = Failed, Sighting{}
+	return c.look() // its task is not done by another's document
 }

@@ -1,11 +1,14 @@
 package protocol
 
-// This file orders writes by external version. Such a write can create a document, so rule 1 holds
-// for it even if the document was just seen.
+// This file orders writes by external version. The engine takes no other condition beside such a
+// version, and the write makes a document if there is none. So each one needs a permit.
 
 import (
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // engineRemembersDeletes is the default of index.gc_deletes. The claim remembers for longer, so the
@@ -14,51 +17,144 @@ const engineRemembersDeletes = time.Minute
 
 var errVersionedStream = errors.New("a data stream takes no external version")
 
-// beats reports whether the request's version may overwrite a stored one.
-func (c *Call) beats(stored int64) bool {
-	return c.Version > stored || c.Version == stored && c.Versioning == GreaterOrEqual
+// Versioning says how an external version is compared with the stored one.
+type Versioning uint8
+
+// The comparisons.
+const (
+	Unversioned Versioning = iota
+	Greater
+	GreaterOrEqual
+)
+
+// External is a version that a writer has chosen. The zero value is none.
+type External struct {
+	Version    int64
+	Versioning Versioning
 }
 
-// outranked reports whether the claim's tombstone makes the request stale. A delete of that very
-// version goes on, because the call that recorded it may have died before it deleted.
+// IsSet reports whether there is a version.
+func (e External) IsSet() bool { return e.Versioning != Unversioned }
+
+// beats reports whether a write with this version overwrites a stored one.
+func (e External) beats(stored int64) bool {
+	return e.IsSet() && (e.Version > stored || e.Version == stored && e.Versioning == GreaterOrEqual)
+}
+
+func higher(a, b External) External {
+	if !a.IsSet() || b.beats(a.Version) {
+		return b
+	}
+	return a
+}
+
+// Tombstone remembers the highest external version with which an ID was deleted.
+type Tombstone struct {
+	Version int64
+	Deletes []Address // of the requests that had this version
+}
+
+// Address is what a request names.
+type Address struct{ Name, Routing string }
+
+// outranked reports whether the claim's tombstone makes the request stale.
+//
+// An equal version is stopped only within the delete's reach. A row that changes its partition comes
+// as a delete in one index and a write to another, and both have the same version.
 func (c *Call) outranked() bool {
-	tombstone := c.read.Tombstone
-	if !c.versioned() || !tombstone.Set || c.Kind == Delete && c.Version == tombstone.Version {
+	tombstone := c.claim.Tombstone
+	switch {
+	case tombstone == nil, !c.versioned(), c.beats(tombstone.Version):
 		return false
+	case c.Version < tombstone.Version:
+		return true
+	case c.Kind == Delete && (!c.claim.Vacant || c.ownsClaim()):
+		return false // the call that wrote the tombstone may have died before it deleted
 	}
-	return !c.beats(tombstone.Version)
+	return slices.ContainsFunc(tombstone.Deletes, func(delete Address) bool {
+		sameName := delete.Name == c.Name || c.target.answersTo(delete.Name)
+		return sameName && (delete.Routing == "" || delete.Routing == c.asked.Routing)
+	})
 }
 
-// markDeleted records a versioned delete in its claim, which nobody may then release as unused.
-func (c *Call) markDeleted(claim *Claim) {
-	claim.Tombstone = Tombstone{Set: true, Version: c.Version}
-	if claim.Owner == c.nonce {
-		claim.Owner = ""
+// versionToSend is the request's own, unless the engine would refuse it for a delete that does not reach it.
+func (c *Call) versionToSend() External {
+	if t := c.claim.Tombstone; t != nil && c.versioned() && c.Version == t.Version {
+		return External{c.Version, GreaterOrEqual}
 	}
+	return c.External
 }
 
-func (c *Call) overwriteVersioned() *Action {
-	switch {
-	case c.doc.Stream != "":
+// withTombstone records the request's delete in a claim.
+func (c *Call) withTombstone(claim Claim) *Claim {
+	own := Address{c.Name, c.asked.Routing}
+	switch earlier := claim.Tombstone; {
+	case earlier == nil, earlier.Version < c.Version:
+		claim.Tombstone = &Tombstone{c.Version, []Address{own}}
+	case !slices.Contains(earlier.Deletes, own):
+		claim.Tombstone = &Tombstone{c.Version, append(slices.Clip(earlier.Deletes), own)}
+	}
+	return &claim
+}
+
+// changeVersioned takes the permit for a document that exists. That write also shows that no move has begun.
+func (c *Call) changeVersioned(place Place) *Action {
+	if place.Stream != "" {
 		return c.fail(Rejected, errVersionedStream)
-	case !c.beats(c.doc.Version.Number):
-		return c.succeed(Stale, &c.doc)
-	case c.refusal != nil:
-		return c.changeBlocked(c.refusal)
-	default:
-		return c.finish()
 	}
+	claim := c.claimHere()
+	claim.ID, claim.Place = c.ID, place
+	switch {
+	case c.Kind == Delete:
+		return c.claimToWrite(c.withTombstone(claim))
+	case c.copiesSource():
+		claim.Highest = higher(c.claim.Highest, c.versionOfCopy())
+	}
+	return c.claimToWrite(&claim)
 }
 
-func versionedOutcome(kind Kind, before Presence) Outcome {
+// rememberDelete records a versioned delete of an ID that has no document.
+func (c *Call) rememberDelete() *Action {
+	claim := c.claim
 	switch {
-	case kind == Delete && before == Present:
-		return Deleted
-	case kind == Delete:
-		return NotFound
-	case before == Present:
-		return Replaced
-	default:
-		return Created
+	case !claim.Exists(), c.mayLeavePlace():
+		claim.ID, claim.Place, claim.Vacant = c.ID, c.asked, true
+		claim.Writes = Writes{At: whenSent}
+	case !claim.Vacant && c.reaches(claim.Place):
+		claim = c.claimHere()
 	}
+	return c.claimToWrite(c.withTombstone(claim))
+}
+
+// mustSendDelete reports whether the engine is to hear of the delete too, which stops a lower version
+// that is on its way. Out of reach the delete could hit another index's document.
+func (c *Call) mustSendDelete() bool {
+	isWritable := c.atClaim.Presence != IndexGone && c.claim.Stream == ""
+	if c.claim.Same(c.asked) {
+		isWritable = !c.target.Missing && c.target.Unwritable == nil
+	}
+	return c.doc.exists() || isWritable && c.reaches(c.claim.Place)
+}
+
+func (c *Call) deleteRemembered() *Action {
+	return c.succeed(NotFound, &Sighting{Presence: Absent})
+}
+
+var errEngineTombstone = errors.New("the index remembers a higher version, from a move, for up to index.gc_deletes")
+
+// metEngineTombstone follows a 409 that neither a document nor the claim explains.
+func (c *Call) metEngineTombstone() *Action {
+	if c.Kind == Delete {
+		return c.deleted(&Sighting{Presence: Absent, Place: c.claim.Place}) // that tombstone stops as much as this one would
+	}
+	before := &c.permit.before
+	c.permit.status = permitUnused
+	if !before.Exists() || before.Vacant && before.Same(c.claim.Place) && before.Tombstone == nil {
+		// A user deleted the document here, with no version. The engine's word stands.
+		c.setOutcome(Stale, &Sighting{Presence: Absent})
+		c.beginEnding()
+		return c.undo()
+	}
+	// A move's own deletes leave tombstones too. To call this write stale could lose it.
+	return c.backOff(fault.Uncertain(errEngineTombstone), (*Call).startAgain)
 }

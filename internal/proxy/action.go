@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"encoding/json"
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/es"
 )
 
 type verb string
@@ -30,28 +28,21 @@ type action struct {
 	index, id, routing, pipeline string
 	dynamicTemplates             string
 	source                       string // the JSON value of _source, if the reply is to hold the document
-	carried                      []byte // fields that go upstream with it, each after a comma
 	unsupported                  string // the first field that the guard cannot honour
 	text                         []byte // its lines in the bulk
 	body                         []byte
-	upsert                       []byte // the document that an update would make
-	upsertScript                 string // the JSON of the script that is to run on that document
 	version                      int64
 	versionType                  guard.VersionType
 	hasID, hasType, hasVersion   bool
-	createOnly, conditional      bool
+	ifSeqNo, ifPrimaryTerm       *int64
+	createOnly                   bool
 	requireAlias, requireStream  bool
 	docAsUpsert                  bool
 
 	// How far it has come.
-	started  bool
-	overtook bool // an earlier action on its ID must be sent again
-	upserts  int  // attempts that met another writer
-	target   *target
-	next     *action // with the same ID
-	place    place
-	draft    draft
-	answer   answer
+	target *target
+	piped  []byte // the document as its pipeline has left it, if that was run ahead
+	answer answer
 }
 
 // The engine's numbers for "no condition". The Java high-level clients spell them out.
@@ -99,14 +90,12 @@ func (a *action) set(name string, value gjson.Result) {
 	case "version_type":
 		a.setVersionType(text)
 	case "if_seq_no":
-		a.setCondition(name, text, noSeqNo)
+		a.ifSeqNo = a.readCondition(name, text, noSeqNo)
 	case "if_primary_term":
-		a.setCondition(name, text, noPrimaryTerm)
-	case "retry_on_conflict":
-		a.carry(name, value)
+		a.ifPrimaryTerm = a.readCondition(name, text, noPrimaryTerm)
+	case "retry_on_conflict": // the guard retries a conflict by itself
 	case "_source":
 		a.setSource(value)
-		a.carry(name, value)
 	case "dynamic_templates":
 		a.setDynamicTemplates(value)
 	default:
@@ -123,10 +112,6 @@ func (a *action) cannotHonour(what string) {
 	if a.unsupported == "" {
 		a.unsupported = what
 	}
-}
-
-func (a *action) carry(name string, value gjson.Result) {
-	a.carried = fmt.Appendf(a.carried, `,%q:%s`, name, value.Raw)
 }
 
 // operation is the verb that the engine carries out, and names in its reply.
@@ -147,19 +132,20 @@ func (a *action) setOpType(opType string) {
 	}
 }
 
-// setCondition carries the number that it has read, and not its text. The engine reads more spellings,
-// and one that it took for "no condition" would make a blind write.
-func (a *action) setCondition(name, text string, none int64) {
+// readCondition returns nil for the number that means "no condition".
+func (a *action) readCondition(name, text string, none int64) *int64 {
 	exact, err := strconv.ParseFloat(text, 64) // the engine takes 3.0 too
 	number := int64(exact)
 	switch {
 	case err != nil, math.IsNaN(exact), math.Abs(exact) > 1<<53:
 		a.cannotHonour("an [" + name + "] that is not a number in range")
 	case number != none:
-		a.conditional = true
-		a.carried = es.AppendNumber(a.carried, name, number)
+		return &number
 	}
+	return nil
 }
+
+func (a *action) conditional() bool { return a.ifSeqNo != nil || a.ifPrimaryTerm != nil }
 
 func (a *action) setSource(value gjson.Result) {
 	a.source = value.Raw
@@ -175,18 +161,12 @@ func (a *action) setDynamicTemplates(value gjson.Result) {
 		a.cannotHonour("[dynamic_templates] that is not an object of names")
 	case len(templates) > 0:
 		a.dynamicTemplates = value.Raw
-		a.carry("dynamic_templates", value)
 	}
-}
-
-// guarded reports whether the action is a call of the guard as it stands. Any other must first be located.
-func (a *action) guarded() bool {
-	return a.offersDocument() || a.verb == verbDelete && a.versioned()
 }
 
 // offersDocument reports whether the action stores its body if its ID is new.
 func (a *action) offersDocument() bool {
-	return (a.verb == verbCreate || a.verb == verbIndex) && !a.conditional
+	return (a.verb == verbCreate || a.verb == verbIndex) && !a.conditional()
 }
 
 func (a *action) answered() bool { return a.answer.status != 0 }

@@ -15,7 +15,7 @@ const alarmInterval = 10 * time.Second
 type alarms struct {
 	logger *slog.Logger
 
-	registry, grant, forbidden, writes, diverted, content, hashField rate.Sometimes
+	registry, grant, forbidden, writes, content, hashField rate.Sometimes
 
 	lastRegistryFault atomic.Pointer[datedError]
 }
@@ -27,7 +27,7 @@ type datedError struct {
 
 func newAlarms(logger *slog.Logger) *alarms {
 	a := &alarms{logger: logger}
-	for _, pace := range []*rate.Sometimes{&a.registry, &a.grant, &a.forbidden, &a.writes, &a.diverted, &a.content, &a.hashField} {
+	for _, pace := range []*rate.Sometimes{&a.registry, &a.grant, &a.forbidden, &a.writes, &a.content, &a.hashField} {
 		pace.Interval = alarmInterval
 	}
 	return a
@@ -59,13 +59,6 @@ func (a *alarms) forbiddenWrite(err error) {
 
 func (a *alarms) failingWrites(err error) {
 	a.writes.Do(func() { a.logger.Error("writes are failing, and a person must act", "cause", err) })
-}
-
-func (a *alarms) divertedWrite(write *action) {
-	a.diverted.Do(func() {
-		a.logger.Warn("a write followed its ID to another index or routing than it named; --no-divert refuses such writes",
-			"action", write.verb, "id", write.id, "named", write.index, "reached", write.answer.index)
-	})
 }
 
 func (a *alarms) otherContent(write *action) {

@@ -14,12 +14,12 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/registry"
+	"github.com/createonce/createonce/resolver"
 )
 
 // caller is all that belongs to one Authorization value, so no batch or cached answer crosses to another.
@@ -28,7 +28,7 @@ type caller struct {
 	client    es.Client
 	registry  *registry.Registry
 	guard     *guard.Guard
-	finder    *driver.Driver // for the look-ups of gets, updates and deletes
+	resolver  *resolver.Resolver
 	targets   *targets
 	pipelines *pipeline.Resolver
 	hasTypes  memo.Memo[bool]
@@ -106,7 +106,7 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	if err != nil {
 		return nil, registryFault{err}
 	}
-	opened.finder = newFinder(reg, c.config.Guard)
+	opened.resolver = resolver.New(reg)
 	opened.hasTypes.Lifetime = time.Minute
 	opened.hasTypes.Load = func(ctx context.Context, _ string) (bool, error) {
 		doc, err := opened.probeRegistry(ctx)

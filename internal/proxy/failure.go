@@ -15,7 +15,6 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"
-	"github.com/createonce/createonce/resolver"
 )
 
 // failure is an error in the engine's shape.
@@ -140,6 +139,9 @@ func (x *exchange) failureOf(err error) *failure {
 	if own, ok := errors.AsType[*failure](err); ok {
 		return own
 	}
+	if errors.Is(err, guard.ErrUnknown) {
+		return unknownOutcome(err)
+	}
 	switch blameFor(err) {
 	case theDocument:
 		if access.Forbidden(err) {
@@ -167,6 +169,9 @@ func (x *exchange) failureOf(err error) *failure {
 			err = fmt.Errorf("%w; serve --resolve-pipelines guards such writes", err)
 		}
 		x.alarms.failingWrites(err)
+		if es.HasType(err, "cluster_block_exception") { // the engine's words would leave out the way out
+			return newFailure(http.StatusServiceUnavailable, "cluster_block_exception", "createonce: "+err.Error())
+		}
 		return inEngineWords(http.StatusServiceUnavailable, err)
 	}
 }
@@ -174,8 +179,6 @@ func (x *exchange) failureOf(err error) *failure {
 func rejection(err error) *failure {
 	refusal, fromEngine := errors.AsType[*es.Error](err)
 	switch {
-	case errors.Is(err, resolver.ErrIndexGone):
-		return refuse(http.StatusBadRequest, err.Error()+"; serve --recreate-expired or prune lets it be stored again")
 	case fromEngine && refusal.Type == "security_exception":
 		return inEngineWords(http.StatusForbidden, err)
 	case fromEngine && refusal.Status >= http.StatusBadRequest && refusal.Status < http.StatusInternalServerError:

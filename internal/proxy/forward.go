@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 
@@ -15,121 +14,30 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 )
 
-// forward sends updates, deletes and conditional index actions to their places.
-func (w *work) forward(ctx context.Context, actions []*action) {
-	params := maps.Clone(w.options.upstream)
-	for _, name := range []string{"routing", "require_alias", "require_data_stream"} {
-		params.Del(name) // it was about the name that the client used
-	}
-	w.persist(ctx, actions, func(actions []*action) []error {
-		errs := make([]error, 0, len(actions))
-		for len(errs) < len(actions) {
-			batch := firstBatch(actions[len(errs):])
-			answers := w.deliver(ctx, es.Bulk{Params: params}, batch, placedText)
-			for i, a := range batch {
-				errs = append(errs, w.takeDelivery(a, &answers[i]))
-			}
-		}
-		return errs
-	})
-}
-
-// firstBatch returns as many actions as one request should copy.
-func firstBatch(actions []*action) []*action {
-	size := 0
-	for i, a := range actions {
-		size += len(a.text)
-		if i > 0 && size > es.BatchBytes {
-			return actions[:i]
-		}
-	}
-	return actions
-}
-
-// placedText spells an action for its place, so that it cannot make a document.
-func placedText(a *action) []byte {
-	const framing = 64
-	text := make([]byte, 0, framing+len(a.id)+len(a.place.index)+len(a.place.routing)+len(a.carried)+len(a.body))
-	text = append(text, `{"`...)
-	text = append(text, a.verb...)
-	text = es.AppendString(append(text, `":{"_id":`...), a.id)
-	text = es.AppendField(text, "_index", a.place.index)
-	text = es.AppendField(text, "routing", a.place.routing)
-	if a.verb == verbIndex {
-		text = es.AppendField(text, "pipeline", a.pipeline)
-	}
-	text = append(text, a.carried...)
-	text = append(text, "}}\n"...)
-	switch a.verb {
-	case verbDelete:
-		return text
-	case verbUpdate:
-		text = append(text, withoutUpsert(a)...)
-	default:
-		text = append(text, a.body...)
-	}
-	return append(text, '\n')
-}
-
-// takeDelivery answers a forwarded action, leaves it for the next round, or returns its error.
-func (w *work) takeDelivery(a *action, got *es.Written) error {
-	if got.Raw == "" {
-		return undelivered(got.Err, a.verb == verbDelete && !a.conditional)
-	}
-	switch class := fault.Classify(got.Err); {
-	case a.upsert != nil && got.Status == http.StatusNotFound:
-		w.repeatUpsert(a, "")
-		return nil
-	case class == fault.Throttled, class == fault.Rejected && got.Status >= http.StatusInternalServerError:
-		return got.Err
-	case class == fault.Unknown:
-		return undelivered(got.Err, a.verb == verbDelete && !a.conditional)
-	case class == fault.Blocked && a.place.index == a.target.Index, es.HasType(got.Err, "index_closed_exception"):
-		return got.Err // no fault of this document, unlike a correction to a read-only past
-	case class == fault.Refused && es.HasType(got.Err, "illegal_argument_exception"):
-		return got.Err // a fault of the set-up, such as a missing pipeline
-	}
-	a.answer = answer{status: got.Status, outcome: forwarded, raw: got.Raw}
-	if got.Status < http.StatusMultipleChoices && a.place.found && a.leavesName() {
-		a.answer.diverted, a.answer.index = true, a.place.index
-	}
-	return nil
-}
-
-// undelivered says what it means for an action that the engine did not answer it.
-func undelivered(err error, repeatable bool) error {
-	switch {
-	case fault.Classify(err) == fault.Unknown && !repeatable:
-		return unknownOutcome(err)
-	case refusedWhole(err):
-		return fault.Reject(err) // deliver has sent it alone
-	default:
-		return err
-	}
-}
-
 // passOn forwards the actions that do not concern the guard, in order, as the client wrote them.
+// It repeats only a request that the engine has certainly not stored.
 func (w *work) passOn(ctx context.Context) {
-	text := func(a *action) []byte { return a.text }
 	hasTypes, _ := w.engineHasTypes() // if the engine is away, the actions will hear of it
-	if w.asksForVersion7() && !hasTypes {
-		text = untypedText
-	}
-	bulk := es.Bulk{Index: w.route.index, Params: w.options.upstream, InOrder: true}
-	w.persist(ctx, w.untouched, func(actions []*action) []error {
-		errs := make([]error, len(actions))
-		for i, got := range w.deliver(ctx, bulk, actions, text) {
-			switch {
-			case got.Raw == "":
-				errs[i] = undelivered(got.Err, false)
-			case got.Status == http.StatusTooManyRequests:
-				actions[i].answer = answer{status: got.Status, outcome: retryable, raw: got.Raw}
-			default:
-				actions[i].answer = answer{status: got.Status, outcome: forwarded, raw: got.Raw}
-			}
+	writes := make([]es.Write, len(w.untouched))
+	for i, a := range w.untouched {
+		writes[i] = es.Write{Verbatim: true, Body: a.text}
+		if w.asksForVersion7() && !hasTypes {
+			writes[i].Body = untypedText(a)
 		}
-		return errs
-	})
+	}
+	for i, got := range w.deliver(ctx, writes) {
+		a := w.untouched[i]
+		switch {
+		case got.Raw != "" && got.Status == http.StatusTooManyRequests:
+			a.answer = answer{status: got.Status, outcome: retryable, raw: got.Raw}
+		case got.Raw != "":
+			a.answer = answer{status: got.Status, outcome: forwarded, raw: got.Raw}
+		case refusedWhole(got.Err):
+			w.failAction(a, fault.Reject(got.Err)) // it was sent alone
+		default:
+			w.failAction(a, got.Err)
+		}
+	}
 }
 
 // untypedText leaves out the _type that Elasticsearch 8 ignores for this client, and refuses from the proxy.
@@ -147,21 +55,22 @@ func untypedText(a *action) []byte {
 //
 // Such a refusal stores nothing, except on Elasticsearch with rest.incremental_bulk, under memory pressure.
 // Its reply does not show that, and a 502 would only make the client repeat the same bulk without end.
-func (w *work) deliver(ctx context.Context, bulk es.Bulk, actions []*action, spell func(*action) []byte) []es.Written {
-	writes := make([]es.Write, len(actions))
-	for i, a := range actions {
-		writes[i] = es.Write{Verbatim: true, ID: a.id, Body: spell(a)}
-	}
-	answers, err := bulk.Send(ctx, w.caller.client, writes)
+func (w *work) deliver(ctx context.Context, writes []es.Write) (answers []es.Written) {
+	bulk := es.Bulk{Index: w.route.index, Params: w.options.upstream, InOrder: true}
+	err := w.retry(ctx, func() (err error) {
+		answers, err = bulk.Send(ctx, w.caller.client, writes)
+		if es.MayLand(err) {
+			return unknownOutcome(err)
+		}
+		return err
+	})
 	if err == nil {
 		return answers
 	}
-	half := len(actions) / 2
-	if half > 0 && refusedWhole(err) {
-		first := w.deliver(ctx, bulk, actions[:half], spell)
-		return append(first, w.deliver(ctx, bulk, actions[half:], spell)...)
+	if half := len(writes) / 2; half > 0 && refusedWhole(err) {
+		return append(w.deliver(ctx, writes[:half]), w.deliver(ctx, writes[half:])...)
 	}
-	return slices.Repeat([]es.Written{{Err: err}}, len(actions))
+	return slices.Repeat([]es.Written{{Err: err}}, len(writes))
 }
 
 func refusedWhole(err error) bool {

@@ -7,12 +7,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/pipeline"
+	"github.com/createonce/createonce/resolver"
 )
 
 // guardAll offers documents to the guard in one call, which keeps their order.
@@ -28,55 +26,53 @@ func (w *work) guardAll(ctx context.Context, actions []*action) {
 	for i, a := range actions {
 		w.takeResult(a, &results[i])
 	}
-	w.fetchUpserted(ctx, actions)
 }
 
 func (a *action) document() []byte {
-	switch {
-	case a.draft.source != nil:
-		return a.draft.source
-	case a.verb == verbUpdate:
-		return a.upsert
-	default:
-		return a.body
+	if a.piped != nil {
+		return a.piped
 	}
+	return a.body
 }
 
 func (w *work) request(a *action) guard.Request {
-	duplicates, ingest := w.config.Duplicates, a.pipeline
-	if a.draft.piped {
-		ingest = pipeline.None
-	}
-	return guard.Request{
-		ID: a.id, Index: a.index, Routing: a.routing, Pipeline: ingest, Body: a.document(), Refresh: w.options.refresh,
+	duplicates := w.config.Duplicates
+	req := guard.Request{
+		ID: a.id, Index: a.index, Routing: a.routing, Pipeline: a.pipeline, Body: a.document(), Refresh: w.options.refresh,
 		WaitForActiveShards: w.options.activeShards, DynamicTemplates: a.dynamicTemplates,
 		Version: a.version, VersionType: a.versionType,
 		Replace:     a.verb == verbIndex,
+		Update:      a.verb == verbUpdate,
 		Delete:      a.verb == verbDelete,
-		SkipRouting: a.verb == verbCreate || a.verb == verbUpdate,
+		SkipRouting: a.verb == verbCreate,
 		Fetch:       a.verb == verbCreate && (duplicates == DuplicatesVerify || duplicates == DuplicatesOK && w.route.kind != bulk),
 	}
+	if a.conditional() {
+		req.If = resolver.Version{SeqNo: *a.ifSeqNo, PrimaryTerm: *a.ifPrimaryTerm}
+	}
+	return req
 }
 
 func (w *work) takeResult(a *action, result *guard.Result) {
-	if result.Unanswered && result.Outcome != guard.Created && a.isScriptedUpdate() {
-		// The stored document may be this upsert's own, and the script must not run on top of it.
-		a.answer = failed(a, unknownOutcome(errors.New("the engine did not answer the write of the upsert")))
-		return
-	}
+	stored := answer{status: http.StatusOK, index: a.indexOf(result), stored: result}
 	switch result.Outcome {
 	case guard.Created:
-		a.answer = answer{status: http.StatusCreated, outcome: created, index: result.Index, stored: result}
+		stored.status, stored.outcome = http.StatusCreated, created
 	case guard.Replaced:
-		a.answer = answer{status: http.StatusOK, outcome: replaced, index: result.Index, stored: result}
+		stored.outcome = replaced
+		if a.verb == verbIndex && result.From.Index != "" && result.From.Index != result.Index {
+			stored.status, stored.outcome = http.StatusCreated, created // as the engine would say of that index
+		}
+	case guard.Unchanged:
+		stored.outcome = unchanged
 	case guard.Deleted:
-		a.answer = answer{status: http.StatusOK, outcome: deleted, index: result.Index, stored: result}
+		stored.outcome = deleted
 	case guard.NotFound:
-		a.answer = answer{status: http.StatusNotFound, outcome: notFound, index: a.indexOf(result), stored: result}
-		return
+		stored = missing(a, result)
 	case guard.Stale:
-		a.answer = stale(a, result)
-		return
+		stored = stale(a, result)
+	case guard.Conflict:
+		stored = conflict(a, result)
 	case guard.Located:
 		w.takeDuplicate(a, result)
 		return
@@ -84,31 +80,44 @@ func (w *work) takeResult(a *action, result *guard.Result) {
 		w.takeFailure(a, result)
 		return
 	}
-	a.place = place{result.Index, result.Routing, true}
-	a.answer.diverted = result.Diverted && a.leavesName()
+	a.answer = stored
+	a.answer.moved = result.From.Index != ""
+}
+
+// missing answers a change that has reached no document, as the engine would.
+func missing(a *action, result *guard.Result) answer {
+	got := answer{status: http.StatusNotFound, outcome: notFound, index: a.indexOf(result)}
+	switch {
+	case a.verb == verbUpdate:
+		got.failure = documentFailure(got.status, "document_missing_exception", a.id, "document missing", got.index)
+	case a.verb == verbDelete && a.target.Missing && !a.versioned():
+		got.failure = newFailure(got.status, "index_not_found_exception", "no such index ["+a.index+"]")
+	case a.conditional():
+		return conflict(a, result)
+	default:
+		got.stored = result
+	}
+	return got
 }
 
 func (w *work) takeDuplicate(a *action, result *guard.Result) {
 	got := answer{status: http.StatusOK, outcome: located, index: result.Index}
 	switch {
-	case a.verb == verbUpdate:
-		w.repeatUpsert(a, result.Index)
-		return
 	case w.config.Duplicates == DuplicatesOK:
 		got.stored = result
 	case w.config.Duplicates == DuplicatesVerify && result.Differs:
 		// Not 409, which shippers take for a harmless duplicate.
 		got.status, got.outcome = http.StatusBadRequest, differs
-		got.failure = duplicate(got.status, "createonce_content_differs_exception", a.id, "a document with this ID exists, and has other content", result.Index)
+		got.failure = documentFailure(got.status, "createonce_content_differs_exception", a.id, "a document with this ID exists, and has other content", result.Index)
 	default:
 		got.status = http.StatusConflict
-		got.failure = duplicate(got.status, "version_conflict_engine_exception", a.id, "version conflict, document already exists", result.Index)
+		got.failure = documentFailure(got.status, "version_conflict_engine_exception", a.id, "version conflict, document already exists", result.Index)
 	}
 	a.answer = got
 }
 
-// duplicate avoids fmt, because a replay makes one for each document.
-func duplicate(status int, errorType, id, reason, holder string) *failure {
+// documentFailure avoids fmt, because a replay makes one for each document.
+func documentFailure(status int, errorType, id, reason, holder string) *failure {
 	object := append(make([]byte, 0, 256), `{"type":"`...)
 	object = append(object, errorType...)
 	object = es.AppendString(append(object, `","reason":`...), "["+id+"]: "+reason)
@@ -123,23 +132,19 @@ func (w *work) takeFailure(a *action, result *guard.Result) {
 		a.answer = noop(a)
 		return
 	}
-	if errors.Is(err, guard.ErrConfined) {
-		err = confinement(err)
-	}
 	if errors.Is(err, guard.ErrRejected) && a.verb != verbDelete {
 		if _, malformed := documentLine(a.document()); malformed != nil {
 			err = malformed
 		}
 	}
 	w.failAction(a, err)
-	a.answer.diverted = result.Diverted
 }
 
 // makeStreams creates the missing targets of actions that require a data stream. The guard would settle for an index.
-func (w *work) makeStreams(ctx context.Context, turn []*action) {
+func (w *work) makeStreams(ctx context.Context) {
 	tried := map[*target]error{}
-	for _, a := range turn {
-		if !a.requireStream || !a.target.Missing || !a.offersDocument() && a.upsert == nil || a.answered() || w.config.Guard.RequireIndex {
+	for _, a := range w.guarded {
+		if a.answered() || !a.requireStream || !a.target.Missing || a.verb == verbDelete || w.config.Guard.RequireIndex {
 			continue
 		}
 		err, known := tried[a.target]
@@ -165,8 +170,4 @@ func (c *caller) makeStream(ctx context.Context, name string) error {
 	default:
 		return fmt.Errorf("create data stream %q: %w", name, err)
 	}
-}
-
-func (a *action) isScriptedUpdate() bool {
-	return a.verb == verbUpdate && gjson.GetBytes(a.body, "script").Exists()
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
@@ -16,7 +15,7 @@ type metrics struct {
 	requests      *prometheus.CounterVec
 	duration      *prometheus.HistogramVec
 	actions       *prometheus.CounterVec
-	diverted      prometheus.Counter
+	moved         prometheus.Counter
 	missingFields *prometheus.CounterVec
 	inFlight      prometheus.Gauge
 }
@@ -34,7 +33,7 @@ func newMetrics(c *callers) *metrics {
 		registry:      r,
 		requests:      counters("createonce_requests_total", "Requests, by route and status.", "route", "status"),
 		actions:       counters("createonce_actions_total", "Actions of requests that reach a guarded index, by outcome.", "outcome"),
-		diverted:      counters("createonce_diverted_total", "Writes that landed under another index or routing than they named.").WithLabelValues(),
+		moved:         counters("createonce_moved_total", "Documents that a write took from another index or routing.").WithLabelValues(),
 		missingFields: counters("createonce_id_hash_missing_total", "Documents whose derived ID was made without this field.", "field"),
 		duration:      auto.NewHistogramVec(prometheus.HistogramOpts{Name: "createonce_request_duration_seconds", Help: "Time to answer a request."}, []string{"route"}),
 		inFlight:      auto.NewGauge(prometheus.GaugeOpts{Name: "createonce_in_flight_bytes", Help: "Work in flight, as counted against its limit."}),
@@ -56,15 +55,14 @@ func (w *work) noteMissingField(field string) {
 // report counts the answers, and tells the client and the operator of those that they would not expect.
 func (w *work) report() {
 	var (
-		counts   [outcomes]int
-		diverted int
+		counts [outcomes]int
+		moved  int
 	)
 	for i := range w.actions {
 		a := &w.actions[i]
 		counts[a.answer.outcome]++
-		if a.answer.diverted {
-			diverted++
-			w.alarms.divertedWrite(a)
+		if a.answer.moved {
+			moved++
 		}
 		if a.answer.outcome == differs {
 			w.alarms.otherContent(a)
@@ -75,10 +73,7 @@ func (w *work) report() {
 			w.metrics.actions.WithLabelValues(outcomeNames[outcome]).Add(float64(count))
 		}
 	}
-	if diverted > 0 {
-		w.metrics.diverted.Add(float64(diverted))
-		w.warn(fmt.Sprintf("%d of %d writes followed their ID to another index or routing than they named; serve --no-divert refuses such writes", diverted, len(w.actions)))
-	}
+	w.metrics.moved.Add(float64(moved))
 	for field, count := range w.missingFields {
 		w.metrics.missingFields.WithLabelValues(field).Add(float64(count))
 		w.alarms.missingHashField(field)

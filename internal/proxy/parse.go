@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -27,7 +26,6 @@ func parseBulk(body []byte, defaults action) ([]action, error) {
 	if body[len(body)-1] != '\n' {
 		return nil, invalid(`The bulk request must be terminated by a newline [\n]`)
 	}
-	defaults.carried = slices.Clip(defaults.carried)
 	actions := make([]action, 0, bytes.Count(body, newline)/2+1)
 	for number, rest := 1, body; len(rest) > 0; number++ {
 		start := rest

@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/resolver"
 	"github.com/tidwall/gjson"
 )
 
@@ -25,9 +28,10 @@ func TestParseBulk(t *testing.T) {
 	require.Len(t, actions, 3)
 	create, remove, index := actions[0], actions[1], actions[2]
 	require.Equal(t, []string{"default", "1.50", "r", ""}, []string{create.index, create.id, create.routing, create.unsupported})
-	require.Equal(t, []string{"other", "b", `,"if_seq_no":3,"if_primary_term":1`}, []string{remove.index, remove.id, string(remove.carried)})
+	require.Equal(t, []string{"other", "b"}, []string{remove.index, remove.id})
+	require.Equal(t, []int64{3, 1}, []int64{*remove.ifSeqNo, *remove.ifPrimaryTerm})
 	require.False(t, index.hasID)
-	require.True(t, index.guarded())
+	require.True(t, index.offersDocument())
 	require.Empty(t, index.body)
 }
 
@@ -48,18 +52,7 @@ func TestFaultsOfFramingAreInTheEnginesWords(t *testing.T) {
 	}
 }
 
-func TestParseUpdate(t *testing.T) {
-	for body, want := range map[string]string{
-		`{"doc":{"a":1}}`: "", `{"doc":{},"upsert":null}`: "", `{"doc":{"a":1}, "doc_as_upsert":"true"}`: `{"a":1}`,
-		" {\"script\":\"x\",\n \"\\u0075psert\": {\"b\":1.10}}": `{"b":1.10}`,
-	} {
-		a := action{verb: verbUpdate, body: []byte(body)}
-		require.NoError(t, parseUpdate(&a), body)
-		require.Equal(t, want, string(a.upsert), body)
-	}
-}
-
-// FuzzParseBulk compares the parser with encoding/json, and checks that nothing forwarded can make a document.
+// FuzzParseBulk compares the parser with encoding/json, and checks that no conditional update can make a document.
 func FuzzParseBulk(f *testing.F) {
 	f.Add([]byte(`{"create":{"_id":"a","_index":"b"}}` + "\n{}\n\n" + `{"delete":{"_id":1,"if_seq_no":"2"}}` + "\n"))
 	f.Add([]byte(`{"update":{"_id":"a\n","_source":["x"]}}` + "\r\n" + `{"doc":{},"doc_as_upsert":true,"upsert":{}}` + "\r\n"))
@@ -92,16 +85,13 @@ func checkParsed(t *testing.T, a *action) {
 	if json.Unmarshal(decoded[a.verb]["_id"], &id) == nil && id != "" {
 		require.Equal(t, id, a.id)
 	}
-	if a.verb != verbDelete && (a.verb != verbUpdate || parseUpdate(a) != nil) {
+	if a.verb != verbUpdate || prepareUpdate(a) != nil {
 		return
 	}
-	again := mustParse(t, strings.TrimSuffix(string(placedText(a)), "\n"))
-	require.Len(t, again, 1)
-	require.Equal(t, a.id, again[0].id)
-	if a.verb == verbUpdate {
-		require.True(t, a.upsert == nil || json.Valid(a.upsert))
+	require.True(t, json.Valid(a.body))
+	if update, err := es.ParseUpdate(a.body); err == nil {
 		var fields map[string]json.RawMessage
-		require.NoError(t, json.Unmarshal(again[0].body, &fields))
+		require.NoError(t, json.Unmarshal(update.Patch, &fields))
 		require.NotContains(t, fields, "upsert")
 		require.NotContains(t, fields, "doc_as_upsert")
 	}
@@ -110,7 +100,7 @@ func checkParsed(t *testing.T, a *action) {
 func TestSplitAndJoinMultiGet(t *testing.T) {
 	docs, ok := splitMultiGet([]byte(`{"ids":["a",2],"docs":[{"_index":"x","routing":"r","_id":"c","_source":false},{}]}`), 10)
 	require.True(t, ok)
-	reads := []action{{place: place{index: "i", routing: "s"}}, {}, {place: place{index: "j"}}, {place: place{index: "k"}}}
+	reads := []get{{place: resolver.Location{Index: "i", Routing: "s"}}, {}, {place: resolver.Location{Index: "j"}}, {place: resolver.Location{Index: "k"}}}
 	require.JSONEq(t, `{"docs":[{"_id":"a","_index":"i","routing":"s"},{"_id":2},{"_id":"c","_source":false,"_index":"j"},{"_index":"k"}]}`,
 		string(joinMultiGet(docs, reads)))
 	for _, body := range []string{`{`, `{}`, `[]`, `{"docs":{}}`, `{"docs":[1]}`, `{"other":[1]}`, `{"other":[],"ids":[1]}`} {

@@ -78,7 +78,7 @@ func (w *work) readdress(a *action, doc pipeline.Document) {
 		a.version, a.hasVersion = doc.Version, true
 	}
 	a.routing, a.pipeline = doc.Routing, doc.Pipeline
-	a.draft.source = []byte(doc.Source) // the body stays, because --id-hash is of the document as it was sent
+	a.piped = []byte(doc.Source) // the body stays, because --id-hash is of the document as it was sent
 }
 
 // failSimulated answers an action that a simulation has failed or dropped.

@@ -49,45 +49,30 @@ func (x *exchange) findTargets(actions []action, needs func(*action) bool) error
 
 // plan sorts actions by what they need. One that cannot be honoured gets its answer here.
 func (x *exchange) plan(actions []action, o options) (*work, error) {
-	w := &work{exchange: x, options: o, actions: actions, first: make([]*action, 0, len(actions))}
+	w := &work{exchange: x, options: o, actions: actions, guarded: make([]*action, 0, len(actions))}
 	if x.config.ResolvePipelines {
 		if err := w.resolvePipelines(); err != nil {
 			return nil, err
 		}
 	}
-	latest := make(map[string]*action, len(actions))
-	toResend := map[string]bool{}
 	for i := range actions {
 		a := &actions[i]
-		switch {
-		case a.answered():
-		case a.target == nil || !a.target.covered && a.target.Err == nil:
+		if !a.answered() && (a.target == nil || !a.target.covered && a.target.Err == nil) {
 			w.untouched = append(w.untouched, a)
 			continue
-		case toResend[a.id]:
-			w.failAction(a, errOutOfTurn)
-		default:
-			if err := w.prepare(a); err != nil {
-				w.failAction(a, err)
-			}
 		}
-		if a.answer.unsettled() && a.hasID {
-			toResend[a.id] = true
-		}
+		w.guarded = append(w.guarded, a)
 		if a.answered() {
 			continue
 		}
-		if earlier := latest[a.id]; earlier != nil {
-			earlier.next = a
-		} else {
-			w.first = append(w.first, a)
+		if err := w.prepare(a); err != nil {
+			w.failAction(a, err)
 		}
-		latest[a.id] = a
 	}
 	return w, nil
 }
 
-func (w *work) prepare(a *action) (err error) {
+func (w *work) prepare(a *action) error {
 	a.verb = a.operation()
 	badVersion := checkVersion(a)
 	switch {
@@ -97,8 +82,12 @@ func (w *work) prepare(a *action) (err error) {
 		return unsupported(a.unsupported)
 	case badVersion != nil:
 		return badVersion
-	case a.verb == verbCreate && a.conditional:
+	case a.verb == verbCreate && a.conditional():
 		return failedValidation("create operations do not support compare and set. use index instead")
+	case a.ifSeqNo == nil && a.conditional():
+		return failedValidation(fmt.Sprintf("ifSeqNo is unassigned, but primary term is [%d]", *a.ifPrimaryTerm))
+	case a.ifPrimaryTerm == nil && a.conditional():
+		return failedValidation("ifSeqNo is set, but primary term is [0]")
 	case a.requireAlias && !a.target.IsAlias && a.verb != verbDelete:
 		return noSuchIndex(a.index, "require_alias", "an alias")
 	case a.requireStream && a.target.Stream == "" && !a.target.Missing && a.verb != verbDelete:
@@ -109,13 +98,10 @@ func (w *work) prepare(a *action) (err error) {
 	if err := checkID(a); err != nil {
 		return err
 	}
-	switch {
-	case a.verb == verbUpdate:
-		return parseUpdate(a)
-	case a.verb == verbIndex && a.conditional:
-		a.body, err = documentLine(a.body)
+	if a.verb == verbUpdate {
+		return prepareUpdate(a)
 	}
-	return err
+	return nil
 }
 
 func noSuchIndex(name, flag, what string) *failure {

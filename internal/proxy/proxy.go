@@ -2,8 +2,8 @@
 // It holds no durable state, and lends no privilege: every request upstream carries its caller's credentials.
 //
 // A request is routed (routes.go), read and parsed (body.go, options.go, parse.go), and its actions are
-// sorted by what they need (pipelines.go, plan.go). They are then worked on in rounds (rounds.go), and
-// answered (failure.go, reply.go).
+// sorted by what they need (pipelines.go, plan.go). Those on covered IDs go to the guard in one call
+// (guarded.go), the others pass on (forward.go), and all are answered (failure.go, reply.go).
 package proxy
 
 import (

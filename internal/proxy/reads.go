@@ -1,32 +1,55 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"maps"
+	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/resolver"
 )
+
+// get is one read of a document.
+type get struct {
+	action
+	place resolver.Location // where it is sent
+	// hidden means that the document is out of the request's reach, and that the engine might find it all the same.
+	// It does where an alias's routing leads to the shard of another tenant's document.
+	hidden bool
+}
 
 // serveRead points a get at the place where the document lives, and lets the engine answer.
 func (x *exchange) serveRead() (response, error) {
-	reads := []action{{index: x.route.index, id: x.route.id, routing: x.route.params.Get("routing")}}
+	reads := []get{{action: action{index: x.route.index, id: x.route.id, routing: x.route.params.Get("routing")}}}
 	if err := x.aimReads(reads); err != nil {
 		return response{}, err
 	}
-	a := &reads[0]
-	if !a.target.covered {
+	g := &reads[0]
+	switch {
+	case !g.target.covered:
 		return x.pass(), nil
+	case g.hidden && x.route.endpoint == "_source":
+		return response{}, newFailure(http.StatusNotFound, "resource_not_found_exception", "Document not found ["+g.place.Index+"]/["+g.id+"]")
+	case g.hidden:
+		return response{status: http.StatusNotFound, body: []byte(g.notFound())}, nil
 	}
 	params := maps.Clone(x.route.params)
 	params.Del("routing")
-	if a.place.routing != "" {
-		params.Set("routing", a.place.routing)
+	if g.place.Routing != "" {
+		params.Set("routing", g.place.Routing)
 	}
-	return x.passTo(es.Path(a.place.index, x.route.endpoint, a.id), params.Encode()), nil
+	return x.passTo(es.Path(g.place.Index, x.route.endpoint, g.id), params.Encode()), nil
+}
+
+func (g *get) notFound() string {
+	return `{"_index":` + es.Quote(g.place.Index) + `,"_id":` + es.Quote(g.id) + `,"found":false}`
 }
 
 // serveMultiGet does the same for each document of an _mget. It leaves to the engine a body that it cannot read,
@@ -57,9 +80,9 @@ func (x *exchange) serveMultiGet() (response, error) {
 	if err := x.holdWork(body, len(docs)); err != nil {
 		return response{}, err
 	}
-	reads := make([]action, len(docs))
+	reads := make([]get, len(docs))
 	for i, doc := range docs {
-		reads[i] = action{index: x.route.index, routing: x.route.params.Get("routing")}
+		reads[i].action = action{index: x.route.index, routing: x.route.params.Get("routing")}
 		for name, value := range gjson.Parse(doc).ForEach {
 			reads[i].set(name.Str, value)
 		}
@@ -69,7 +92,28 @@ func (x *exchange) serveMultiGet() (response, error) {
 	}
 	params := maps.Clone(x.route.params)
 	params.Del("routing") // each document now has its own
+	if slices.ContainsFunc(reads, func(g get) bool { return g.hidden }) {
+		return x.getAndHide(es.Request{Method: http.MethodPost, Path: path, Params: params, Body: string(joinMultiGet(docs, reads))}, reads)
+	}
 	return x.passWithBody(path, params.Encode(), joinMultiGet(docs, reads)), nil
+}
+
+// getAndHide answers an _mget with the engine's reply, less the documents that are hidden.
+func (x *exchange) getAndHide(req es.Request, reads []get) (response, error) {
+	req.Params.Del("filter_path") // it could leave out a document, and shift the rest
+	req.Params.Del("format")
+	reply, err := x.caller.client.Do(x.r.Context(), req)
+	if err != nil {
+		return response{}, err
+	}
+	var docs []string
+	for i, doc := range gjson.Get(reply, "docs").Array() {
+		if i < len(reads) && reads[i].hidden {
+			doc.Raw = reads[i].notFound()
+		}
+		docs = append(docs, doc.Raw)
+	}
+	return response{status: http.StatusOK, body: []byte(`{"docs":[` + strings.Join(docs, ",") + `]}`)}, nil
 }
 
 // splitMultiGet returns the JSON object of each document that a body asks for, by docs or by ids.
@@ -98,14 +142,14 @@ func splitMultiGet(body []byte, most int) (docs []string, ok bool) {
 	return docs, len(docs) > 0
 }
 
-func joinMultiGet(docs []string, reads []action) []byte {
+func joinMultiGet(docs []string, reads []get) []byte {
 	body := []byte(`{"docs":[`)
 	for i, doc := range docs {
 		if i > 0 {
 			body = append(body, ',')
 		}
-		aim := es.AppendField(nil, "_index", reads[i].place.index)
-		aim = es.AppendField(aim, "routing", reads[i].place.routing)
+		aim := es.AppendField(nil, "_index", reads[i].place.Index)
+		aim = es.AppendField(aim, "routing", reads[i].place.Routing)
 		rest := address.Without(gjson.Parse(doc), "_index", "routing")
 		if rest == "{}" && len(aim) > 0 {
 			aim = aim[1:]
@@ -117,7 +161,7 @@ func joinMultiGet(docs []string, reads []action) []byte {
 }
 
 // aimReads sets the target and place of each read.
-func (x *exchange) aimReads(reads []action) error {
+func (x *exchange) aimReads(reads []get) error {
 	ctx := x.r.Context()
 	wanted := map[string]*target{}
 	for i := range reads {
@@ -126,29 +170,56 @@ func (x *exchange) aimReads(reads []action) error {
 	if err := x.caller.targets.fill(ctx, wanted, func(*target) bool { return true }); err != nil {
 		return err
 	}
-	var toLocate []*action
+	var (
+		toLocate  []*get
+		questions []resolver.Location
+	)
 	for i := range reads {
-		a := &reads[i]
-		a.target, a.place = wanted[a.index], place{index: a.index, routing: a.routing}
-		if a.target.covered && a.target.Err != nil {
-			return a.target.Err
+		g := &reads[i]
+		g.target, g.place = wanted[g.index], resolver.Location{ID: g.id, Index: g.index, Routing: g.routing}
+		if g.target.covered && g.target.Err != nil {
+			return g.target.Err
 		}
-		if a.target.covered && es.CheckID(a.id) == nil {
-			toLocate = append(toLocate, a)
+		if g.target.covered && es.CheckID(g.id) == nil {
+			toLocate, questions = append(toLocate, g), append(questions, g.place)
 		}
 	}
-	for i, err := range x.findPlaces(ctx, toLocate, false) {
-		a := toLocate[i]
-		refusal, fromEngine := errors.AsType[*es.Error](err)
-		switch {
-		case err == nil && x.config.Guard.Confine && a.changesRouting():
-			a.place = a.namedPlace()
-		case err == nil:
-		case fromEngine && refusal.Type == "index_closed_exception" && refusal.Index != "" && !fromRegistry(err):
-			a.place = place{index: refusal.Index} // the engine reports it for this document alone
-		default:
+	if len(questions) == 0 {
+		return nil
+	}
+	results, _ := x.caller.resolver.LocateIn(ctx, questions) // each result has its own error
+	for i, g := range toLocate {
+		if err := g.aim(&results[i]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (g *get) aim(found *resolver.Result) error {
+	refusal, fromEngine := errors.AsType[*es.Error](found.Err)
+	switch {
+	case found.Err == nil:
+		g.place = found.Location
+	case errors.Is(found.Err, resolver.ErrNotFound):
+		g.aimAtNothing()
+	case fromEngine && refusal.Type == "index_closed_exception" && refusal.Index != "" && !fromRegistry(found.Err):
+		g.place = resolver.Location{Index: refusal.Index} // the engine reports it for this document alone
+	default:
+		return found.Err
+	}
+	return nil
+}
+
+// aimAtNothing has the engine say "not found", where it would refuse a name that has several indices.
+func (g *get) aimAtNothing() {
+	members := g.target.reach
+	if len(members) == 0 || g.target.Missing {
+		return
+	}
+	g.place.Index, g.hidden = g.target.Index, g.target.Routing != ""
+	if !slices.Contains(members, g.place.Index) {
+		g.place.Index = members[0]
+	}
+	g.place.Routing = cmp.Or(g.routing, g.target.Routing)
 }

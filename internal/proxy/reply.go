@@ -10,6 +10,7 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/resolver"
 )
 
 // outcome is the label under which an action is counted.
@@ -19,6 +20,7 @@ const (
 	created outcome = iota
 	located
 	replaced
+	unchanged
 	deleted
 	notFound
 	outranked
@@ -32,18 +34,17 @@ const (
 )
 
 var outcomeNames = [outcomes]string{
-	"created", "located", "replaced", "deleted", "not_found", "stale", "forwarded", "dropped", "differs", "rejected", "retryable", "unknown",
+	"created", "located", "replaced", "unchanged", "deleted", "not_found", "stale", "forwarded", "dropped", "differs", "rejected", "retryable", "unknown",
 }
 
 // answer is what became of one action. Exactly one of stored, failure and raw says.
 type answer struct {
-	status   int
-	outcome  outcome
-	index    string
-	diverted bool // it changed a document under another index or routing than it named
+	status  int
+	outcome outcome
+	index   string
+	moved   bool // it took the document from another index or routing
 
 	stored  *guard.Result
-	get     string // the document that was stored, if _source asked for it
 	failure *failure
 	raw     string // the engine's own item
 }
@@ -103,7 +104,7 @@ func (s style) bulkReply(actions []action, took time.Duration) []byte {
 		if a.answer.raw != "" {
 			size += len(a.answer.raw) + len(`,{"create":"_type":"_doc",}`)
 		} else {
-			size += typicalItem + len(a.answer.index) + len(a.id) + len(a.answer.get)
+			size += typicalItem + len(a.answer.index) + len(a.id)
 		}
 		if a.answer.failure != nil {
 			size += len(a.answer.failure.object)
@@ -160,7 +161,7 @@ func (s style) appendRaw(dst []byte, item string) []byte {
 }
 
 var resultNames = [outcomes]string{
-	created: "created", replaced: "updated", deleted: "deleted", notFound: "not_found", located: "noop", dropped: "noop",
+	created: "created", replaced: "updated", deleted: "deleted", notFound: "not_found", located: "noop", unchanged: "noop", dropped: "noop",
 }
 
 // appendFields appends the action's answer as an object that lacks its status and closing brace.
@@ -183,11 +184,12 @@ func (s style) appendFields(dst []byte, a *action) []byte {
 	}
 	dst = appendVersion(dst, a)
 	dst = es.AppendField(dst, "result", resultNames[got.outcome])
-	if s.forcedRefresh && got.outcome != located && got.outcome != dropped {
+	if s.forcedRefresh && resultNames[got.outcome] != "noop" {
 		dst = append(dst, `,"forced_refresh":true`...)
 	}
-	if got.get != "" {
-		dst = append(append(dst, `,"get":`...), got.get...)
+	if a.verb == verbUpdate && got.stored.Source != nil {
+		dst = appendPosition(append(dst, `,"get":{"found":true`...), got.stored.Version)
+		dst = append(append(append(dst, `,"_source":`...), got.stored.Source...), '}')
 	}
 	shards := got.stored.Shards
 	dst = append(dst, `,"_shards":{"total":`...)
@@ -200,13 +202,18 @@ func (s style) appendFields(dst []byte, a *action) []byte {
 func appendVersion(dst []byte, a *action) []byte {
 	version := a.answer.stored.Version
 	if version.PrimaryTerm == 0 && a.answer.outcome == notFound {
-		return es.AppendNumber(dst, "_version", a.version)
+		// Nothing was sent to the engine. Strict clients need these fields, and the numbers are its own for "none".
+		dst = es.AppendNumber(dst, "_version", max(a.version, 1))
+		return appendPosition(dst, resolver.Version{SeqNo: noSeqNo, PrimaryTerm: noPrimaryTerm})
 	}
 	if version.PrimaryTerm == 0 {
 		// Strict clients need a version. This is the engine's for a noop that read none.
 		return append(dst, `,"_version":`+anyVersion...)
 	}
-	dst = es.AppendNumber(dst, "_version", version.Number)
+	return appendPosition(es.AppendNumber(dst, "_version", version.Number), version)
+}
+
+func appendPosition(dst []byte, version resolver.Version) []byte {
 	dst = es.AppendNumber(dst, "_seq_no", version.SeqNo)
 	return es.AppendNumber(dst, "_primary_term", version.PrimaryTerm)
 }

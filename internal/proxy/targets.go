@@ -20,11 +20,8 @@ import (
 type target struct {
 	names.Resolved
 	covered bool
+	reach   []string // the concrete indices that it stands for
 	expires time.Time
-}
-
-func (t *target) standsFor(index string) bool {
-	return index == t.Index || slices.Contains(t.Members, index)
 }
 
 const targetLifetime = time.Second
@@ -146,7 +143,7 @@ func (c *caller) resolve(ctx context.Context, asked []string, patternsFor func(c
 		t := &target{Resolved: resolved[i]}
 		switch class := fault.Classify(t.Err); {
 		case class == fault.OK:
-			t.covered = t.CoveredBy(patterns)
+			t.covered, t.reach = t.CoveredBy(patterns), t.Reach(patterns)
 			if t.covered {
 				t.Err = c.denied
 			}

@@ -46,7 +46,7 @@ func checkVersion(a *action) error {
 		return unsupported("[version] without an external [version_type]")
 	case a.verb == verbCreate:
 		return failedValidation("create operations only support internal versioning. use index instead")
-	case a.conditional:
+	case a.conditional():
 		return failedValidation("compare and write operations can not use versioning")
 	case !a.hasVersion || a.version < 0:
 		return failedValidation("an external [version_type] needs a [version] that is not negative")
@@ -66,7 +66,23 @@ func stale(a *action, result *guard.Result) answer {
 	}
 	reason := fmt.Sprintf("version conflict, %s is %s the one provided [%d]", current, relation, a.version)
 	got := answer{status: http.StatusConflict, outcome: outranked, index: a.indexOf(result)}
-	got.failure = duplicate(got.status, "version_conflict_engine_exception", a.id, reason, got.index)
+	got.failure = documentFailure(got.status, "version_conflict_engine_exception", a.id, reason, got.index)
+	return got
+}
+
+// conflict answers an action whose if_seq_no and if_primary_term are not the document's.
+func conflict(a *action, result *guard.Result) answer {
+	reason := "version conflict"
+	if a.conditional() { // otherwise an update's body has the condition
+		reason += fmt.Sprintf(", required seqNo [%d], primary term [%d]", *a.ifSeqNo, *a.ifPrimaryTerm)
+	}
+	if current := result.Version; current.PrimaryTerm != 0 {
+		reason += fmt.Sprintf(". current document has seqNo [%d] and primary term [%d]", current.SeqNo, current.PrimaryTerm)
+	} else {
+		reason += ". but no document was found"
+	}
+	got := answer{status: http.StatusConflict, outcome: outranked, index: a.indexOf(result)}
+	got.failure = documentFailure(got.status, "version_conflict_engine_exception", a.id, reason, got.index)
 	return got
 }
 

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
@@ -56,7 +54,7 @@ func detach(place, last protocol.Place) protocol.Place {
 // still holds that version.
 type ClaimWrite struct {
 	Claim  *protocol.Claim
-	At     time.Time // takes the place of the claim's own, unless it is zero
+	SentAt time.Time // for a claim that permits a write
 	Delete bool
 }
 
@@ -140,53 +138,9 @@ func encodeClaims(all []ClaimWrite) []es.Write {
 			write.Action = es.Create
 		}
 		start := len(bodies)
-		bodies = w.appendTo(bodies)
+		claim := w.Claim.SentAt(w.SentAt)
+		bodies = appendClaim(bodies, &claim)
 		write.Body = bodies[start:]
 	}
 	return writes
-}
-
-// appendTo writes registry format 1. A build that does not know a field passes over it.
-func (w ClaimWrite) appendTo(body []byte) []byte {
-	claim, at := w.Claim, w.At
-	if at.IsZero() {
-		at = claim.At
-	}
-	body = append(body, `{"index":`...)
-	body = es.AppendString(body, claim.Index)
-	body = es.AppendField(body, "routing", claim.Routing)
-	body = es.AppendField(body, "stream", claim.Stream)
-	if !at.IsZero() {
-		body = es.AppendNumber(body, "at", at.UnixMilli())
-	}
-	body = es.AppendField(body, "owner", claim.Owner)
-	if claim.Tombstone.Set {
-		body = es.AppendNumber(body, "deleted", claim.Tombstone.Version)
-	}
-	return append(body, '}')
-}
-
-// DecodeClaim parses a stored claim. Its strings are parts of source, and it has no version.
-func DecodeClaim(id, source string) (protocol.Claim, error) {
-	claim := protocol.Claim{ID: id}
-	for key, value := range gjson.Parse(source).ForEach {
-		switch key.Str {
-		case "index":
-			claim.Index = value.Str
-		case "routing":
-			claim.Routing = value.Str
-		case "stream":
-			claim.Stream = value.Str
-		case "owner":
-			claim.Owner = value.Str
-		case "at":
-			claim.At = time.UnixMilli(value.Int())
-		case "deleted":
-			claim.Tombstone = protocol.Tombstone{Set: true, Version: value.Int()}
-		}
-	}
-	if claim.Index == "" {
-		return claim, fmt.Errorf("%w: its entry for %q names no index, so createonce did not write it", ErrRegistry, id)
-	}
-	return claim, nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
@@ -45,33 +46,61 @@ func (s *Store) newLayout(ctx context.Context) *layout {
 
 // Facts is the answer to Describe.
 type Facts struct {
-	protocol.IndexFacts
+	*protocol.IndexFacts
 	Err error
 }
 
-// Describe says when each place's index was made, and whether a create aimed at it would meet a write block.
-func (s *Store) Describe(ctx context.Context, places []protocol.Place) []Facts {
+// Description asks about the index at a place.
+type Description struct {
+	protocol.Place
+	Detail protocol.Detail
+}
+
+// Describe answers each different question once.
+func (s *Store) Describe(ctx context.Context, questions []Description) []Facts {
 	l := s.newLayout(ctx)
-	all := make([]Facts, len(places))
-	for i, place := range places {
-		all[i].IndexFacts, all[i].Err = l.describe(place)
+	described := once[Description, *protocol.IndexFacts]{ask: func(q Description) (*protocol.IndexFacts, error) {
+		return s.describe(ctx, l, q)
+	}}
+	all := make([]Facts, len(questions))
+	for i, q := range questions {
+		q.Routing = ""
+		all[i].IndexFacts, all[i].Err = described.get(q)
 	}
 	return all
 }
 
-func (l *layout) describe(place protocol.Place) (protocol.IndexFacts, error) {
-	settings, err := l.settings.get(place.Index)
-	facts := protocol.IndexFacts{Blocked: settings.Blocked, Created: settings.Created}
-	if err != nil || place.Stream == "" {
-		return facts, access.Explain(err, place.Index)
+func (s *Store) describe(ctx context.Context, l *layout, q Description) (_ *protocol.IndexFacts, err error) {
+	var facts protocol.IndexFacts
+	facts.Blocked, err = l.isBlocked(q.Place)
+	switch {
+	case err != nil:
+	case q.Detail == protocol.WithSource:
+		facts.PartialSource, err = names.KeepsPartOfSource(ctx, s.client, q.Index)
+	case q.Detail == protocol.WithRouting:
+		facts.Aliases, err = names.ReadAliases(ctx, s.client, q.Index)
+		if access.Forbidden(err) {
+			facts.AliasesErr, err = access.Explain(err, q.Index), nil
+		}
 	}
-	backing, err := l.backing.get(place.Stream)
-	if err != nil || len(backing) == 0 {
-		return facts, err
+	if fault.Classify(err) == fault.NoIndex {
+		err = fault.Uncertain(err) // it has just been deleted, which the next look shows
 	}
-	settings, err = l.settings.get(backing[len(backing)-1])
-	facts.Blocked = settings.Blocked
-	return facts, err
+	return &facts, access.Explain(err, q.Index)
+}
+
+// isBlocked reports whether a create that is aimed at the place would meet a write block.
+func (l *layout) isBlocked(place protocol.Place) (bool, error) {
+	index := place.Index
+	if place.Stream != "" {
+		backing, err := l.backing.get(place.Stream)
+		if err != nil || len(backing) == 0 {
+			return false, err
+		}
+		index = backing[len(backing)-1]
+	}
+	settings, err := l.settings.get(index)
+	return settings.Blocked, err
 }
 
 // Settings reads an index's settings.

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -54,8 +55,11 @@ func (s *Store) Copies(ctx context.Context, ids []string) ([][]protocol.Place, e
 	return copies, nil
 }
 
-// Search gives, for each ID, the first of its Copies that a realtime read confirms.
-func (s *Store) Search(ctx context.Context, ids []string, detail protocol.Detail) []Found {
+// IsBeyondRole reports whether a search failed because the role is granted only part of the covered indices.
+func IsBeyondRole(err error) bool { return access.Forbidden(err) || errors.Is(err, access.ErrLimited) }
+
+// Search gives, for each ID, the first of its Copies that a realtime read confirms, other than at except(i).
+func (s *Store) Search(ctx context.Context, ids []string, except func(i int) protocol.Place, detail protocol.Detail) []Found {
 	hits := s.newChoice(ctx, len(ids), detail)
 	hits.lenient = false // a hit whose index has gone since may have moved again
 	copies, err := s.Copies(ctx, ids)
@@ -65,7 +69,9 @@ func (s *Store) Search(ctx context.Context, ids []string, detail protocol.Detail
 			continue
 		}
 		for _, place := range copies[i] {
-			hits.add(ctx, i, id, place)
+			if place != except(i) {
+				hits.add(ctx, i, id, place)
+			}
 		}
 	}
 	hits.flush(ctx)

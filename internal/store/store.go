@@ -15,6 +15,7 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/protocol"
 )
 
 var (
@@ -28,8 +29,8 @@ var (
 
 // State is the part of a registry that can change while it is open.
 type State struct {
-	Indices     []string
-	Backfilling bool
+	Indices []string
+	protocol.Settings
 }
 
 // Config says which registry a Store serves.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/createonce/createonce/internal/access"
@@ -145,11 +146,15 @@ func (s *Store) target(name string, found memo.Answer[names.Target], state State
 		why := fmt.Errorf("index %q is %w by registry %q, whose patterns are %q", t.Index, ErrUncovered, s.config.Name, state.Indices)
 		return Resolved{Err: fault.Reject(why)}
 	}
-	return Resolved{Target: &protocol.Target{
+	target := &protocol.Target{
 		Place:   protocol.Place{Index: t.Index, Routing: t.Routing, Stream: t.Stream},
-		Members: t.Members, IsAlias: t.IsAlias, Missing: t.Missing, Unwritable: t.Unwritable,
-		Backfilling: state.Backfilling,
-	}}
+		Members: t.Reach(state.Indices), Aliases: t.Aliases, Missing: t.Missing, Unwritable: t.Unwritable, Settings: state.Settings,
+	}
+	if t.Unwritable != nil && len(target.Members) > 0 && !slices.Contains(target.Members, t.Index) {
+		target.Index = target.Members[len(target.Members)-1] // the claim of a remembered delete needs a place
+	}
+	target.Indirect = target.WriteName() != name && target.Index != name
+	return Resolved{Target: target}
 }
 
 func (s *Store) makeIndex(ctx context.Context, name, index string, state State) Resolved {

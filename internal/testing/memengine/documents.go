@@ -53,6 +53,16 @@ func (e *Engine) Holdings(expression, id string) (found []Holding) {
 	return found
 }
 
+// Names returns the indices that an expression reaches.
+func (e *Engine) Names(expression string) (names []string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, in := range e.matching(expression) {
+		names = append(names, in.name)
+	}
+	return names
+}
+
 // Everywhere returns the documents with this ID in all indices, in order of their names.
 func (e *Engine) Everywhere(id string) (found []Holding) {
 	e.mu.Lock()
@@ -99,6 +109,7 @@ type Item struct {
 	Action, Index, ID, Body string
 	meta                    gjson.Result
 	line                    string // of a bulk
+	mustExist               bool   // another item of its bulk keeps its index from being made
 }
 
 // Items returns the items of a bulk or an mget, and nothing for any other request.
@@ -128,12 +139,17 @@ func (r Request) Items() (items []Item) {
 				items = append(items, next)
 			}
 		}
+		for i := range items {
+			keepsIndex := func(other Item) bool { return other.Index == items[i].Index && other.RequiresAlias() }
+			items[i].mustExist = r.mustExist || slices.ContainsFunc(items, keepsIndex)
+		}
 	}
 	return items
 }
 
 // Only returns the request with just one of its items.
 func (r Request) Only(item Item) Request {
+	r.mustExist = item.mustExist
 	switch item.Action {
 	case "get":
 		r.Body = `{"docs":[` + item.meta.Raw + `]}`
@@ -144,6 +160,15 @@ func (r Request) Only(item Item) Request {
 	}
 	return r
 }
+
+// RequiresAlias reports whether the item is to fail unless its name is an alias.
+func (i Item) RequiresAlias() bool { return i.meta.Get("require_alias").Bool() }
+
+// SkipsPipeline reports whether the item says that its body has been through its pipeline.
+func (i Item) SkipsPipeline() bool { return i.meta.Get("pipeline").Str == "_none" }
+
+// Conditional reports whether the item names the version that it changes.
+func (i Item) Conditional() bool { return i.meta.Get("if_seq_no").Exists() }
 
 // ExternalVersion returns the item's version, if it has one.
 func (i Item) ExternalVersion() (_ int64, has bool) {
@@ -162,7 +187,7 @@ func (i Item) refused(index string, r *refusal) string {
 func (e *Engine) bulk(req Request) Reply {
 	requireAlias := req.Params.Get("require_alias") == "true"
 	return ok(`{"items":[` + list(req.Items(), func(item Item) string {
-		in, refused := e.bulkTarget(item, requireAlias)
+		in, refused := e.bulkTarget(item, requireAlias || item.RequiresAlias())
 		if refused != nil {
 			return item.refused(item.Index, refused)
 		}
@@ -176,7 +201,8 @@ func (e *Engine) bulkTarget(item Item, requireAlias bool) (*index, *refusal) {
 	switch {
 	case in == nil && len(e.matching(item.Index)) > 0:
 		return nil, illegal("no write index is defined for alias [" + item.Index + "]")
-	case in == nil && item.Action == "delete" && !versioned, requireAlias && item.Action != "delete" && (in == nil || in.name == item.Index):
+	case in == nil && (item.mustExist || item.Action == "delete" && !versioned),
+		requireAlias && item.Action != "delete" && (in == nil || in.aliases[item.Index] == ""):
 		return nil, noSuchIndex(item.Index)
 	case in == nil:
 		return e.addIndex(item.Index), nil
@@ -188,6 +214,13 @@ func (e *Engine) bulkTarget(item Item, requireAlias bool) (*index, *refusal) {
 
 func (in *index) write(item Item) string {
 	old := in.docs[item.ID]
+	routing := item.meta.Get("routing").Str
+	if item.Action == "update" {
+		item.Body = updated(old.Source, gjson.Parse(item.Body))
+		if old.exists() {
+			routing = old.Routing
+		}
+	}
 	if refused := in.refuse(item, old); refused != nil {
 		return item.refused(in.name, refused)
 	}
@@ -196,7 +229,7 @@ func (in *index) write(item Item) string {
 		number, _ = old.number()
 		number++
 	}
-	doc := Doc{Source: item.Body, Routing: item.meta.Get("routing").Str, Version: es.Version{SeqNo: in.nextSeq, PrimaryTerm: in.term, Number: number}}
+	doc := Doc{Source: item.Body, Routing: routing, Version: es.Version{SeqNo: in.nextSeq, PrimaryTerm: in.term, Number: number}}
 	if !doc.exists() {
 		doc.deleted = time.Now()
 	}
@@ -215,6 +248,35 @@ func (in *index) write(item Item) string {
 		item.Action, es.Quote(in.name), es.Quote(item.ID), doc.versionFields(), result, status)
 }
 
+// updated returns what an update makes of a source, or nothing if there is none and no upsert.
+// It merges only the top level, and runs no script.
+func updated(source string, update gjson.Result) string {
+	partial := update.Get("doc")
+	switch {
+	case source == "" && update.Get("doc_as_upsert").Bool():
+		return partial.Raw
+	case source == "":
+		return update.Get("upsert").Raw
+	default:
+		return merged(gjson.Parse(source), partial)
+	}
+}
+
+// merged returns an object with the fields of both, and the second's value where they share one.
+func merged(first, second gjson.Result) string {
+	var fields []string
+	newer := second.Map()
+	for key, value := range first.ForEach {
+		if _, replaced := newer[key.Str]; !replaced {
+			fields = append(fields, key.Raw+":"+value.Raw)
+		}
+	}
+	for key, value := range second.ForEach {
+		fields = append(fields, key.Raw+":"+value.Raw)
+	}
+	return "{" + strings.Join(fields, ",") + "}"
+}
+
 func (in *index) refuse(item Item, old Doc) *refusal {
 	seqNo, term := item.meta.Get("if_seq_no"), item.meta.Get("if_primary_term")
 	switch {
@@ -222,8 +284,8 @@ func (in *index) refuse(item Item, old Doc) *refusal {
 		return &refusal{http.StatusForbidden, "cluster_block_exception", "index [" + in.name + "] blocked by: [FORBIDDEN/8/index write (api)];"}
 	case gjson.Get(item.Body, "_id").Exists():
 		return &refusal{http.StatusBadRequest, "mapper_parsing_exception", "Field [_id] is a metadata field"}
-	case item.Action == "update":
-		return illegal("memengine has no update")
+	case item.Action == "update" && item.Body == "":
+		return &refusal{http.StatusNotFound, "document_missing_exception", "document missing"}
 	case item.Action == "create" && old.Source != "", item.isStale(old),
 		seqNo.Exists() && (old.Source == "" || seqNo.Int() != old.Version.SeqNo || term.Int() != old.Version.PrimaryTerm):
 		return &refusal{http.StatusConflict, "version_conflict_engine_exception", "version conflict"}

@@ -59,6 +59,8 @@ type Request struct {
 	Body   string
 	// Blind answers reads and searches as for a role that hides every document.
 	Blind bool
+
+	mustExist bool // it was cut from a bulk that makes no index
 }
 
 // Reply is an HTTP reply.
@@ -157,7 +159,7 @@ func (e *Engine) handle(req Request) Reply {
 		return ok(`{"_shards":{"total":1,"successful":1,"failed":0}}`)
 	case "GET _resolve/index/*":
 		return e.resolve(name)
-	case "GET *", "GET */_settings", "GET */_alias/*":
+	case "GET *", "GET */_settings", "GET */_alias", "GET */_alias/*":
 		return e.describe(name)
 	case "GET */_mapping":
 		return e.markedMappings(name)

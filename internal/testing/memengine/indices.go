@@ -103,7 +103,8 @@ func (e *Engine) each(expression string, do func(*index)) Reply {
 func (e *Engine) configure(name, part, body string) Reply {
 	return e.each(name, func(in *index) {
 		if part == "_mapping" {
-			in.mappings = body
+			fields := merged(gjson.Get(in.mappings, "properties"), gjson.Get(body, "properties"))
+			in.mappings = merged(gjson.Parse(body), gjson.Parse(`{"properties":`+fields+`}`))
 		} else {
 			in.set(gjson.Parse(body))
 		}
@@ -223,7 +224,7 @@ func (e *Engine) changeAliases(body string) Reply {
 			case in == nil:
 				return noSuchIndex(name).reply()
 			case verb.Str == "add":
-				in.aliases[alias] = action.Get("{is_write_index}").Raw
+				in.aliases[alias] = action.Get("{is_write_index,index_routing}").Raw
 			case verb.Str == "remove":
 				delete(in.aliases, alias)
 			default:

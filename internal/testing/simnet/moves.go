@@ -85,7 +85,7 @@ func (n *Net) end(op *Op, what outcome) {
 
 // reply joins the answers of a request's ops.
 func (x *exchange) reply() memengine.Reply {
-	if len(x.ops) == 1 {
+	if len(x.ops) == 1 && x.trailer == "" {
 		return x.ops[0].Reply
 	}
 	list := "docs"
@@ -99,7 +99,7 @@ func (x *exchange) reply() memengine.Reply {
 		}
 		parts[i] = gjson.Get(op.Reply.Body, list+".0").Raw
 	}
-	return memengine.Reply{Status: http.StatusOK, Body: `{"` + list + `":[` + strings.Join(parts, ",") + `]}`}
+	return memengine.Reply{Status: http.StatusOK, Body: `{"` + list + `":[` + strings.Join(parts, ",") + x.trailer + `]}`}
 }
 
 // RefuseAsTooLarge answers 413 to a request of which nothing has landed.

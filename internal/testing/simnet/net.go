@@ -70,6 +70,8 @@ type exchange struct {
 	listen chan outcome // nil once the client has an answer
 	heard  bool         // and that answer came from the engine
 	gaveUp <-chan struct{}
+	// trailer answers the last items of a bulk, which only keep indices from being made.
+	trailer string
 }
 
 type outcome struct {
@@ -98,6 +100,10 @@ func (n *Net) Client(name string) *elastic.Client {
 		listen := make(chan outcome, 1)
 		x := &exchange{listen: listen, gaveUp: raw.Context().Done()}
 		for _, item := range req.Items() {
+			if item.RequiresAlias() {
+				x.trailer += "," + item.Refusal(http.StatusNotFound, "index_not_found_exception")
+				continue
+			}
 			x.ops = append(x.ops, &Op{Client: name, Request: req.Only(item), Item: item, exchange: x})
 		}
 		if len(x.ops) == 0 {
@@ -163,6 +169,9 @@ func (x *exchange) awaited() bool {
 
 // Heard reports whether the client has been given the op's Reply.
 func (op *Op) Heard() bool { return op.exchange != nil && op.exchange.heard }
+
+// IsCopy reports whether the op repeats another, unknown to its client.
+func (op *Op) IsCopy() bool { return op.exchange == nil }
 
 // Batch returns all ops of the op's request.
 func (op *Op) Batch() []*Op {

@@ -1,0 +1,142 @@
+package driver
+
+// This file makes the jobs of one ID take turns, under the driver's mutex.
+
+import (
+	"context"
+	"errors"
+
+	"github.com/createonce/createonce/internal/protocol"
+)
+
+// admit starts a job, or puts it behind an earlier one of its session with the same ID.
+func (d *Driver) admit(s *Session, j *Job, now protocol.Instant) {
+	j.session, j.submitted = s, now
+	d.active++
+	d.stats.InFlight++
+	s.unfinished++
+	if s.unfinished == 1 && s.newest == nil {
+		s.only = j
+		d.line(j, now)
+		return
+	}
+	if s.newest == nil {
+		s.newest = make(map[string]*Job, len(s.pending))
+		s.newest[s.only.ID] = s.only
+	}
+	earlier := s.newest[j.ID]
+	s.newest[j.ID] = j
+	if earlier != nil {
+		earlier.nextOfID = j
+		return
+	}
+	d.line(j, now)
+}
+
+// line makes all callers' changes of one ID take turns. Side by side, all but one would conflict each time.
+// An Update stays out of the line, since its caller's function can take any time.
+func (d *Driver) line(j *Job, now protocol.Instant) {
+	if j.Changes() && j.Kind != protocol.Update {
+		earlier := d.changing[j.ID]
+		d.changing[j.ID], j.isChanging = j, true
+		if earlier != nil {
+			earlier.nextChange = j
+			return
+		}
+	}
+	d.start(j, now)
+}
+
+func (d *Driver) start(j *Job, now protocol.Instant) {
+	d.started++
+	j.number = d.started
+	j.call.Start(&d.config.Rules, j.Request, j.session.setbacks.find(j.ID, now), now, uint64(d.epoch.UnixNano())+d.started)
+	d.route(j, now)
+}
+
+// passTurn starts the jobs that have waited for one that is done.
+func (d *Driver) passTurn(j *Job, now protocol.Instant) {
+	s := j.session
+	d.noteSetback(j, now)
+	if j.nextOfID == nil {
+		delete(s.newest, j.ID)
+	}
+	if j.isChanging && j.nextChange == nil {
+		delete(d.changing, j.ID)
+	}
+	if next := j.nextChange; next != nil && !d.share(next, j, now) {
+		d.start(next, now)
+	}
+	if next := j.nextOfID; next != nil && !d.share(next, j, now) {
+		d.line(next, now)
+	}
+}
+
+// share finishes next if the result of the earlier job answers it too.
+func (d *Driver) share(next, earlier *Job, now protocol.Instant) bool {
+	result := earlier.result()
+	gaveUp := result.Outcome == protocol.Failed && earlier.session.err == nil && !errors.Is(result.Err, context.Canceled)
+	alike := next.Pipeline == earlier.Pipeline && (next.session == earlier.session || result.Failure == protocol.Temporary)
+	waitedLong := now-next.submitted >= d.config.RetryFor/2
+	shared := next.call.Share(next.Request, &earlier.call) ||
+		gaveUp && alike && waitedLong && next.call.ShareFailure(next.Request, &earlier.call)
+	if shared {
+		d.finish(next, now)
+	}
+	return shared
+}
+
+// noteSetback keeps what the later requests of a bulk must know about this one. A stream has no end,
+// so there it holds back only the requests that are near.
+func (d *Driver) noteSetback(j *Job, now protocol.Instant) {
+	s, setback := j.session, j.call.Setback()
+	switch {
+	case setback == nil:
+		s.setbacks.forget(j.ID)
+	case s.isBulk:
+		s.setbacks.add(j.ID, datedSetback{setback, forEver})
+	case j.nextOfID == nil && setback.Failure != protocol.Rejected && setback.Failure != protocol.Stop:
+		s.setbacks.forget(j.ID) // its caller may send it again on this stream
+	default:
+		s.setbacks.limit(d.config.MaxInFlight)
+		s.setbacks.add(j.ID, datedSetback{setback, now + d.config.RetryFor})
+	}
+}
+
+// setbacks holds a session's latest, by ID.
+type setbacks struct{ recent, older map[string]datedSetback }
+
+type datedSetback struct {
+	*protocol.Setback
+	until protocol.Instant
+}
+
+func (s *setbacks) add(id string, setback datedSetback) {
+	if s.recent == nil {
+		s.recent = map[string]datedSetback{}
+	}
+	s.recent[id] = setback
+}
+
+// limit forgets all but the latest, of which it keeps at least so many.
+func (s *setbacks) limit(count int) {
+	if len(s.recent) >= count {
+		s.older, s.recent = s.recent, nil
+	}
+}
+
+func (s *setbacks) forget(id string) {
+	delete(s.recent, id)
+	delete(s.older, id)
+}
+
+func (s *setbacks) find(id string, now protocol.Instant) *protocol.Setback {
+	found, known := s.recent[id]
+	if !known {
+		found = s.older[id]
+	}
+	if now > found.until {
+		return nil
+	}
+	return found.Setback
+}

@@ -1,0 +1,150 @@
+package driver
+
+// This file makes a batch's writes of claims and of documents.
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store"
+)
+
+// engineTimeout bounds how long a shard that is down holds up the rest of its bulk.
+func (d *Driver) engineTimeout() time.Duration {
+	return min(max(d.config.Grace/2, 2*time.Second), d.config.RequestTimeout)
+}
+
+func (t *turn) writeClaims(ctx context.Context) {
+	writes := make([]store.ClaimWrite, len(t.due))
+	for i, j := range t.due {
+		action := j.call.Action()
+		writes[i] = store.ClaimWrite{Claim: action.Claim, SentAt: t.sent.Wall, Delete: action.Op == protocol.DeleteClaim}
+	}
+	var (
+		targets   map[string]*protocol.Target
+		lookingUp sync.WaitGroup
+	)
+	if questions := t.freshQuestions(); len(questions) > 0 {
+		lookingUp.Go(func() { targets = t.lookUp(ctx, questions) })
+	}
+	written := t.driver.store.SendClaims(ctx, t.driver.engineTimeout(), writes)
+	lookingUp.Wait()
+	if t.splits(written[0].Err) {
+		return
+	}
+	now := t.driver.now()
+	for i, j := range t.due {
+		answer := t.newAnswer(written[i].Err)
+		answer.Claim.Version, answer.Target = written[i].Version, targets[j.Name]
+		t.step(j, answer, now)
+	}
+}
+
+// splits reports whether the batch must queue again in parts. That is no resend: the engine has stored nothing.
+func (t *turn) splits(err error) bool {
+	switch {
+	case err == nil, len(t.due) == 1:
+	case es.IsTooLarge(err):
+		t.split = tooLarge
+	case t.stage == writing && es.IsMalformedBulk(err) && slices.ContainsFunc(t.due, (*Job).sendsUpdate):
+		t.split = malformed // the engine parses every update before it stores any item
+	}
+	return t.split != notSplit
+}
+
+func (j *Job) sendsUpdate() bool {
+	op := j.call.Action().Op
+	return op == protocol.PatchDoc || op == protocol.UpsertDoc
+}
+
+func (t *turn) writeDocs(ctx context.Context) {
+	options := t.lane.key.options
+	bulk := es.Bulk{Refresh: options.Refresh, Timeout: t.driver.engineTimeout()}
+	if options.WaitForActiveShards != "" {
+		bulk.Params = url.Values{"wait_for_active_shards": {options.WaitForActiveShards}}
+	}
+	writes := make([]es.Write, len(t.due))
+	for i, j := range t.due {
+		w := &writes[i]
+		j.encode(w)
+		// Only an index that the request names may be made by its write, as without createonce.
+		makesIndex := w.Action != es.Delete || w.Versioning != protocol.Unversioned
+		w.MustExist = makesIndex && (w.Index != j.Name || t.driver.controlsNewIndices())
+	}
+	written := t.driver.store.SendDocs(ctx, bulk, writes, func(i int) protocol.Place { return t.due[i].call.Action().Place })
+	if t.splits(written[0].Err) {
+		return
+	}
+	now := t.driver.now()
+	for i, j := range t.due {
+		t.hearWrite(j, &written[i], now)
+	}
+}
+
+func (d *Driver) controlsNewIndices() bool {
+	return d.config.RequireIndex || d.config.CreateIndex != nil
+}
+
+// NoPipeline skips an index's default pipeline, which a stored document has already been through.
+const NoPipeline = "_none"
+
+func (j *Job) encode(w *es.Write) {
+	action := j.call.Action()
+	w.ID, w.Index, w.Routing, w.If = j.ID, action.Place.Index, action.Place.Routing, action.If
+	w.Pipeline, w.Extra, w.Body = j.Pipeline, j.Extra, j.Body
+	switch action.Op {
+	case protocol.CreateDoc:
+		w.Action, w.Index = es.Create, action.Place.WriteName()
+	case protocol.ReplaceDoc, protocol.IndexVersioned:
+		w.Action = es.Replace
+	case protocol.UpsertDoc:
+		w.Action = es.Update
+	case protocol.PatchDoc:
+		w.Action, w.Pipeline, w.Body = es.Update, "", j.Patch
+	default:
+		w.Action, w.Pipeline, w.Extra, w.Body = es.Delete, "", "", nil
+	}
+	if action.External.IsSet() {
+		w.Versioning, w.If.Number = action.External.Versioning, action.External.Version
+	}
+	if action.CopiesSource {
+		w.Pipeline, w.Extra, w.Body = NoPipeline, "", es.OneLine(j.call.Found().Source)
+	}
+}
+
+func (t *turn) hearWrite(j *Job, written *es.Written, now protocol.Instant) {
+	action, err := j.call.Action(), written.Err
+	switch {
+	case err == nil:
+	case es.IsTooLarge(err):
+		err = es.TooLarge(j.size(), err)
+	case es.IsMalformedBulk(err) && j.sendsUpdate():
+		err = fault.Reject(err)
+	}
+	answer := t.newAnswer(err)
+	answer.Noop = written.Noop
+	answer.Doc = protocol.Sighting{Presence: protocol.Absent, Place: action.Place, Version: written.Version, Shards: written.Shards}
+	answer.Doc.Index, answer.Doc.Source = written.Index, written.Source
+	if written.Status == http.StatusOK { // and not 201 or 404
+		answer.Doc.Presence = protocol.Present
+	}
+	if err != nil {
+		answer.MayLand = es.MayLand(err)
+		answer.Forbidden = access.Forbidden(err)
+		answer.MappingRace = es.MayBeMappingRace(err)
+		answer.MayBeStored = errors.Is(err, es.ErrFailureStore)
+	}
+	if answer.Class == fault.Blocked || err == nil && written.Index != action.Place.Index {
+		t.driver.store.ForgetName(j.Name) // it has probably been rolled over
+	}
+	t.step(j, answer, now)
+}

@@ -1,0 +1,99 @@
+package protocol
+
+// This file says what one request on an ID means for the next, when they wait for each other.
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Setback is a request that was not carried out, and that later ones on its ID must not overtake.
+type Setback struct {
+	Request
+	// Failure is Rejected for a move that was refused for good. Otherwise the request will be sent again.
+	Failure Failure
+	Err     error
+}
+
+// Setback returns what the later requests of a bulk must know, once the call is done. It may be nil.
+func (c *Call) Setback() *Setback {
+	result := &c.result
+	switch {
+	case c.isOutOfTurn():
+		return c.setback
+	case result.Outcome == Failed && result.Failure != Rejected:
+		return &Setback{c.Request, result.Failure, result.Err}
+	case result.From.Index != "":
+		return nil
+	default:
+		return c.setback
+	}
+}
+
+var errOutOfTurn = errors.New("an earlier request on this ID must be sent again first")
+
+// isOutOfTurn reports whether the call would overtake one that is to be sent again, and that could then undo it.
+func (c *Call) isOutOfTurn() bool {
+	earlier := c.setback
+	switch {
+	case earlier == nil, earlier.Failure == Rejected, earlier.Kind == Create && c.Kind == Create:
+		return false
+	case earlier.versioned() && c.versioned():
+		return errors.Is(earlier.Err, ErrMoveRefused) // otherwise their versions order them
+	default:
+		return true
+	}
+}
+
+func (c *Call) failOutOfTurn() *Action {
+	if c.setback.Failure == Stop {
+		return c.fail(Stop, fmt.Errorf("%w: %w", errOutOfTurn, c.setback.Err))
+	}
+	return c.fail(Temporary, errOutOfTurn)
+}
+
+func (c *Call) noteRefusedMove() {
+	c.setback = &Setback{Request: c.Request, Failure: Rejected}
+}
+
+// isHeldBack reports whether the call must leave the document alone. After "write it to B" has been
+// refused, "delete it from A" would leave nothing. Another try of the same move may go on.
+func (c *Call) isHeldBack() bool {
+	earlier := c.setback
+	return earlier != nil && earlier.Failure == Rejected && (earlier.Kind != c.Kind || earlier.Name != c.Name || earlier.Routing != c.Routing)
+}
+
+func (c *Call) failHeldBack() *Action {
+	return c.fail(Rejected, fmt.Errorf("%w to %q, as an earlier request asked, so this one was not carried out", ErrMoveRefused, c.setback.Name))
+}
+
+// Share ends a call with the result of the one that it has waited for, if that answers it too.
+// It takes the place of Start.
+func (c *Call) Share(req Request, earlier *Call) bool {
+	result := &earlier.result
+	switch {
+	case req.Kind != Create, !result.HasDocument(), !result.Doc.Version.IsSet() && result.Outcome == Unchanged:
+		return false
+	case req.Fetch && (!earlier.Fetch || result.Doc.Source == "" || req.Name != earlier.Name), earlier.SkipRouting && !req.SkipRouting:
+		return false
+	}
+	*c = Call{Request: req, setback: earlier.Setback()}
+	c.result = Result{Outcome: Located, Private: result.Private, Doc: result.Doc}
+	c.result.Doc.Shards = Shards{}
+	return true
+}
+
+// ShareFailure is Share for a call that has waited long behind one that is just like it, and that gave up.
+// Otherwise a thousand calls for one blocked ID would each retry for RetryFor, one after another.
+func (c *Call) ShareFailure(req Request, earlier *Call) bool {
+	result := &earlier.result
+	if result.Outcome != Failed || result.Failure == Rejected || req.Name != earlier.Name || req.Routing != earlier.Routing {
+		return false
+	}
+	*c = Call{Request: req}
+	c.result = Result{Failure: result.Failure, Err: result.Err}
+	if result.Failure == Unknown {
+		c.result.Failure = Temporary // this one was never sent
+	}
+	return true
+}

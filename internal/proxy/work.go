@@ -1,0 +1,64 @@
+package proxy
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/createonce/createonce/guard"
+)
+
+// work is a request's actions, sorted by what they need.
+type work struct {
+	*exchange
+	options       options
+	style         style
+	actions       []action
+	untouched     []*action // outside the registry, or with no ID
+	guarded       []*action // the others, in order
+	missingFields map[string]int
+}
+
+func (w *work) failAction(a *action, err error) { a.answer = failed(a, w.failureOf(err)) }
+
+// run answers every action.
+func (w *work) run() (err error) {
+	if w.options.defaults.unsupported != "" {
+		return unsupported(w.options.defaults.unsupported)
+	}
+	w.style = style{traces: w.tracesErrors(), forcedRefresh: w.options.refresh == guard.RefreshNow}
+	w.style.types, err = w.speaksTypes()
+	if err != nil {
+		return err
+	}
+	// Each step retries for RetryFor. This bounds their sum.
+	ctx, cancel := context.WithTimeout(w.r.Context(), 3*w.config.Guard.RetryFor)
+	defer cancel()
+
+	var passing sync.WaitGroup
+	if len(w.untouched) > 0 {
+		passing.Go(func() { w.passOn(ctx) })
+	}
+	w.makeStreams(ctx)
+	w.pipePartialDocuments(ctx)
+	w.keepOrder()
+	w.guardAll(ctx, slices.DeleteFunc(w.guarded, (*action).answered))
+	passing.Wait()
+	w.report()
+	return nil
+}
+
+var errOutOfTurn = busy("an earlier action on this ID must be sent again first")
+
+// keepOrder holds back the actions that would overtake one that has failed on its way to the guard.
+func (w *work) keepOrder() {
+	toResend := map[string]bool{}
+	for _, a := range w.guarded {
+		switch {
+		case a.answer.unsettled() && a.hasID:
+			toResend[a.id] = true
+		case toResend[a.id]:
+			w.failAction(a, errOutOfTurn)
+		}
+	}
+}

@@ -1,0 +1,70 @@
+// Package series says which indices belong together: those whose names differ only in a date or a
+// rollover counter. docs/guarantees.md has the grammar.
+package series
+
+import (
+	"regexp"
+	"strings"
+)
+
+const (
+	year    = `(?:19[7-9]\d|20\d\d)`
+	month   = `(?:0[1-9]|1[0-2])`
+	day     = `(?:0[1-9]|[12]\d|3[01])`
+	hour    = `(?:[01]\d|2[0-3])`
+	week    = `(?:0[1-9]|[1-4]\d|5[0-3])`
+	sep     = `[-._]`
+	counter = `0\d{5}`
+
+	// After a separator, a number needs no leading zero.
+	date = year + `(?:` +
+		`(?:` + sep + `?` + month + `|` + sep + `[1-9])` +
+		`(?:(?:` + sep + `?` + day + `|` + sep + `[1-9])(?:[-._t]?` + hour + `)?)?` +
+		`|` + sep + `?w?` + week + `|` + sep + `?w[1-9])`
+)
+
+var (
+	// stamps matches a run of dates and counters at the start of a text, and the character that ends it.
+	stamps = longest(`^((?:` + date + `|` + counter + `)(?:` + sep + `(?:` + date + `|` + counter + `))*)(?:[^a-z0-9]|$)`)
+	// lifecycle matches what lifecycle tools add to the name of an index that they replace.
+	lifecycle = regexp.MustCompile(`^(?:restored-|partial-|shrink-(?:.{4}|[^-]+)-)+|(?:_shrunken)+$`)
+)
+
+func longest(pattern string) *regexp.Regexp {
+	compiled := regexp.MustCompile(pattern)
+	compiled.Longest()
+	return compiled
+}
+
+// Of returns the name of an index's series, such as logs-* for logs-2025.01.31-000002.
+func Of(index string) string {
+	name := lifecycle.ReplaceAllString(index, "")
+	var series strings.Builder
+	for at := 0; at < len(name); {
+		if length := stampsAt(name, at); length > 0 {
+			series.WriteByte('*')
+			at += length
+			continue
+		}
+		series.WriteByte(name[at])
+		at++
+	}
+	return series.String()
+}
+
+// stampsAt returns the length of the dates and counters that start at a position, if any do.
+func stampsAt(name string, at int) int {
+	if !isDigit(name[at]) || at > 0 && isDigit(name[at-1]) {
+		return 0
+	}
+	match := stamps.FindStringSubmatch(name[at:])
+	if match == nil {
+		return 0
+	}
+	return len(match[1])
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// Same reports whether two indices are of one series.
+func Same(a, b string) bool { return a == b || Of(a) == Of(b) }

@@ -1,0 +1,156 @@
+// Package linear judges the history of one ID: whether its calls can be put in an order, within their
+// times, in which each does what a request means. The simulation and the cluster test share it.
+package linear
+
+import (
+	"math"
+	"slices"
+
+	"github.com/anishathalye/porcupine"
+)
+
+// Kind is what a call asks for.
+type Kind uint8
+
+// The kinds.
+const (
+	Create Kind = iota
+	Index
+	Update // it adds its content to the document's
+	Upsert
+	Delete
+	Move
+	Get
+)
+
+// Outcome is what a call was told.
+type Outcome uint8
+
+// The outcomes.
+const (
+	InDoubt  Outcome = iota // it may take effect at any later time, or never
+	Created                 // the ID had no document
+	Changed                 // it had one, which the call replaced, updated, moved or deleted
+	Stored                  // Created or Changed
+	Found                   // the call changed nothing
+	NotFound                // within its reach
+)
+
+// Document is an ID's one document. The zero value is none.
+type Document struct{ Index, Content string }
+
+// Call is one request and its result.
+type Call struct {
+	Began, Ended int64
+	Kind         Kind
+	Reach        []string // the indices that its name stood for; nil for a call by ID alone
+	Content      string
+
+	Outcome Outcome
+	// Told has the index that the result names, and for a Get the content. Either may be empty.
+	Told Document
+	// Unanswered means that one of its writes got no answer. It can then take its own write for another's,
+	// and a create can land again after a delete.
+	Unanswered bool
+}
+
+// Check reports whether the history is linearizable. A create that finishes another's job can be stored in any of the indices.
+func Check(calls []Call, indices []string) bool {
+	var history []porcupine.Operation
+	add := func(call Call) {
+		if call.Outcome == InDoubt {
+			call.Ended, call.Told = math.MaxInt64, Document{}
+		}
+		history = append(history, porcupine.Operation{Input: call, Call: call.Began, Return: call.Ended})
+	}
+	for _, call := range calls {
+		add(call)
+		extra := call
+		extra.Outcome = InDoubt
+		if call.Kind == Upsert {
+			extra.Kind = Move // it is a move and then an update
+			add(extra)
+		}
+		if call.Unanswered && (call.Kind == Create || call.Kind == Index || call.Kind == Upsert) {
+			extra.Kind = Create
+			add(extra)
+		}
+	}
+	model := porcupine.NondeterministicModel{
+		Init: func() []any { return []any{Document{}} },
+		Step: func(state, input, _ any) (next []any) {
+			for _, doc := range input.(Call).step(state.(Document), indices) {
+				next = append(next, doc)
+			}
+			return next
+		},
+	}
+	return porcupine.CheckOperations(model.ToModel(), history)
+}
+
+// step returns each document that the call can leave, if its result can be true of this one.
+func (c Call) step(doc Document, indices []string) (next []Document) {
+	if c.mayBeIdle(doc) {
+		next = append(next, doc)
+	}
+	effect := Changed
+	if doc.Index == "" {
+		effect = Created
+	}
+	mistaken := c.Unanswered && (c.Outcome == Found || c.Outcome == Changed || c.Outcome == NotFound && c.Kind == Delete)
+	if c.Outcome != effect && c.Outcome != Stored && c.Outcome != InDoubt && !mistaken {
+		return next
+	}
+	for _, after := range c.effects(doc, indices) {
+		if after.Index == "" || c.Told.Index == "" || c.Told.Index == after.Index || c.Unanswered {
+			next = append(next, after)
+		}
+	}
+	return next
+}
+
+func (c Call) reaches(doc Document) bool {
+	return doc.Index != "" && (c.Reach == nil || slices.Contains(c.Reach, doc.Index))
+}
+
+// mayBeIdle reports whether the result is true of a call that leaves the document as it is.
+func (c Call) mayBeIdle(doc Document) bool {
+	switch {
+	case c.Outcome == InDoubt:
+		return true
+	case c.Outcome == NotFound, c.Kind == Delete && c.Unanswered:
+		return !c.reaches(doc)
+	case c.Outcome != Found:
+		return false
+	case c.Kind == Create: // it can name the copy of a move that is under way
+		return doc.Index != ""
+	default:
+		return c.Told.Index == doc.Index && (c.Kind != Get || c.reaches(doc) && c.Told.Content == doc.Content)
+	}
+}
+
+// effects is the table of what a request means.
+func (c Call) effects(doc Document, indices []string) (after []Document) {
+	in := func(indices []string, content string) []Document {
+		for _, index := range indices {
+			after = append(after, Document{index, content})
+		}
+		return after
+	}
+	switch isAbsent := doc.Index == ""; {
+	case c.Kind == Create && isAbsent:
+		return in(indices, c.Content)
+	case c.Kind == Index && c.reaches(doc):
+		return in([]string{doc.Index}, c.Content)
+	case c.Kind == Index, c.Kind == Upsert && isAbsent:
+		return in(c.Reach, c.Content)
+	case c.Kind == Move && !isAbsent:
+		return in(c.Reach, doc.Content)
+	case (c.Kind == Update || c.Kind == Upsert) && c.reaches(doc):
+		return in([]string{doc.Index}, doc.Content+"+"+c.Content)
+	case c.Kind == Delete && c.reaches(doc):
+		return []Document{{}}
+	default:
+		return nil
+	}
+}
