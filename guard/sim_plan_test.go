@@ -96,6 +96,9 @@ func (s *search) chooseTheme(faultless bool) theme {
 		th = s.planChanges()
 	case roll >= 9:
 		// A tombstone lasts as long as its claim, which an index that is blocked or gone can cost.
+		if s.oneIn(2) {
+			s.finish(s.start(plan{operation: opReplace, index: "d-a", version: 1}))
+		}
 		th.versioned, th.creators, th.operations = true, 0, []operation{opReplace, opReplace, opReplace, opRemove, opMove, opGet}
 		s.disable(writeBlock, stored403, deletedIndex)
 		s.counts[externalVersions]++
@@ -128,6 +131,10 @@ func (s *search) planChanges() theme {
 			change(alias("remove", january, current, ""), alias("add", february, current, ""))
 			s.counts[aliasSwap]++
 		}}
+	}
+	if !s.oneIn(3) {
+		s.finish(s.start(createIn(january))) // with no fault, so that its claim is not marked and it can move
+		th.creators = 0
 	}
 	return th
 }

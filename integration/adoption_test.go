@@ -121,8 +121,7 @@ func TestReplayIntoADataStream(t *testing.T) {
 	_, err = g.CreateOrLocate(t.Context(), s.request("c", first.Index))
 	require.ErrorContains(t, err, "backing index")
 	s.do("DELETE /" + first.Index)
-	_, err = g.CreateOrLocate(t.Context(), s.request("a", "~-logs2"))
-	require.ErrorIs(t, err, resolver.ErrIndexGone)
+	require.Equal(t, guard.Created, s.storeAll(g, []guard.Request{s.request("a", "~-logs2")})[0].Outcome)
 }
 
 // A lifecycle action replaces a backing index with one of another name. OpenSearch has none that does,
@@ -131,7 +130,7 @@ func TestRenamedBackingIndex(t *testing.T) {
 	needStreamRoutes(t)
 	s := newSite(t)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-logs"],"data_stream":{}}`)
-	g := s.guard(guard.Config{RecreateExpired: true})
+	g := s.guard(guard.Config{})
 	created, err := g.CreateOrLocate(t.Context(), s.request("a", "~-logs"))
 	require.NoError(t, err)
 	s.do("POST /~-logs/_rollover")

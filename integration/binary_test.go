@@ -109,7 +109,7 @@ func (p *process) json() gjson.Result { return gjson.Parse(p.stdout.String()) }
 func (p *process) counts() map[string]int {
 	counts := map[string]int{}
 	for key, value := range p.json().ForEach {
-		if value.Type == gjson.Number && value.Int() != 0 {
+		if value.Type == gjson.Number && value.Int() != 0 && key.Str != "format" {
 			counts[key.Str] = int(value.Int())
 		}
 	}

@@ -298,7 +298,7 @@ func TestScenarioRealCause(t *testing.T) {
 	}
 }
 
-func TestScenarioDivertedInDoubt(t *testing.T) {
+func TestScenarioFinishedInDoubt(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /~-1")
 	s.do("PUT /~-2")
@@ -313,7 +313,7 @@ func TestScenarioDivertedInDoubt(t *testing.T) {
 	}), guard.Config{Grace: time.Millisecond, RetryFor: 2 * time.Second})
 	result, err := g.CreateOrLocate(t.Context(), s.request("a", "~-2"))
 	require.ErrorIs(t, err, guard.ErrTemporary)
-	require.True(t, result.Diverted)
+	require.True(t, result.Unanswered)
 }
 
 func TestScenarioInputOrder(t *testing.T) {

@@ -116,7 +116,9 @@ func TestScenarioGatewayTimeout(t *testing.T) {
 			require.NoError(t, err)
 			where := s.requireUnique(100)
 			for _, result := range results {
-				require.Equal(t, s.name("~-000001"), where[result.ID])
+				if name == "documents" { // a claim whose document was never sent may be given back
+					require.Equal(t, s.name("~-000001"), where[result.ID])
+				}
 				require.Equal(t, where[result.ID], result.Index)
 			}
 		})
@@ -166,7 +168,7 @@ func TestTargets(t *testing.T) {
 		"routes by":   otherRouting,
 		"not covered": s.request("x", "~elsewhere"),
 		"lowercase":   s.request("x", "~-Upper"),
-		`holds '*'`:   s.request("x", "~-*"),
+		"no new ID":   s.request("x", "~-*"),
 		"open ended":  s.request("x", "<~-{now>"),
 		"is empty":    s.request("x", ""),
 	} {
@@ -267,13 +269,15 @@ func TestCrashedCreatorIsFinishedInItsPlace(t *testing.T) {
 	_, err := r.Locate(t.Context(), "a")
 	require.ErrorIs(t, err, resolver.ErrNotFound)
 
-	strict := s.guard(guard.Config{Grace: 100 * time.Millisecond, MayFinishAt: func(asked, claimed resolver.Location) bool {
-		return asked.Index == claimed.Index
-	}})
-	_, err = strict.CreateOrLocate(t.Context(), s.request("a", "~-tenant2"))
+	replace := s.request("a", "~-tenant2")
+	replace.Replace = true
+	_, err = s.guard(guard.Config{Grace: 100 * time.Millisecond}).CreateOrLocate(t.Context(), replace)
+	require.ErrorIs(t, err, guard.ErrPending)
+	s.init(registry.Spec{Moves: registry.MovesNever})
+	_, err = s.guard(guard.Config{Grace: 100 * time.Millisecond}).CreateOrLocate(t.Context(), s.request("a", "~-tenant2"))
 	require.ErrorIs(t, err, guard.ErrPending)
 	require.Empty(t, s.holders())
 
-	result := s.expect(s.guard(guard.Config{Grace: 100 * time.Millisecond}), s.request("a", "~-tenant2"), guard.Created, "~-tenant1")
-	require.True(t, result.Diverted)
+	s.init(registry.Spec{Moves: registry.MovesSeries})
+	s.expect(s.guard(guard.Config{Grace: 100 * time.Millisecond}), s.request("a", "~-tenant2"), guard.Created, "~-tenant1")
 }

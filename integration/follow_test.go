@@ -104,7 +104,9 @@ func TestScenarioArchiver(t *testing.T) {
 	s.do("POST /~-open/_delete_by_query?refresh=true", `{"query":{"match_all":{}}}`)
 	time.Sleep(horizon)
 
-	proxy.do("POST /~-open/_update/a", `{"doc":{"second":2},"doc_as_upsert":true}`)
+	const upsert = `{"doc":{"second":2},"doc_as_upsert":true}`
+	require.Equal(t, http.StatusServiceUnavailable, proxy.status("POST /~-open/_update/a", upsert))
+	proxy.do("POST /~-*/_update/a", upsert)
 	require.Equal(t, s.name("~-archive"), s.requireUnique(1)["a"])
 	require.JSONEq(t, `{"first":1,"second":2}`, s.source("~-archive", "a"))
 }
@@ -131,32 +133,6 @@ func TestScenarioRedThenDeleted(t *testing.T) {
 		return err == nil
 	})
 	s.requireUnique(10)
-}
-
-func TestScenarioDropAndReload(t *testing.T) {
-	s := importing(t)
-	dump := s.file("in", events(100)...)
-	s.importInto("~-1", dump).exits(0)
-	s.do("DELETE /~-1")
-	require.Equal(t, map[string]int{"read": 100, "created": 100}, s.importInto("~-1", dump, "--recreate-expired").exits(0).counts())
-	s.requireUnique(100)
-}
-
-func TestScenarioDeletedThenElsewhere(t *testing.T) {
-	const horizon = 6 * time.Second
-	s := newSite(t)
-	s.do("PUT /~-1")
-	s.do("PUT /~-2")
-	s.init(registry.Spec{Horizon: horizon})
-	g := s.guard(guard.Config{Confine: true, Grace: time.Millisecond})
-	s.expect(g, s.request("a", "~-1"), guard.Created, "~-1")
-	require.NoError(t, g.Delete(t.Context(), "a"))
-	_, err := g.CreateOrLocate(t.Context(), s.request("a", "~-2"))
-	require.ErrorIs(t, err, guard.ErrPending)
-	require.ErrorIs(t, err, guard.ErrConfined)
-
-	time.Sleep(horizon)
-	s.expect(g, s.request("a", "~-2"), guard.Created, "~-2")
 }
 
 func TestScenarioLongStream(t *testing.T) {

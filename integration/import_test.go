@@ -196,10 +196,10 @@ func TestImportReplacesAndRunsPipelines(t *testing.T) {
 	needIngest(t)
 	s := importing(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"set":{"field":"seen","value":true}}]}`)
-	s.importInto("~-1", s.file("in", `{"id":"a","v":1}`), "--routing-field", "id").exits(0)
-	run := s.importInto("~-2", s.file("in", `{"id":"a","v":2}`, `{"id":"a","v":3}`), "--on-duplicate", "replace", "--pipeline", "~").exits(0)
+	s.importInto(january, s.file("in", `{"id":"a","v":1}`), "--routing-field", "id").exits(0)
+	run := s.importInto(february, s.file("in", `{"id":"a","v":2}`, `{"id":"a","v":3}`), "--on-duplicate", "replace", "--pipeline", "~").exits(0)
 	require.Equal(t, map[string]int{"read": 2, "replaced": 2}, run.counts())
-	require.JSONEq(t, `{"id":"a","v":3,"seen":true}`, s.source("~-1", "a?routing=a"))
+	require.JSONEq(t, `{"id":"a","v":3,"seen":true}`, s.source(february, "a"))
 	s.requireUnique(1)
 }
 

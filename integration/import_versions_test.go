@@ -9,11 +9,11 @@ import (
 
 func TestImportKeepsTheHighestVersion(t *testing.T) {
 	s := importing(t)
-	input := s.file("in.csv", "id,lsn,to", "a,20,p", "a,100,q", "a,3,q", "b,1,q", "b,soon,q")
+	input := s.file("in.csv", "id,lsn,to", "a,20,2025.01", "a,100,2025.02", "a,3,2025.01", "b,1,2025.02", "b,soon,2025.02")
 	args := []string{input, "--version-field", "lsn", "--batch-size", "2", "--concurrency", "1"}
 	require.Equal(t, map[string]int{"read": 5, "created": 2, "replaced": 1, "stale": 1, "rejected": 1}, s.importInto("~-{to}", args...).exits(3).counts())
 	require.Equal(t, map[string]int{"read": 5, "stale": 4, "rejected": 1}, s.importInto("~-{to}", args...).exits(3).counts())
-	require.JSONEq(t, `{"id":"a","lsn":"100","to":"q"}`, s.source("~-p", "a"))
+	require.JSONEq(t, `{"id":"a","lsn":"100","to":"2025.02"}`, s.source(february, "a"))
 	s.requireUnique(2)
 }
 
@@ -23,7 +23,7 @@ func TestImportCarriesOutABulkFilesChanges(t *testing.T) {
 		return fmt.Sprintf(`{%q:{"_id":%q,"_index":%q,"version":%d,"version_type":"external"}}`, name, id, index, version)
 	}
 	changes := s.file("changes",
-		action("index", "a", "~-1", 1), "{}", action("delete", "a", "~-2", 3), action("index", "a", "~-2", 2), "{}",
+		action("index", "a", "~-1", 1), "{}", action("delete", "a", "~-1", 3), action("index", "a", "~-2", 2), "{}",
 		action("index", "b", "~-1", 1), "{}", action("index", "c", "~-1", 1), "{}")
 	require.Equal(t, map[string]int{"read": 5, "created": 3, "deleted": 1, "stale": 1}, s.command("import", "--json", changes).exits(0).counts())
 	require.NotContains(t, s.requireUnique(2), "a")

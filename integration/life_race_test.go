@@ -42,9 +42,9 @@ func (w *lifeWriters) write(ctx context.Context, writer int, g *guard.Guard) {
 		results, err := g.CreateOrLocateAll(w.t.Context(), reqs)
 		assert.True(w.t, err == nil || errors.Is(err, guard.ErrTemporary), err)
 		w.record(results)
-		// This one is refused from its index's deletion until its claim is pruned.
+		// This one is stored anew once its index is deleted and its claim has passed the horizon.
 		result, err := g.CreateOrLocate(w.t.Context(), w.request("retained", "~-write"))
-		if !errors.Is(err, resolver.ErrIndexGone) {
+		if !errors.Is(err, guard.ErrPending) {
 			w.record([]guard.Result{result})
 		}
 		w.raise(g, numberedID(round%lifeCounters))
@@ -139,7 +139,7 @@ func TestWritersRaceThroughAClustersLife(t *testing.T) {
 		func() { w.shrink("~-events-000001", "~-events-shrunk") },
 		w.reindexAndSwap,
 		func() { s.do("DELETE /~-events-old") },
-		func() { require.Equal(t, 1, s.command("prune", "--apply", "--json").exits(0).counts()["released"]) },
+		func() { s.command("prune", "--apply").exits(0) },
 		func() { s.command("init", "--shards", "2").exits(0) },
 		func() { s.command("repair", "--only", "misclaimed", "--apply").exits(0) },
 	} {
@@ -158,7 +158,7 @@ func TestWritersRaceThroughAClustersLife(t *testing.T) {
 	for id := range w.located {
 		require.Contains(t, where, id)
 	}
-	require.Equal(t, 1, w.created["retained"], "it was stored anew once its claim was pruned")
+	require.Equal(t, 1, w.created["retained"], "it was stored anew once its index was gone")
 	require.Len(t, w.raised, lifeCounters)
 	for id, raised := range w.raised {
 		require.Equal(t, raised, gjson.Get(s.source("~counters", id), "v").Int(), id)

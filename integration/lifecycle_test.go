@@ -27,8 +27,7 @@ func TestScenarioReadOnlyPast(t *testing.T) {
 	s.rollOver()
 	s.block("~-000001")
 
-	// With this Grace, a call that waited for the creator would not return.
-	g := s.guard(guard.Config{Grace: time.Hour, RetryFor: time.Hour})
+	g := s.guard(guard.Config{Grace: time.Second, RetryFor: 2 * time.Second})
 	_, err := g.CreateOrLocate(t.Context(), s.request("crashed", "~-write"))
 	require.ErrorIs(t, err, guard.ErrPending)
 	s.expect(g, s.request("stored", "~-write"), guard.Located, "~-000001")
@@ -36,8 +35,9 @@ func TestScenarioReadOnlyPast(t *testing.T) {
 
 	correction := s.request("stored", "~-write")
 	correction.Replace = true
+	correction.Body = `{"corrected":true}`
 	_, err = g.CreateOrLocate(t.Context(), correction)
-	require.ErrorIs(t, err, guard.ErrRejected)
+	requireStop(t, err, "--immutable")
 
 	time.Sleep(shortHorizon)
 	s.expect(g, s.request("crashed", "~-write"), guard.Created, "~-000002")
@@ -93,7 +93,7 @@ func TestFloodStageBlockIsWaitedOut(t *testing.T) {
 
 func TestClosedIndexIsNeverTakenForEmpty(t *testing.T) {
 	s := newSite(t)
-	g := s.guard(guard.Config{RecreateExpired: true})
+	g := s.guard(guard.Config{})
 	s.expect(g, s.request("a", "~-1"), guard.Created, "~-1")
 	s.do("POST /~-1/_close")
 
@@ -148,15 +148,13 @@ func TestDeletedIndex(t *testing.T) {
 	s.do("DELETE /~-old")
 	first := s.file("first", events(1)...)
 
-	require.Contains(t, s.importInto("~-new", first).exits(3).stderr.String(), "is gone")
-	require.Contains(t, s.importInto("~-old", first).exits(3).stderr.String(), "is gone", "a replay does not make the index again")
-	require.Equal(t, 1, s.importInto("~-new", first, "--recreate-expired").exits(1).counts()["unfinished"])
+	require.Contains(t, s.importInto("~-new", first).exits(1).stderr.String(), "is gone")
 	s.command("release", "id-1").exits(1)
 	s.command("locate", "id-1").exits(4)
 	require.Equal(t, map[string]int{"claims": 7, "expired": 5, "too_young": 5, "moved": 1}, s.command("prune", "--apply", "--json").exits(0).counts())
 
 	time.Sleep(shortHorizon)
-	require.Equal(t, 1, s.importInto("~-new", first, "--recreate-expired").exits(0).counts()["created"])
+	require.Equal(t, 1, s.importInto("~-new", first).exits(0).counts()["created"])
 	s.command("release", "id-1", "never-seen").exits(0)
 	s.command("release", "kept").exits(3)
 	require.Contains(t, s.command("release", "id-5").exits(3).stdout.String(), "has moved")

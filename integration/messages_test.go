@@ -20,14 +20,14 @@ func TestExplainSaysThatAnIDWasDeletedAtAVersion(t *testing.T) {
 	s.do("DELETE /~-old")
 
 	row := s.command("explain", "--json", "row").exits(0).json()
-	assert.JSONEq(t, `["orphan",7]`, row.Get("[state,claim.deleted_version]").Raw)
+	assert.JSONEq(t, `["deleted",7]`, row.Get("[state,claim.deleted_version]").Raw)
 	assert.Contains(t, row.Get("meaning").Str, "deleted at external version 7")
 	assert.Contains(t, row.Get("advice").Str, "Nothing needs doing")
 	assert.False(t, row.Get("wait_seconds").Exists())
-	assert.Contains(t, s.command("explain", "row").exits(0).stdout.String(), "row\torphan\tdeleted at version 7\n")
+	assert.Contains(t, s.command("explain", "row").exits(0).stdout.String(), "row\tdeleted\tdeleted at version 7\n")
 
 	old := s.command("explain", "--json", "old").exits(0).json()
-	assert.Equal(t, "expired", old.Get("state").Str)
+	assert.Equal(t, "deleted", old.Get("state").Str)
 	assert.Contains(t, old.Get("meaning").Str, "deleted at external version 7")
 
 	s.expect(g, s.versioned("row", "~-1", 8), guard.Created, "~-1")

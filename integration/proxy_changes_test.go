@@ -27,10 +27,10 @@ func TestProxyKeepsTheNewestOfShuffledVersions(t *testing.T) {
 	var changes []string
 	for i := range ids {
 		for version := 1; version <= versions; version++ {
-			index := fmt.Sprintf(`"_index":"~-%d"`, random.IntN(3))
+			index := in(fmt.Sprint("~-2025.0", 1+random.IntN(3)))
 			change := act("index", numberedID(i), index, external(version)) + fmt.Sprintf("\n"+`{"v":%d}`, version)
 			if version == versions && endsInDelete(i) || version == 2 && i%3 == 0 {
-				change = act("delete", numberedID(i), index, external(version))
+				change = act("delete", numberedID(i), in("~-*"), external(version))
 			}
 			changes = append(changes, change)
 		}
@@ -75,7 +75,7 @@ func TestProxyBringsBackNoLateGhost(t *testing.T) {
 func TestProxyTakesAVersionedDeleteOfAnUpsertedRow(t *testing.T) {
 	s := importing(t)
 	s.rolloverAlias()
-	p := s.serve("--no-divert", "--grace", "200ms")
+	p := s.serve("--grace", "200ms")
 	upsert := []string{act("update", "a"), `{"doc":{"n":1},"upsert":{"n":1}}`}
 	require.Equal(t, []int{201}, statuses(p.bulk("/~-write/_bulk", upsert...)))
 	s.rollOver()
@@ -134,7 +134,7 @@ func TestProxyMergesScriptedUpsertsAcrossARollover(t *testing.T) {
 	require.Equal(t, slices.Repeat([]int{200}, count), statuses(p.bulk("/~-000002/_bulk", events("end")...)))
 	s.requireUnique(count)
 	for i := range count {
-		require.JSONEq(t, fmt.Sprintf(`{"start":%d,"middle":%[1]d,"end":%[1]d,"seen":3}`, i), s.source("~-000001", numberedID(i)))
+		require.JSONEq(t, fmt.Sprintf(`{"start":%d,"middle":%[1]d,"end":%[1]d,"seen":3}`, i), s.source("~-000002", numberedID(i)))
 	}
 }
 

@@ -41,10 +41,10 @@ func randomStep(t testing.TB, random *rand.Rand, prefix string) step {
 	return s
 }
 
-// requireSameAnswer allows one difference: the guard finds a duplicate or a higher version before the engine would parse the body.
+// requireSameAnswer allows one difference: the guard finds a conflict before the engine would parse the body.
 func requireSameAnswer(t testing.TB, steps []step, i int, direct, guarded string) {
 	t.Helper()
-	mayConflict := steps[i].verb == "create" || steps[i].version != ""
+	mayConflict := steps[i].verb == "create" || steps[i].version != "" || steps[i].ifSeqNo != ""
 	if !mayConflict || !strings.HasPrefix(direct, "400") || !strings.HasPrefix(guarded, "409") {
 		require.Equal(t, direct, guarded, "step %d of %v", i, steps)
 	}
@@ -132,15 +132,16 @@ func contents(s *site, name, prefix string) string {
 }
 
 func TestProxyMakesAnAliasOnePlainIndex(t *testing.T) {
-	for name, mode := range map[string][]string{"following": nil, "confined": {"--no-divert"}} {
+	for name, mode := range map[string][]string{"series": nil, "never": {"--moves", "never"}} {
 		t.Run(name, func(t *testing.T) {
 			s := importing(t)
 			const template = `{"settings":{"number_of_shards":2,"number_of_replicas":0,"gc_deletes":"1h"},"mappings":{"properties":{"n":{"type":"long"}}}}`
 			s.do("PUT /_index_template/~", `{"index_patterns":["~-0*","~-stray","~plain*"],"template":`+template+`}`)
 			s.rolloverAlias()
+			s.command(append([]string{"init"}, mode...)...).exits(0)
 			s.do("PUT /~plain")
 			engine := s.switchedEngine()
-			p := s.serve(append(mode, "--url", "http://"+engine.address, "--grace", "100ms", "--retry-for", "1m")...)
+			p := s.serve("--url", "http://"+engine.address, "--grace", "100ms", "--retry-for", "1m")
 			const seeds = 4
 			for round := range uint64(3) {
 				for seed := range uint64(seeds) {

@@ -50,7 +50,7 @@ func TestASickRegistryIsNoFaultOfTheDocument(t *testing.T) {
 func TestAnIndexThatTakesNoWritesIsNoFaultOfTheDocument(t *testing.T) {
 	s := importing(t)
 	p := s.serve("--grace", "200ms")
-	p.bulk("/_bulk", act("create", "a", `"_index":"~-blocked"`), `{}`, act("create", "b", `"_index":"~-closed"`), `{}`)
+	p.bulk("/_bulk", act("create", "a", `"_index":"~-blocked"`), `{}`, act("create", "b", `"_index":"~-closed"`), `{}`, act("create", "e", in("~-1")), `{}`)
 	s.block("~-blocked")
 	s.do("POST /~-closed/_close")
 	for _, request := range [][2]string{
@@ -59,7 +59,7 @@ func TestAnIndexThatTakesNoWritesIsNoFaultOfTheDocument(t *testing.T) {
 	} {
 		require.Equal(t, http.StatusServiceUnavailable, p.status(request[0], request[1]), request)
 	}
-	require.Equal(t, http.StatusForbidden, p.status("DELETE /~-1/_doc/a", ""), "a change to a read-only past must not hold up the rest")
+	require.Equal(t, http.StatusNotFound, p.status("DELETE /~-1/_doc/a", ""), "a block out of reach does not matter")
 }
 
 // switchedEngine is a gateway that can refuse connections for a while.
@@ -142,7 +142,7 @@ func TestALostReplyIsNotCalledUnapplied(t *testing.T) {
 	require.EqualValues(t, 3, s.do("GET /~-1/_doc/a").Get("_version").Int(), "each update was applied once")
 
 	losing.Store(true)
-	require.Equal(t, http.StatusNotFound, p.status("DELETE /~-1/_doc/a", ""), "a delete is sent again")
+	require.Equal(t, http.StatusOK, p.status("DELETE /~-1/_doc/a", ""), "a read shows that the delete was carried out")
 }
 
 func TestStalledClientsHoldOnlyWhatTheySent(t *testing.T) {

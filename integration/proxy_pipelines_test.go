@@ -54,7 +54,7 @@ func TestProxyGuardsAPipelinesID(t *testing.T) {
 	require.Equal(t, "d", p.do("POST /~-write/_doc", `{"key":"d"}`).Get("_id").Str)
 
 	s.rollOver()
-	require.Equal(t, []int{409, 409, 200}, statuses(p.bulk("/~-000002/_bulk", events...)))
+	require.Equal(t, []int{409, 409, 201}, statuses(p.bulk("/~-000002/_bulk", events...)))
 	require.Equal(t, http.StatusConflict, p.status("POST /~-000002/_doc", `{"key":"d"}`))
 	require.Equal(t, "e", p.do("POST /~-write/_update/e", `{"doc":{},"upsert":{"key":"a"}}`).Get("_id").Str, "no pipeline moves an update")
 	s.requireUnique(5)
@@ -127,9 +127,8 @@ func TestProxyLetsNoPipelineRenameAnUpsert(t *testing.T) {
 	const upsert = `{"doc":{"key":"c"},"doc_as_upsert":true}`
 	items := s.serve("--resolve-pipelines").bulk("/~-final/_bulk",
 		act("update", "a", `"_index":"~-legacy"`), upsert, act("update", "b"), upsert, act("update", "c"), upsert)
-	require.Equal(t, []int{201, 503, 201}, statuses(items))
-	require.Contains(t, items[1].Get("error.reason").Str, "final pipeline")
-	require.Equal(t, map[string]string{"a": s.name("~-legacy"), "c": s.name("~-final")}, s.requireUnique(2))
+	require.Equal(t, []int{201, 201, 201}, statuses(items))
+	require.Equal(t, map[string]string{"a": s.name("~-legacy"), "b": s.name("~-final"), "c": s.name("~-final")}, s.requireUnique(3))
 }
 
 func TestProxyKeepsADocumentWhoseSimulationAGatewayRefuses(t *testing.T) {
@@ -144,9 +143,8 @@ func TestProxyKeepsADocumentWhoseSimulationAGatewayRefuses(t *testing.T) {
 			}
 			x.pass()
 		}))
-		items := p.bulk("/~-piped/_bulk", act("create", "a"), `{}`, act("update", "b"), `{"doc":{},"doc_as_upsert":true}`,
-			act("update", "c", `"_index":"~-1"`), `{"script":"1","upsert":{},"scripted_upsert":true}`, act("index", "d", `"_index":"~-1"`), `{}`)
-		require.Equal(t, []int{503, 503, 503}, statuses(items[:3]), status)
+		items := p.bulk("/~-piped/_bulk", act("create", "a"), `{}`, act("update", "b"), `{"doc":{},"doc_as_upsert":true}`, act("index", "d", in("~-1")), `{}`)
+		require.Equal(t, []int{503, 503}, statuses(items[:2]), status)
 	}
 }
 
@@ -175,7 +173,7 @@ func TestProxyKeepsADocumentThatItMayNotSimulate(t *testing.T) {
 		x.WriteHeader(http.StatusForbidden)
 		_, _ = fmt.Fprint(x, `{"error":{"type":"security_exception","reason":"no permissions for [cluster:admin/ingest/pipeline/simulate] and User [u]"}}`)
 	}))
-	items := p.bulk("/~-1/_bulk", act("create", "a", `"pipeline":"~"`), `{}`, act("update", "b"), `{"script":"1","upsert":{},"scripted_upsert":true}`, act("create", "c"), `{}`)
+	items := p.bulk("/~-1/_bulk", act("create", "a", `"pipeline":"~"`), `{}`, act("update", "b", `"pipeline":"~"`), `{"doc":{},"doc_as_upsert":true}`, act("create", "c"), `{}`)
 	require.Equal(t, []int{503, 503, 201}, statuses(items))
 	for _, item := range items[:2] {
 		require.Contains(t, item.Get("error.reason").Str, "grant the role cluster:admin/ingest/pipeline/simulate")

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -28,91 +27,21 @@ func TestProxyDeletesTheStrayThatIsNamed(t *testing.T) {
 	p.do("PUT /~-good/_create/a", `{"copy":"good"}`)
 	s.do("PUT /~-stray/_doc/a", `{"copy":"stray"}`)
 	require.Equal(t, "stray", p.do("GET /~-stray/_source/a").Get("copy").Str)
-	res, deleted := p.ask("DELETE /~-stray/_doc/a", "", nil)
+	_, deleted := p.ask("DELETE /~-stray/_doc/a", "", nil)
 	require.Equal(t, s.name("~-stray"), deleted.Get("_index").Str)
-	require.Empty(t, res.Header.Values("Warning"))
 	require.Equal(t, s.name("~-good"), s.requireUnique(1)["a"])
 }
 
-func TestNoDivertKeepsTenantsApart(t *testing.T) {
-	s := importing(t)
-	s.do("PUT /~-b")
-	p := s.serve("--no-divert")
-	p.do("PUT /~-a/_create/x", `{"secret":1}`)
-	require.Equal(t, http.StatusNotFound, p.status("GET /~-b/_doc/x", ""))
-	require.Equal(t, "[false,true]", p.do("POST /~-b/_mget", `{"docs":[{"_id":"x"},{"_id":"x","_index":"~-a"}]}`).Get("docs.#.found").Raw)
-	items := p.bulk("/~-b/_bulk", act("update", "x"), `{"doc":{"n":1},"_source":true}`, act("delete", "x"),
-		act("update", "x"), `{"doc":{"n":1},"doc_as_upsert":true}`, act("index", "x"), `{}`, act("index", "x", `"if_seq_no":0`, `"if_primary_term":1`), `{}`)
-	require.Equal(t, []int{404, 404, 400, 400, 409}, statuses(items))
-	require.Contains(t, items[2].Get("error.reason").Str, "--no-divert")
-	require.Contains(t, items[3].Get("error.reason").Str, "--no-divert")
-	require.JSONEq(t, `{"secret":1}`, s.source("~-a", "x"))
-	s.requireUnique(1)
-}
-
-func TestNoDivertReachesAllOfAName(t *testing.T) {
+func TestProxyReachesAllOfAName(t *testing.T) {
 	s := importing(t)
 	s.rolloverAlias()
-	p := s.serve("--no-divert")
+	p := s.serve()
 	p.do("PUT /~-write/_create/a?routing=r", `{"n":1}`)
 	s.rollOver()
-	time.Sleep(1100 * time.Millisecond) // the lifetime of a resolved name
-	res, replaced := p.ask("PUT /~-write/_doc/a?routing=r", `{"n":2}`, nil)
+	_, replaced := p.ask("PUT /~-write/_doc/a?routing=r", `{"n":2}`, nil)
 	require.Equal(t, s.name(`["~-000001","updated"]`), replaced.Get("[_index,result]").Raw)
-	require.Empty(t, res.Header.Values("Warning"))
-
-	items := p.bulk("/~-write/_bulk", act("update", "a", `"routing":"other"`), `{"doc":{"n":3}}`, act("delete", "a", `"routing":"other"`),
-		act("index", "a", `"routing":"other"`), `{}`, act("update", "a"), `{"doc":{"m":1}}`)
-	require.Equal(t, []int{400, 400, 400, 200}, statuses(items))
-	for _, item := range items[:3] {
-		require.Regexp(t, "routing.*--no-divert", item.Get("error.reason").Str)
-	}
+	p.do("POST /~-write/_update/a", `{"doc":{"m":1}}`)
 	require.JSONEq(t, `{"n":2,"m":1}`, p.do("GET /~-write/_source/a").Raw)
-}
-
-func TestAHandMadeMoveIsNeverSilent(t *testing.T) {
-	s := importing(t)
-	p, observer := s.observed("--grace", "200ms")
-	p.bulk("/~-open/_bulk", act("create", "a"), `{}`, act("create", "b", `"routing":"old"`), `{}`, act("create", "c", `"routing":"old"`), `{}`)
-	p.bulk("/~-open/_bulk", act("delete", "b"), act("delete", "c"))
-	for _, move := range [][2]string{
-		{"PUT /~-archived/_doc/a", `{}`}, {"POST /~-archived/_update/a", `{"doc":{"n":1}}`}, {"PUT /~-open/_doc/b?routing=new", `{}`},
-	} {
-		res, _ := p.ask(move[0], move[1], nil)
-		require.Less(t, res.StatusCode, http.StatusMultipleChoices)
-		require.Contains(t, res.Header.Get("Warning"), "--no-divert", move)
-	}
-	require.Contains(t, metricsAt(t, observer), "createonce_diverted_total 3")
-	p.server.prints("WARN.*--no-divert")
-	require.Equal(t, 1, strings.Count(p.server.stderr.String(), "--no-divert"))
-
-	confined := s.serve("--no-divert", "--grace", "200ms")
-	for _, move := range []string{"PUT /~-archived/_doc/a", "PUT /~-open/_doc/c?routing=new"} {
-		res, refusal := confined.ask(move, `{}`, nil)
-		require.GreaterOrEqual(t, res.StatusCode, http.StatusBadRequest)
-		require.Contains(t, refusal.Get("error.reason").Str, "--no-divert", move)
-	}
-	s.requireUnique(2)
-}
-
-func TestAnUpsertThatReturnsToAnOldRoutingIsNeverSilent(t *testing.T) {
-	const upsert = `{"doc":{},"doc_as_upsert":true}`
-	s := importing(t)
-	s.rolloverAlias()
-	p, observer := s.observed("--grace", "200ms")
-	for id, name := range map[string]string{"a": "~-1", "b": "~-write"} {
-		p.bulk("/"+name+"/_bulk", act("create", id, `"routing":"old"`), `{}`, act("delete", id))
-		res, _ := p.ask("POST /"+name+"/_update/"+id, upsert, nil)
-		require.Equal(t, http.StatusCreated, res.StatusCode)
-		require.Contains(t, res.Header.Get("Location"), "routing=old")
-		require.Contains(t, res.Header.Get("Warning"), "--no-divert", name)
-
-		res, _ = p.ask("POST /"+name+"/_update/"+id, upsert, nil)
-		require.Equal(t, http.StatusOK, res.StatusCode)
-		require.Empty(t, res.Header.Values("Warning"), "an upsert of a stored document need not name its routing")
-	}
-	require.Contains(t, metricsAt(t, observer), "createonce_diverted_total 2")
-	p.server.prints("WARN.*--no-divert")
 }
 
 func TestProxyGetsManyThroughAnAlias(t *testing.T) {
@@ -138,7 +67,9 @@ func TestProxyGuardsAStreamsBackingIndices(t *testing.T) {
 	const event = `{"@timestamp":"2024-05-06T07:08:09Z"}`
 	first := p.do("PUT /~-logs/_create/a", event).Get("_index").Str
 	second := s.do("POST /~-logs/_rollover").Get("new_index").Str
-	require.Equal(t, first, p.do("POST /"+second+"/_update/a", `{"doc":`+event+`,"doc_as_upsert":true}`).Get("_index").Str)
+	upsert := `{"doc":` + event + `,"doc_as_upsert":true}`
+	require.Equal(t, http.StatusNotFound, p.status("POST /"+second+"/_update/a", upsert), "the engine creates nothing in a backing index")
+	require.Equal(t, first, p.do("POST /~-logs/_update/a", upsert).Get("_index").Str)
 	s.requireUnique(1)
 	require.Equal(t, first, p.do("DELETE /~-logs/_doc/a").Get("_index").Str)
 	require.Equal(t, http.StatusNotFound, p.status("GET /~-logs/_doc/a", ""))

@@ -157,10 +157,10 @@ func TestProxyDerivesIDsAndForgivesDuplicates(t *testing.T) {
 	s := importing(t)
 	s.command("import", "--index", "~-1", "--id-hash", "host,n").reading(strings.NewReader(`{"host":"a","n":1}`)).exits(0)
 	p := s.serve("--id-hash", "host,n", "--duplicates", "ok")
-	items := p.bulk("/~-2/_bulk", `{"create":{}}`, `{"n":1,"host":"a"}`, `{"create":{}}`, `{"host":"a","n":2}`, `{"create":{}}`, `{"other":1}`)
+	items := p.bulk("/"+january+"/_bulk", `{"create":{}}`, `{"n":1,"host":"a"}`, `{"create":{}}`, `{"host":"a","n":2}`, `{"create":{}}`, `{"other":1}`)
 	require.Equal(t, []int{200, 201, 400}, statuses(items))
 	require.Equal(t, s.name("~-1"), items[0].Get("_index").Str)
-	require.Equal(t, items[1].Get("_id").Str, p.do("POST /~-3/_doc", `{"host":"a","n":2}`).Get("_id").Str)
+	require.Equal(t, items[1].Get("_id").Str, p.do("POST /"+february+"/_doc", `{"host":"a","n":2}`).Get("_id").Str)
 	require.EqualValues(t, 1, p.do("PUT /~-3/_create/"+items[0].Get("_id").Str, `{}`).Get("_version").Int())
 	s.requireUnique(2)
 }
@@ -235,7 +235,7 @@ func TestProxyReadsConditionsAsTheEngineDoes(t *testing.T) {
 	p := s.serve()
 	require.Equal(t, []int{201}, statuses(p.bulk("/~-1/_bulk", act("index", "a", `"if_seq_no":-2`, `"if_primary_term":0`), `{}`)))
 	inBody := `{"doc":{"n":%d},"if_seq_no":0,"if_primary_term":1}`
-	items := p.bulk("/~-2/_bulk", act("create", "a"), `{}`, act("update", "a"), fmt.Sprintf(inBody, 1), act("update", "a"), fmt.Sprintf(inBody, 2))
+	items := p.bulk("/~-1/_bulk", act("create", "a"), `{}`, act("update", "a"), fmt.Sprintf(inBody, 1), act("update", "a"), fmt.Sprintf(inBody, 2))
 	require.Equal(t, []int{409, 200, 409}, statuses(items))
 	s.requireUnique(1)
 
@@ -249,12 +249,12 @@ func TestProxyNeverSkipsAnUpsertsPipeline(t *testing.T) {
 	needIngest(t)
 	s := importing(t)
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"remove":{"field":"secret","ignore_missing":true}}]}`)
-	s.do("PUT /~-piped", `{"settings":{"default_pipeline":"~"}}`)
+	s.do("PUT /"+february, `{"settings":{"default_pipeline":"~"}}`)
 	const upsert = `{"doc":{"secret":1},"doc_as_upsert":true}`
-	items := s.serve().bulk("/~-piped/_bulk", act("create", "a"), `{}`, act("update", "a", `"_index":"~-1"`), upsert, act("update", "b"), upsert)
+	items := s.serve().bulk("/"+february+"/_bulk", act("create", "a", in(january)), `{}`, act("update", "a"), upsert, act("update", "b"), upsert)
 	require.Equal(t, []int{201, 200, 201}, statuses(items))
-	require.JSONEq(t, `{}`, s.source("~-piped", "a"))
-	require.JSONEq(t, `{}`, s.source("~-piped", "b"))
+	require.JSONEq(t, `{}`, s.source(february, "a"))
+	require.JSONEq(t, `{}`, s.source(february, "b"))
 }
 
 func gzipText(text string) string {

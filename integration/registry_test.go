@@ -36,10 +36,10 @@ func TestScenarioFailedSetUp(t *testing.T) {
 		require.NoError(t, err)
 		state, err := reg.State(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, registry.State{Indices: spec.Indices}, state)
+		require.Equal(t, registry.State{Indices: spec.Indices, Moves: registry.MovesSeries, Format: 2}, state)
 		mappings := s.do("GET /~/_mapping").Get("*.mappings")
 		require.Equal(t, "false", mappings.Get("enabled").Raw)
-		require.EqualValues(t, 1, mappings.Get("_meta.createonce.format").Int())
+		require.EqualValues(t, 2, mappings.Get("_meta.createonce.format").Int())
 	}
 }
 
@@ -116,8 +116,8 @@ func TestDeletedRegistryIsAnError(t *testing.T) {
 func TestOpenRefusesWhatItDoesNotKnow(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /~plain")
-	s.do("PUT /~newer", `{"mappings":{"_meta":{"createonce":{"format":2,"indices":{"changed":true}}}}}`)
-	for name, cause := range map[string]string{"~missing": "does not exist", "~plain": "not a createonce registry", "~newer": "format 2"} {
+	s.do("PUT /~newer", `{"mappings":{"_meta":{"createonce":{"format":3,"indices":{"changed":true}}}}}`)
+	for name, cause := range map[string]string{"~missing": "does not exist", "~plain": "not a createonce registry", "~newer": "format 3"} {
 		_, err := registry.Open(t.Context(), s.client, s.name(name))
 		require.ErrorIs(t, err, registry.ErrNotReady)
 		require.ErrorContains(t, err, cause)

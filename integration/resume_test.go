@@ -113,10 +113,10 @@ func TestInterruptEndsAnImportThatWaitsForInput(t *testing.T) {
 func TestPendingRecordIsTriedAgainOnResume(t *testing.T) {
 	s := importing(t)
 	s.crashCreator(s.request("id-5", "~-other"))
+	s.command("init", "--moves", "never").exits(0)
 	args := []string{s.file("in", events(10)...), "--checkpoint", s.path("checkpoint"), "--checkpoint-every", "1", "--grace", "10ms"}
-	require.Equal(t, map[string]int{"read": 10, "created": 9, "unfinished": 1}, s.importInto("~-1", append(args, "--no-divert")...).exits(1).counts())
-	resumed := s.importInto("~-1", args...).exits(0)
-	require.Equal(t, map[string]int{"read": 10, "created": 6, "located": 4}, resumed.counts())
-	require.EqualValues(t, 1, resumed.json().Get("details.diverted").Int())
+	require.Equal(t, map[string]int{"read": 10, "created": 9, "unfinished": 1}, s.importInto("~-1", args...).exits(1).counts())
+	s.command("init", "--moves", "series").exits(0)
+	require.Equal(t, map[string]int{"read": 10, "created": 6, "located": 4}, s.importInto("~-1", args...).exits(0).counts())
 	require.Equal(t, s.name("~-other"), s.requireUnique(10)["id-5"])
 }

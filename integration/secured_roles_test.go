@@ -79,7 +79,7 @@ func TestSecuredScenarioPartOfThePattern(t *testing.T) {
 	s.do("DELETE /~-xa0")
 	upkeep.command("audit").refuses("~-x*", "--trust-role")
 	upkeep.command("prune", "--apply").refuses("~-x*", "--trust-role")
-	writer.importInto("~-xa1", "--recreate-expired", s.file("in", `{"id":"moved"}`)).refuses("~-x*", "--trust-role")
+	writer.importInto("~-xa1", s.file("in", `{"id":"moved"}`)).refuses("~-x*", "--trust-role")
 	require.Equal(t, 3, s.claimCount())
 	s.requireUnique(3)
 

@@ -70,9 +70,7 @@ func TestScenarioCorrection(t *testing.T) {
 	s.rollOver()
 	correction := guard.Request{ID: "1", Index: s.name("~-write"), Body: `{"v":2}`, Replace: true}
 
-	_, err := s.guard(guard.Config{MayFinishAt: func(_, _ resolver.Location) bool { return false }}).CreateOrLocate(t.Context(), correction)
-	require.ErrorIs(t, err, guard.ErrRejected)
-	require.True(t, s.expect(s.guard(guard.Config{}), correction, guard.Replaced, "~-000001").Diverted)
+	require.Zero(t, s.expect(s.guard(guard.Config{}), correction, guard.Replaced, "~-000001").From)
 	require.JSONEq(t, `{"v":2}`, s.source("~-000001", "1"))
 	s.requireUnique(1)
 }
@@ -118,7 +116,6 @@ func TestLifeOfADocument(t *testing.T) {
 			again, err := g.CreateOrLocate(t.Context(), req)
 			require.NoError(t, err)
 			require.Equal(t, guard.Created, again.Outcome)
-			require.Equal(t, !stream, again.Location == created.Location, "it returns to its place, which for a stream is the stream")
 			require.Equal(t, again.Index, s.requireUnique(1)["a"])
 		})
 	}

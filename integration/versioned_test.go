@@ -31,11 +31,11 @@ func TestShuffledVersionsLeaveTheNewest(t *testing.T) {
 	var reqs []guard.Request
 	for i := range ids {
 		for version := int64(1); version <= versions; version++ {
-			offer := s.versioned
+			req := s.versioned(numberedID(i), fmt.Sprint("~-2025.0", 1+random.IntN(3)), version)
 			if version == versions && endsInDelete(i) || version == 2 && i%3 == 0 {
-				offer = s.versionedDelete
+				req = s.versionedDelete(numberedID(i), "~-*", version)
 			}
-			reqs = append(reqs, offer(numberedID(i), fmt.Sprint("~-", random.IntN(3)), version))
+			reqs = append(reqs, req)
 		}
 	}
 	random.Shuffle(len(reqs), func(a, b int) { reqs[a], reqs[b] = reqs[b], reqs[a] })
@@ -56,24 +56,24 @@ func TestShuffledVersionsLeaveTheNewest(t *testing.T) {
 
 func TestDeleteIsRememberedLongerThanTheEngineDoes(t *testing.T) {
 	s := newSite(t)
-	s.do("PUT /~-1", `{"settings":{"index.gc_deletes":"1ms"}}`)
+	s.do("PUT /"+january, `{"settings":{"index.gc_deletes":"1ms"}}`)
 	g := s.guard(guard.Config{})
-	s.expect(g, s.versioned("stored", "~-1", 1), guard.Created, "~-1")
-	s.expect(g, s.versionedDelete("stored", "~-2", 5), guard.Deleted, "~-1")
-	s.expect(g, s.versionedDelete("unseen", "~-1", 5), guard.NotFound, "~-1")
-	s.do("POST /~-1/_refresh")
+	s.expect(g, s.versioned("stored", january, 1), guard.Created, january)
+	s.expect(g, s.versionedDelete("stored", "~-*", 5), guard.Deleted, january)
+	s.expect(g, s.versionedDelete("unseen", january, 5), guard.NotFound, january)
+	s.do("POST /"+january+"/_refresh")
 	time.Sleep(500 * time.Millisecond) // the engine's clock is coarse
 
 	for _, id := range []string{"stored", "unseen"} {
-		s.expect(g, s.versioned(id, "~-2", 4), guard.Stale, "~-1")
-		s.expect(g, s.versioned(id, "~-1", 5), guard.Stale, "~-1")
+		s.expect(g, s.versioned(id, february, 4), guard.Stale, january)
+		s.expect(g, s.versioned(id, january, 5), guard.Stale, january)
 	}
 	s.requireUnique(0)
-	s.expect(g, s.versioned("stored", "~-2", 6), guard.Created, "~-1")
-	again := s.versioned("stored", "~-1", 6)
-	s.expect(g, again, guard.Stale, "~-1")
+	s.expect(g, s.versioned("stored", february, 6), guard.Created, february)
+	again := s.versioned("stored", february, 6)
+	s.expect(g, again, guard.Stale, february)
 	again.VersionType = guard.VersionExternalGTE
-	require.EqualValues(t, 6, s.expect(g, again, guard.Replaced, "~-1").Version.Number)
+	require.EqualValues(t, 6, s.expect(g, again, guard.Replaced, february).Version.Number)
 	require.EqualValues(t, 5, g.Stats().Stale)
 }
 
@@ -81,10 +81,10 @@ func TestOneImportCarriesAChangeStream(t *testing.T) {
 	s := newSite(t)
 	s.makeStream("~-logs")
 	g := s.guard(guard.Config{})
-	replace := s.request("a", "~-2")
+	replace := s.request("a", february)
 	replace.Replace = true
-	remove := guard.Request{ID: "a", Index: s.name("~-2"), Delete: true}
-	changes := []guard.Request{s.request("a", "~-1"), replace, remove, remove, s.request("a", "~-1"), s.versioned("b", "~-logs", 1)}
+	remove := guard.Request{ID: "a", Index: s.name(february), Delete: true}
+	changes := []guard.Request{s.request("a", january), replace, remove, remove, s.request("a", january), s.versioned("b", "~-logs", 1)}
 	var (
 		outcomes []string
 		refusal  error
@@ -100,7 +100,7 @@ func TestOneImportCarriesAChangeStream(t *testing.T) {
 		}
 		return nil
 	})
-	require.NoError(t, err)
+	require.ErrorIs(t, err, guard.ErrRejected)
 	require.Equal(t, []string{"created", "replaced", "deleted", "not_found", "created", "failed"}, outcomes)
 	require.ErrorIs(t, refusal, guard.ErrRejected)
 	require.ErrorContains(t, refusal, "data stream")

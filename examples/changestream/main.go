@@ -29,7 +29,8 @@ import (
 var (
 	url   = flag.String("url", "http://localhost:9200", "the engine")
 	name  = flag.String("registry", "createonce", "the registry")
-	index = flag.String("index", "orders-1", "where new rows go; a known row changes where it lives")
+	index = flag.String("index", "orders-2025.01", "where rows go; one that is in another month moves here")
+	all   = flag.String("all", "orders-*", "where a deleted row may be")
 )
 
 // change is one entry of the log.
@@ -62,6 +63,9 @@ func follow(ctx context.Context) error {
 		return err
 	}
 	err = g.Import(ctx, changes, settle)
+	if errors.Is(err, guard.ErrRejected) {
+		err = nil // settle has dead-lettered those
+	}
 	return errors.Join(err, g.Close(ctx))
 }
 
@@ -100,6 +104,7 @@ func (c change) check() error {
 func (c change) request(offset int) guard.Request {
 	request := guard.Request{ID: c.Key, Index: *index, Version: c.LSN, VersionType: guard.VersionExternal, Tag: offset}
 	if c.Op == "delete" {
+		request.Index = *all
 		request.Delete = true
 	} else {
 		request.Body = c.Row

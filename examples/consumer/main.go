@@ -49,6 +49,9 @@ func consume(ctx context.Context) error {
 		return err
 	}
 	err = g.Import(ctx, messages, settle)
+	if errors.Is(err, guard.ErrRejected) {
+		err = nil // settle has dead-lettered those
+	}
 	return errors.Join(err, g.Close(ctx))
 }
 
