@@ -5,9 +5,6 @@ package guard_test
 import (
 	"errors"
 	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/testing/linear"
@@ -17,18 +14,6 @@ import (
 var kinds = map[operation]linear.Kind{
 	opCreate: linear.Create, opReplace: linear.Index, opPatch: linear.Update, opUpdate: linear.Update, opUpsert: linear.Upsert,
 	opRemove: linear.Delete, opDelete: linear.Delete, opMove: linear.Move, opGet: linear.Get,
-}
-
-// contentOf lists who has written a document, in order.
-func contentOf(source string) string {
-	var writers []string
-	for key, value := range gjson.Parse(source).ForEach {
-		if key.Str == "by" {
-			key = value
-		}
-		writers = append(writers, key.Str)
-	}
-	return strings.Join(writers, "+")
 }
 
 // checkLinearizable judges each history to which nothing has happened that the promise leaves out.
@@ -58,8 +43,11 @@ func (w *world) checkLinearizable() (judged int) {
 func (c *caller) asCall() (_ linear.Call, counts bool) {
 	kind, known := kinds[c.operation]
 	call := linear.Call{
-		Began: c.beganAt, Ended: c.endedAt, Kind: kind, Reach: c.reach, Content: c.name, Unanswered: c.result.Unanswered || c.silenced,
-		Told: linear.Document{Index: c.result.Index, Content: contentOf(string(c.result.Source))},
+		Began: c.beganAt, Ended: c.endedAt, Kind: kind, Content: c.name, Unanswered: c.result.Unanswered || c.silenced,
+		Told: linear.Document{Index: c.result.Index, Content: linear.Writers(string(c.result.Source))},
+	}
+	if len(c.reaches) > 0 {
+		call.Reach, call.LaterReaches = c.reaches[0], c.reaches[1:]
 	}
 	switch outcome := c.result.Outcome; {
 	case !known:

@@ -59,7 +59,7 @@ func (s *search) prepare(faultless bool) {
 				p.routing = ""
 			}
 			if th.versioned && p.isRequest() {
-				p.version, versions = int64(versions[0]+2), versions[1:]
+				p.version, versions = int64(versions[0]+3), versions[1:]
 			} else if n > 0 && p.deletes() {
 				p.operation = opReplace // the checker tells a machine's deletes apart by ID and version
 			}
@@ -97,7 +97,7 @@ func (s *search) chooseTheme(faultless bool) theme {
 	case roll >= 9:
 		// A tombstone lasts as long as its claim, which an index that is blocked or gone can cost.
 		if s.oneIn(2) {
-			s.finish(s.start(plan{operation: opReplace, index: "d-a", version: 1}))
+			s.finish(s.start(plan{operation: opReplace, index: "d-a", version: 2}))
 		}
 		th.versioned, th.creators, th.operations = true, 0, []operation{opReplace, opReplace, opReplace, opRemove, opMove, opGet}
 		s.disable(writeBlock, stored403, deletedIndex)

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/testing/linear"
 	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/internal/testing/simnet"
 	"github.com/createonce/createonce/registry"
@@ -19,13 +20,13 @@ import (
 
 // promises is what the world remembers in order to judge the callers.
 type promises struct {
-	broken         string
-	histories      []*history
-	writes         []*write
-	known          map[*simnet.Op]*write
-	troubles       int   // faults and pauses so far
-	clock          int64 // counts the starts and ends of calls
-	routed         bool  // requests name routings, which the judge of histories does not know
+	broken      string
+	histories   []*history
+	writes      []*write
+	known       map[*simnet.Op]*write
+	troubles    int    // faults and pauses so far
+	clock       int64  // counts the starts and ends of calls
+	routed      bool   // requests name routings, which the judge of histories does not know
 	copiedIndex string // the one that an operator has shrunk or reindexed
 
 	superseded         string // an index whose documents the engine has copied to another
@@ -54,7 +55,7 @@ type history struct {
 // record is what has happened to one caller.
 type record struct {
 	beganAt, endedAt int64
-	reach            []string // the indices that its name has stood for
+	reaches          [][]string // each set of indices that its name has stood for
 	lostReply        bool
 	judged           bool
 	silenced         bool            // its machine died before it returned
@@ -103,9 +104,14 @@ func (w *world) noteReach(c *caller) {
 	if c.index == "" {
 		return
 	}
-	c.reach = slices.Concat(c.reach, w.Engine.Names(c.index), []string{c.index})
-	slices.Sort(c.reach)
-	c.reach = slices.Compact(c.reach)
+	reach := append(w.Engine.Names(c.index), c.index)
+	if len(c.reaches) == 0 || !slices.Equal(reach, c.reaches[len(c.reaches)-1]) {
+		c.reaches = append(c.reaches, reach)
+	}
+}
+
+func (c *caller) hasReached(index string) bool {
+	return slices.ContainsFunc(c.reaches, func(reach []string) bool { return slices.Contains(reach, index) })
 }
 
 func (h *history) hasBegunMove() bool {
@@ -183,15 +189,17 @@ func (w *world) checkCopies(h *history, everywhere []memengine.Holding) {
 	}
 	copies := w.copiesIn(everywhere)
 	// A move's copy counts only when the original is gone, and then only if the move is ready.
-	move := gjson.Get(w.Engine.Peek("registry", h.id).Source, "to")
+	claim := gjson.Parse(h.claims[len(h.claims)-1].Source)
+	move := claim.Get("to")
 	if len(copies) > 1 || move.Get("stage").Str != "ready" {
 		copies = slices.DeleteFunc(copies, func(held memengine.Holding) bool {
 			return move.Exists() && held.Index == w.Engine.Peek(move.Get("index").Str, h.id).Index
 		})
 	}
 	h.unsound = h.unsound || w.routed || w.copiedIndex != ""
-	if move.Exists() && gjson.Get(w.Engine.Peek("registry", h.id).Source, "index").Str == w.copiedIndex {
-		h.allowed = 2 // the operator's copy and the mover's: no write may be under way when an index is copied
+	// No move may be under way when an operator copies one of its indices.
+	if move.Exists() && slices.Contains([]string{claim.Get("index").Str, move.Get("index").Str}, w.copiedIndex) {
+		h.allowed, h.mayVanish = 2, true
 	}
 	if len(copies) == 2 && w.moveExplains(h, copies) {
 		h.allowed = max(h.allowed, 2)
@@ -208,9 +216,17 @@ func (w *world) checkCopies(h *history, everywhere []memengine.Holding) {
 }
 
 // undoneByFailover reports whether the ID has no write that was both stored and answered.
-func (w *world) undoneByFailover(h *history) bool {
-	return slices.ContainsFunc(w.writes, func(x *write) bool { return x.history == h && createsDocument(x.Op) && !x.stood }) &&
-		!slices.ContainsFunc(w.writes, func(x *write) bool { return x.history == h && createsDocument(x.Op) && x.stood })
+func (w *world) undoneByFailover(h *history) (undone bool) {
+	for _, x := range w.writes {
+		switch {
+		case x.history != h, !createsDocument(x.Op):
+		case !x.stood:
+			undone = true
+		case x.After.Index != w.superseded:
+			return false
+		}
+	}
+	return undone
 }
 
 // watchWrites notes what each write has done, and what its client has been told of it.
@@ -219,7 +235,7 @@ func (w *world) watchWrites(current []*simnet.Op) {
 		if !x.heard && x.Heard() {
 			w.hear(x)
 		}
-		if x.author != nil && !x.Awaited() && (!x.Heard() || x.Status() >= http.StatusTooManyRequests) {
+		if x.author != nil && !x.Awaited() && !x.heard {
 			x.author.lostReply = true
 		}
 	}
@@ -269,7 +285,7 @@ func (w *world) authorOf(op *simnet.Op) *caller {
 	if op.Item.Action == "update" {
 		body = body.Get("doc")
 	}
-	writers := strings.Split(contentOf(body.Raw), "+")
+	writers := strings.Split(linear.Writers(body.Raw), "+")
 	for _, c := range w.machines[op.Client].callers {
 		deletes := op.Item.Action == "delete" && c.deletes() && c.id == op.Item.ID && c.version == version
 		isOwnBody := c.name == writers[len(writers)-1] && (op.Item.Action == "update") == (c.operation == opPatch || c.operation == opUpsert)
@@ -284,6 +300,9 @@ func (w *world) authorOf(op *simnet.Op) *caller {
 func (w *world) hear(x *write) {
 	x.heard, x.troubles = true, w.troubles
 	m, status := w.machines[x.Client], x.Status()
+	if x.author != nil && status >= http.StatusTooManyRequests {
+		x.author.lostReply = true
+	}
 	switch {
 	case onClaim(x.Op):
 		if x.Item.Action != "delete" && status < http.StatusMultipleChoices && x.Sent.After(x.history.claimedAt[m.name]) {
@@ -302,6 +321,8 @@ func (w *world) land(x *write, stands bool) {
 	c, h := x.author, x.history
 	switch {
 	case c == nil, x.isMoveStep && x.Item.Action == "delete" && !c.deletes():
+	case c.operation == opUpdate && strings.Contains(x.Before.Source, c.addition()[1:]) && x.Before.Source == x.Item.Body:
+		// Another call of its machine has given the updated source a new routing.
 	case !stands && !createsDocument(x.Op):
 		c.applied--
 	case !stands:
@@ -310,11 +331,15 @@ func (w *world) land(x *write, stands bool) {
 			c.applied++
 		}
 		w.explainStreamCopy(x)
-		x.remadeMoved = x.Item.Index == w.movedAway && !c.started.After(w.movedAt)
+		// For a young claim, a role searches only what it can see.
+		x.remadeMoved = x.Item.Index == w.movedAway && (!c.started.After(w.movedAt) || c.on.blind && w.hasYoungClaim(h))
 	default:
 		c.appliedIn = x.Item.Index
 		c.applied++
 		h.mayVanish = h.mayVanish || c.deletes()
+		if c.deletes() && x.After.Index == retired && !w.swappedAt.IsZero() && !c.started.After(w.swappedAt) {
+			h.allowed = 2 // it was under way during the reindex, whose copy of the document it has missed
+		}
 		if x.Before.Source == "" && x.After.Source != "" {
 			w.breaks("Unique", "%s made a document without a create", c.name)
 		}
@@ -324,8 +349,16 @@ func (w *world) land(x *write, stands bool) {
 	}
 	if c != nil && stands && x.After.Source != "" {
 		c.stored = true
-		c.strayed = c.strayed || c.index != "" && !slices.Contains(c.reach, x.After.Index) && !slices.Contains(c.reach, x.Item.Index)
+		c.strayed = c.strayed || c.index != "" && !c.hasReached(x.After.Index) && !c.hasReached(x.Item.Index)
 	}
+}
+
+// hasYoungClaim reports whether the ID was claimed less than a horizon before its index was made again.
+func (w *world) hasYoungClaim(h *history) bool {
+	return slices.ContainsFunc(h.claims, func(claim memengine.Holding) bool {
+		at := time.UnixMilli(gjson.Get(claim.Source, "at").Int())
+		return at.Before(w.movedAt) && w.movedAt.Sub(at) < horizon+maxSkew
+	})
 }
 
 // explainStreamCopy allows a second copy in the gap that docs/guarantees.md names for data streams.

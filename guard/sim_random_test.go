@@ -87,7 +87,9 @@ func TestSimulation(t *testing.T) {
 			t.Run("", func(t *testing.T) {
 				t.Parallel()
 				for n := worker; n < *schedules; n += workers {
-					_, counts := runSchedule(t, *firstSeed+n)
+					var counts map[fault]int
+					// A subtest lets the other seeds run after one has failed.
+					t.Run(fmt.Sprint(*firstSeed+n), func(t *testing.T) { _, counts = runSchedule(t, *firstSeed+n) })
 					mu.Lock()
 					for kind, count := range counts {
 						total[kind] += count

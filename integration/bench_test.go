@@ -32,6 +32,10 @@ func BenchmarkRatios(b *testing.B) {
 		{"ClientCost", benchClientCost},
 		{"Distant", benchDistant},
 		{"Versioned", benchVersioned},
+		{"Replaces", replacing.bench},
+		{"Updates", updating.bench},
+		{"Deletes", deleting.bench},
+		{"Moves", moving.bench},
 		{"OneCaller", benchOneCaller},
 		{"LargeRegistry", benchLargeRegistry},
 	} {

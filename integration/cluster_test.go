@@ -40,7 +40,7 @@ func TestClusterUnderFaults(t *testing.T) {
 	cluster, err := devcluster.StartCluster(t.Context(), 3)
 	requireEngine(t, err)
 	t.Cleanup(cluster.Stop)
-	proxy, injected := faultyProxy(t, cluster)
+	proxy, injected := faultyProxy(t, cluster, func(*exchange, bool) {})
 	guarded, naive := newTeam(t, "guard", cluster, proxy), newTeam(t, "naive", cluster, proxy)
 	guarded.init(registry.Spec{Shards: 3})
 	naive.do("PUT /~", `{"settings":{"number_of_shards":3,"number_of_replicas":1}}`)
@@ -94,33 +94,38 @@ func TestClusterUnderFaults(t *testing.T) {
 
 const longestDelay = 4 * clusterGrace
 
-func faultyProxy(t *testing.T, cluster *devcluster.Cluster) (url string, injected *atomic.Int64) {
+// faultyProxy calls onFault before it gives a request a fault.
+func faultyProxy(t *testing.T, cluster *devcluster.Cluster, onFault func(x *exchange, repeats bool)) (url string, injected *atomic.Int64) {
 	injected = new(atomic.Int64)
 	var late sync.WaitGroup
 	misbehave := func(x *exchange) {
 		const oneIn = 60
-		switch rand.IntN(oneIn) {
-		case 0:
+		const lostReply, delayed, repeated, throttled, unavailable = 0, 1, 2, 3, 4
+		kind := rand.IntN(oneIn)
+		if kind > unavailable {
+			x.pass()
+			return
+		}
+		injected.Add(1)
+		onFault(x, kind == repeated)
+		switch kind {
+		case lostReply:
 			x.passUnheard()
 			x.WriteHeader(http.StatusGatewayTimeout)
-		case 1:
+		case delayed:
 			late.Go(func() {
 				time.Sleep(rand.N(longestDelay))
 				x.passUnheard()
 			})
 			x.WriteHeader(http.StatusGatewayTimeout)
-		case 2:
+		case repeated:
 			x.passUnheard()
 			x.pass()
-		case 3:
+		case throttled:
 			x.WriteHeader(http.StatusTooManyRequests)
-		case 4:
+		case unavailable:
 			x.WriteHeader(http.StatusServiceUnavailable)
-		default:
-			x.pass()
-			return
 		}
-		injected.Add(1)
 	}
 	var nodes []http.Handler
 	for _, node := range cluster.Nodes {

@@ -5,6 +5,7 @@ package integration
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -80,7 +81,7 @@ func (w worker) importGuarded(t *testing.T, ids []string) {
 		}
 		return nil
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, guard.ErrTemporary) {
 		fmt.Println("stop", err)
 	}
 }

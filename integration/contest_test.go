@@ -23,6 +23,7 @@ type entrant struct {
 	name string
 	// prepare sets up on a fresh site, and returns the work to time.
 	prepare func(s *site, docs []document, calls *latencies) func()
+	empties bool // its work deletes the documents
 
 	rates, cpu, allocations []float64 // one of each for a round; the last two for a document
 	calls                   latencies
@@ -53,9 +54,7 @@ func processCPU() time.Duration {
 func (e *entrant) run(b *testing.B, docs []document) {
 	s := newSiteAt(b, engineURL(b))
 	defer s.clear()
-	s.do("PUT /~-1")
-	s.do("PUT /~-1/_doc/first", string(docs[0].body)) // so that no round pays for the mapping
-	s.do("DELETE /~-1/_doc/first")
+	s.mapLike("~-1", docs[0])
 	work := e.prepare(s, docs, &e.calls)
 
 	var before, after runtime.MemStats
@@ -70,8 +69,17 @@ func (e *entrant) run(b *testing.B, docs []document) {
 	e.rates = append(e.rates, count/took.Seconds())
 	e.cpu = append(e.cpu, float64(cpu.Microseconds())/count)
 	e.allocations = append(e.allocations, float64(after.Mallocs-before.Mallocs)/count)
-	s.do("POST /~-1/_refresh")
-	require.EqualValues(b, len(docs), s.do("GET /~-1/_count").Get("count").Int(), e.name)
+	if e.empties {
+		docs = nil
+	}
+	s.do("POST /~-*/_refresh")
+	require.EqualValues(b, len(docs), s.do("GET /~-*/_count").Get("count").Int(), e.name)
+}
+
+// mapLike makes an empty index that has the sample's fields, so that no round pays for the mapping.
+func (s *site) mapLike(index string, sample document) {
+	s.do("PUT /"+index+"/_doc/first", sample.text())
+	s.do("DELETE /" + index + "/_doc/first")
 }
 
 // contest runs the entrants in turn on the same documents, in an order that alternates.

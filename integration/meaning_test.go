@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -28,7 +29,7 @@ func (s *site) requireOnly(id, index, source string) {
 	for _, hit := range s.documents(false) {
 		if hit.ID == id {
 			// A get gives the source byte for byte, which a filtered search does not.
-			copies = append(copies, hit.Index+" "+s.source(hit.Index, id+"?routing="+cmp.Or(hit.Routing, id)))
+			copies = append(copies, hit.Index+" "+s.source(hit.Index, url.PathEscape(id)+"?routing="+url.QueryEscape(cmp.Or(hit.Routing, id))))
 		}
 	}
 	require.Equal(s.t, []string{s.name(index) + " " + source}, copies)

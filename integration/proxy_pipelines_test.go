@@ -174,10 +174,8 @@ func TestProxyKeepsADocumentThatItMayNotSimulate(t *testing.T) {
 		_, _ = fmt.Fprint(x, `{"error":{"type":"security_exception","reason":"no permissions for [cluster:admin/ingest/pipeline/simulate] and User [u]"}}`)
 	}))
 	items := p.bulk("/~-1/_bulk", act("create", "a", `"pipeline":"~"`), `{}`, act("update", "b", `"pipeline":"~"`), `{"doc":{},"doc_as_upsert":true}`, act("create", "c"), `{}`)
-	require.Equal(t, []int{503, 503, 201}, statuses(items))
-	for _, item := range items[:2] {
-		require.Contains(t, item.Get("error.reason").Str, "grant the role cluster:admin/ingest/pipeline/simulate")
-	}
+	require.Equal(t, []int{503, 201, 201}, statuses(items), "an upsert is the engine's own, and needs no simulation")
+	require.Contains(t, items[0].Get("error.reason").Str, "grant the role cluster:admin/ingest/pipeline/simulate")
 }
 
 func TestProxyRunsAnUpsertsPipelinesAsTheEngineDoes(t *testing.T) {

@@ -61,12 +61,12 @@ func TestDeleteIsRememberedLongerThanTheEngineDoes(t *testing.T) {
 	s.expect(g, s.versioned("stored", january, 1), guard.Created, january)
 	s.expect(g, s.versionedDelete("stored", "~-*", 5), guard.Deleted, january)
 	s.expect(g, s.versionedDelete("unseen", january, 5), guard.NotFound, january)
-	s.do("POST /"+january+"/_refresh")
+	s.do("POST /" + january + "/_refresh")
 	time.Sleep(500 * time.Millisecond) // the engine's clock is coarse
 
 	for _, id := range []string{"stored", "unseen"} {
-		s.expect(g, s.versioned(id, february, 4), guard.Stale, january)
-		s.expect(g, s.versioned(id, january, 5), guard.Stale, january)
+		s.expect(g, s.versioned(id, february, 4), guard.Stale, "")
+		s.expect(g, s.versioned(id, january, 5), guard.Stale, "")
 	}
 	s.requireUnique(0)
 	s.expect(g, s.versioned("stored", february, 6), guard.Created, february)

@@ -42,6 +42,7 @@ func (c *checker) registry(ctx context.Context, s SetUp) (names.Patterns, es.Sam
 	}
 	c.note("registry", OK, fmt.Sprintf("%q covers %s, with a horizon of %v; its writes are durable and run no pipeline",
 		r.Name(), strings.Join(state.Indices, ", "), r.Horizon()))
+	c.note("moves", OK, DescribeMoves(state))
 	if state.Backfilling {
 		c.note("registry", Warning, "its backfill is unfinished, so creates are correct but slower; run init to finish it")
 	} else {

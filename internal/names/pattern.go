@@ -34,6 +34,16 @@ func resolvePattern(ctx context.Context, c es.Client, pattern string) (Target, e
 	}
 	for _, alias := range found.Aliases {
 		for _, index := range alias.Indices {
+			if matches[index] == nil {
+				// "orders-*" also matches the alias through which a registry called "orders" is written.
+				own, err := isOwn(ctx, c, index)
+				if err != nil {
+					return Target{}, fmt.Errorf("resolve %q: %w", pattern, err)
+				}
+				if own {
+					continue
+				}
+			}
 			matches[index] = append(matches[index], alias.Name, index)
 		}
 	}

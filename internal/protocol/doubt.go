@@ -53,7 +53,7 @@ func (c *Call) concludeDoubt() *Action {
 		return c.confirm()
 	case d.doc.exists() && c.doc.is(&d.doc), !d.doc.exists() && !c.doc.exists() && !c.claim.Vacant:
 		return c.notAppliedYet()
-	case c.Kind == Delete && !c.doc.exists():
+	case c.Kind == Delete && c.doc.Presence == Absent: // an index that is gone may have been copied first
 		c.deletion = &deletion{basis: d.basis, reply: Sighting{Presence: Present, Place: d.doc.Place}}
 		c.doubt = nil
 		return c.concludeDeletion()

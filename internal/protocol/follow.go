@@ -23,7 +23,7 @@ func (c *Call) needsSearch() bool {
 	case !c.claim.Exists():
 		return c.target.Backfilling && c.Kind != Release
 	case c.ownsClaim():
-		return c.doc.Presence == IndexGone
+		return c.mustSearchEverywhere()
 	default:
 		return !c.claim.Vacant
 	}

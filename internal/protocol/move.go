@@ -23,6 +23,8 @@ type ownMove struct {
 	original Sighting // as step 2 read it
 	copy     Sighting // as step 3 wrote it; its Presence says what was there before
 	readied  bool     // step 4 was sent, so any caller may commit it
+	// throttled means that step 3 got a 429. That can answer a gateway's second try, while its first is still on the way.
+	throttled bool
 }
 
 // isExternal reports whether writers choose the document's versions, so that a move must keep them.
@@ -119,6 +121,7 @@ func (c *Call) copied(a *Answer) *Action {
 	case fault.NoIndex:
 		return c.backOff(a.Err, (*Call).startAgain)
 	default:
+		c.ownMove.throttled = c.ownMove.throttled || a.Class == fault.Throttled
 		return c.retry(a, (*Call).look)
 	}
 	original := c.doc

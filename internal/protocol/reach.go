@@ -29,7 +29,7 @@ func (c *Call) needsFreshName() bool {
 	case c.freshName, c.Name == "":
 		return false
 	case c.doc.Presence == IndexGone:
-		return c.claims()
+		return c.claims() || c.target.Indirect
 	case c.onlyLocates(), c.skipsNamedRead():
 		return false // it looks the name up beside its write of the claim
 	default:

@@ -66,6 +66,7 @@ func (c *Call) timeLeft() time.Duration { return c.deadline - c.now }
 
 // after delays an action, but not past the call's last moment to try.
 func (c *Call) after(wait time.Duration, next func(*Call) *Action) *Action {
+	c.freshName = false // an alias may be swapped meanwhile
 	action := next(c)
 	action.NotBefore = c.now + min(wait, c.timeLeft())
 	return action

@@ -40,8 +40,7 @@ func (c *Call) needsWholeView() bool {
 	case c.claim.Stream != "": // after a rollover no 409 comes
 		return true
 	default:
-		return c.mustSearchEverywhere() && c.answered.has(Searching) ||
-			c.permitMet(fault.Blocked) || c.versioned() && c.permitMet(fault.Conflict)
+		return c.mustSearchEverywhere() && c.answered.has(Searching) || c.permitMet(fault.Blocked) || c.permitMet(fault.Conflict)
 	}
 }
 

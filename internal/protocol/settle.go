@@ -130,13 +130,14 @@ func (c *Call) allCopiesLanded() bool {
 // clearMove gives a move up. It stays in the claim until its copy is deleted, and no other can land.
 func (c *Call) clearMove() *Action {
 	move := *c.claim.Move
+	landed := c.allLanded(&move.Writes, &c.atTarget) || c.allCopiesLanded() && !c.ownMove.throttled
 	switch {
-	case c.allCopiesLanded() && !c.atTarget.exists():
+	case landed && !c.atTarget.exists():
 		if move.Stage != WasAbandoned {
 			c.events |= AbandonedMove
 		}
 		return c.writeClaim(ClearingMove, MendClaim, c.claimWith(nil))
-	case c.allCopiesLanded():
+	case landed:
 		move.Writes = Writes{} // once the copy is deleted, nothing else would show that it had landed
 	case move.Stage == WasAbandoned && !c.atTarget.exists():
 		return nil

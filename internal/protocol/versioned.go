@@ -144,12 +144,16 @@ var errEngineTombstone = errors.New("the index remembers a higher version, from 
 
 // metEngineTombstone follows a 409 that neither a document nor the claim explains.
 func (c *Call) metEngineTombstone() *Action {
-	if c.Kind == Delete {
+	before := &c.permit.before
+	wasEmpty := !before.Exists() || before.Vacant && before.Same(c.claim.Place)
+	switch {
+	case c.Kind == Delete && wasEmpty && !c.result.Unanswered:
+		return c.succeed(Stale, &Sighting{Presence: Absent})
+	case c.Kind == Delete:
 		return c.deleted(&Sighting{Presence: Absent, Place: c.claim.Place}) // that tombstone stops as much as this one would
 	}
-	before := &c.permit.before
 	c.permit.status = permitUnused
-	if !before.Exists() || before.Vacant && before.Same(c.claim.Place) && before.Tombstone == nil {
+	if wasEmpty && before.Tombstone == nil {
 		// A user deleted the document here, with no version. The engine's word stands.
 		c.setOutcome(Stale, &Sighting{Presence: Absent})
 		c.beginEnding()

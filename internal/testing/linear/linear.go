@@ -5,8 +5,10 @@ package linear
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/anishathalye/porcupine"
+	"github.com/tidwall/gjson"
 )
 
 // Kind is what a call asks for.
@@ -39,11 +41,25 @@ const (
 // Document is an ID's one document. The zero value is none.
 type Document struct{ Index, Content string }
 
+// Writers returns the content of a source: the value of "by", and then the other keys, which updates have added.
+func Writers(source string) string {
+	var writers []string
+	for key, value := range gjson.Parse(source).ForEach {
+		if key.Str == "by" {
+			key = value
+		}
+		writers = append(writers, key.Str)
+	}
+	return strings.Join(writers, "+")
+}
+
 // Call is one request and its result.
 type Call struct {
 	Began, Ended int64
 	Kind         Kind
 	Reach        []string // the indices that its name stood for; nil for a call by ID alone
+	// LaterReaches are what the name came to stand for during the call. The call may go by any one of them.
+	LaterReaches [][]string
 	Content      string
 
 	Outcome Outcome
@@ -79,8 +95,11 @@ func Check(calls []Call, indices []string) bool {
 	model := porcupine.NondeterministicModel{
 		Init: func() []any { return []any{Document{}} },
 		Step: func(state, input, _ any) (next []any) {
-			for _, doc := range input.(Call).step(state.(Document), indices) {
-				next = append(next, doc)
+			call := input.(Call)
+			for _, call.Reach = range append([][]string{call.Reach}, call.LaterReaches...) {
+				for _, doc := range call.step(state.(Document), indices) {
+					next = append(next, doc)
+				}
 			}
 			return next
 		},
