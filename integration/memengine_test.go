@@ -57,6 +57,10 @@ func transcript(s *site, client *elastic.Client, seed uint64) (lines []string) {
 			if name == s.name("~-stream") {
 				write.Action, write.Routing = es.Create, ""
 			}
+			write.MustExist = name == s.name("~-loose") && roll < 7
+			if write.Action == es.Replace && roll%2 == 0 {
+				write.Action, write.Body = es.Update, []byte(`{"doc":`+string(write.Body)+`}`)
+			}
 			answers, err := es.Bulk{}.Send(ctx, c, []es.Write{write})
 			require.NoError(s.t, err)
 			if answers[0].Err == nil {

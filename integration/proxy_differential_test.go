@@ -162,6 +162,13 @@ func compareRound(s *site, p proxied, engine *switchedEngine, prefix string, ran
 	steps := make([]step, 10)
 	for i := range steps {
 		steps[i] = randomStep(s.t, random, prefix)
+		// Only its own index remembers a delete that has no version. So one ID's deletes all have one, and the others' writes have none.
+		switch step := &steps[i]; {
+		case step.routing != "r1":
+			step.version = ""
+		case step.verb == "delete" && step.version == "":
+			step.ifSeqNo, step.version, step.versionType = "", "300", "external"
+		}
 	}
 	stray := step{verb: "index", id: steps[0].id, routing: steps[0].routing, body: `{"n":7}`}
 	play(s, "~plainstray", []step{stray}, true)
