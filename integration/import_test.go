@@ -131,7 +131,7 @@ func TestDumpsCarryTheirOwnAddresses(t *testing.T) {
 	s := importing(t)
 	hits := s.file("hits", `{"_index":"~-1","_id":"a","_routing":"r","_score":1,"_source":{"n":1}}`)
 	bulk := s.file("bulk", `{"index":{"_index":"~-2","_id":"b"}}`, `{"n":2}`, `{"delete":{"_index":"~-1","_id":"a"}}`, `{"create":{"_index":"~-2","_id":"a"}}`, `{}`)
-	run := s.command("import", "--json", hits, bulk).exits(3)
+	run := s.command("import", "--json", hits, bulk, "--on-duplicate", "skip").exits(3)
 	require.Equal(t, map[string]int{"read": 4, "created": 2, "located": 1, "rejected": 1}, run.counts())
 	require.Contains(t, run.stderr.String(), `"delete" is not imported`)
 	require.Equal(t, s.name("a\t~-1\tr\nb\t~-2\n"), s.command("locate", "a", "b").exits(0).stdout.String())
@@ -169,7 +169,7 @@ func TestRejectsAreReadByTheSameFlags(t *testing.T) {
 	corrected := s.file("corrected.csv", strings.Replace(kept, "\n;", "\nb;", 1))
 	s.importInto("~-1", append(flags, corrected, "--rejects", rejects)...).exits(0)
 	require.JSONEq(t, `{"id":"b","city":"Москва"}`, s.source("~-1", "b"))
-	require.Empty(t, s.read(rejects))
+	require.Equal(t, kept, s.read(rejects))
 }
 
 func TestImportRefusesEarly(t *testing.T) {

@@ -2,6 +2,8 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,6 +19,28 @@ func TestImportKeepsTheHighestVersion(t *testing.T) {
 	s.requireUnique(2)
 }
 
+func TestImportKeepsTheLatestTimestamp(t *testing.T) {
+	s := importing(t)
+	input := s.file("in.csv", "id,at,state", "a,2024-06-07T08:15:00.000002Z,latest", "a,2024-06-07T10:15:00.000001+02:00,earlier", "a,2024-06-07,first")
+	require.Equal(t, map[string]int{"read": 3, "created": 1, "stale": 2}, s.importInto("~-1", input, "--version-field", "at").exits(0).counts())
+	require.Contains(t, s.source("~-1", "a"), "latest")
+}
+
+func TestABulkFileMeansWhatItMeansToTheEngine(t *testing.T) {
+	s := importing(t)
+	lines := []string{
+		`{"index":{"_id":"a"}}`, `{"n":1}`, `{"index":{"_id":"a"}}`, `{"n":2}`, `{"create":{"_id":"a"}}`, `{"n":3}`,
+		`{"index":{"_id":"b"}}`, `{"n":4}`, `{"delete":{"_id":"b"}}`,
+		`{"index":{"_id":"c"}}`, `{"n":5}`, `{"delete":{"_id":"c"}}`, `{"create":{"_id":"c"}}`, `{"n":6}`,
+	}
+	s.try(http.MethodPost, "/~direct/_bulk", strings.Join(lines, "\n")+"\n")
+	s.command("import", s.file("in", lines...), "--index", "~-1").exits(0)
+	require.NotContains(t, s.requireUnique(2), "b")
+	for _, id := range []string{"a", "c"} {
+		require.Equal(t, s.source("~direct", id), s.source("~-1", id))
+	}
+}
+
 func TestImportCarriesOutABulkFilesChanges(t *testing.T) {
 	s := importing(t)
 	action := func(name, id, index string, version int) string {
@@ -29,7 +53,7 @@ func TestImportCarriesOutABulkFilesChanges(t *testing.T) {
 	require.NotContains(t, s.requireUnique(2), "a")
 
 	plain := s.file("plain", `{"delete":{"_id":"b","_index":"~-1"}}`, `{"delete":{"_id":"nobody","_index":"~-1"}}`)
-	require.Contains(t, s.command("import", plain, "--on-duplicate", "replace").exits(0).stdout.String(), "deleted 1, not found 1, stale 0")
+	require.Contains(t, s.command("import", plain).exits(0).stdout.String(), "deleted 1, not found 1, stale 0")
 	require.Contains(t, s.requireUnique(1), "c")
 }
 

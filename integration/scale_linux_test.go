@@ -3,6 +3,7 @@ package integration
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"strconv"
@@ -66,6 +67,35 @@ func TestImportMemoryDoesNotGrowWithTheInput(t *testing.T) {
 		t.Logf("%s: %.0f MB for 100,000 records, %.0f MB for 1,000,000", name, peaks[0], peaks[1])
 		require.Less(t, max(peaks[0], peaks[1]), float64(memoryLimitMB))
 		require.InEpsilon(t, peaks[0], peaks[1], 0.2)
+	}
+}
+
+func TestImportMemoryDoesNotGrowWithTheRecords(t *testing.T) {
+	needLong(t)
+	const count, limitMB = 60, 400
+	filler := strings.Repeat("x", 16<<20-100)
+	for name, c := range map[string]struct {
+		header, record string
+		flags          []string
+	}{
+		"NDJSON":                {record: `{"id":"%d","blob":"%s"}`},
+		"CSV":                   {header: "id,blob\n", record: "%d,%s"},
+		"mostly left out again": {record: `{"id":"%d","blob":"%s"}`, flags: []string{"--drop-field", "blob"}},
+	} {
+		s := newSiteAt(t, engineURL(t))
+		s.command("init", "--indices", "~-*").exits(0)
+		s.do("PUT /~-1", `{"mappings":{"dynamic":false}}`)
+		parts := []io.Reader{strings.NewReader(c.header)}
+		before, after, _ := strings.Cut(c.record, "%s")
+		for i := range count {
+			parts = append(parts, strings.NewReader(fmt.Sprintf(before, i)), strings.NewReader(filler), strings.NewReader(after+"\n"))
+		}
+		importer := s.importInto("~-1", c.flags...).reading(io.MultiReader(parts...))
+		peak := importer.peakMB(0)
+		t.Logf("%s: %.0f MB", name, peak)
+		require.Equal(t, count, importer.counts()["created"])
+		require.Less(t, peak, float64(limitMB), name)
+		s.clear()
 	}
 }
 

@@ -129,6 +129,33 @@ func TestAColumnOfEpochMillisMayHoldWhatLooksLikeADate(t *testing.T) {
 	}
 }
 
+func TestVersions(t *testing.T) {
+	read := func(values ...string) (version int64, err error) {
+		field, err := NewVersionField("v", "dd/MM/yyyy")
+		require.NoError(t, err)
+		for _, value := range values {
+			version, err = field.Read(fieldsOf(`{"v":` + value + `}`))
+		}
+		return version, err
+	}
+	// Users have stored these versions.
+	for value, want := range map[string]int64{
+		`7`: 7, `"1717748100000"`: 1717748100000, `"1970-01-01T01:00:01.000000005+01:00"`: 1_000_000_005,
+		`"02/01/1970"`: 86400e9, `{"$date":"1970-01-01T00:00:02Z"}`: 2e9,
+	} {
+		got, err := read(value)
+		require.NoError(t, err, value)
+		require.Equal(t, want, got, value)
+	}
+	for values, cause := range map[string]string{
+		`1717748100000.5`: "whole number", `-1`: "whole number", `"soon"`: "--date-format", `"1969-12-31"`: "1970", `"9999-12-31"`: "2262",
+		`7 "2024-06-07"`: "against each other", `"2024-06-07" 7`: "against each other",
+	} {
+		_, err := read(strings.Fields(values)...)
+		require.ErrorContains(t, err, cause, values)
+	}
+}
+
 func TestMongoWrappersAreTheirValues(t *testing.T) {
 	for text, want := range map[string]string{`{"id":{"$oid":"5f"}}`: "5f", `{"id":{"$numberLong":"7"}}`: "7"} {
 		id, err := IDRule{Fields: []string{"id"}}.ID(fieldsOf(text))

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/internal/es"
 )
 
 var errNoField = errors.New("the record has no field")
@@ -18,6 +19,7 @@ var errNoField = errors.New("the record has no field")
 type Fields struct {
 	Object  gjson.Result
 	Columns []string // of the table that the document is a row of, if any
+	Index   string   // that a search hit or a bulk action names, which the path _index finds
 }
 
 // ignoresCase reports whether a path may find a column in another letter case, as people retype headers.
@@ -29,6 +31,9 @@ func (f Fields) ignoresCase(path string) bool {
 // Get follows a path. A key that itself holds dots matches too.
 func (f Fields) Get(path string) gjson.Result {
 	found := follow(f.Object, path)
+	if !found.Exists() && path == "_index" && f.Index != "" {
+		return gjson.Parse(es.Quote(f.Index))
+	}
 	if !found.Exists() && f.ignoresCase(path) {
 		for key, value := range f.Object.ForEach {
 			if strings.EqualFold(key.Str, path) {
@@ -75,19 +80,6 @@ func Scalar(name string, value gjson.Result) (string, error) {
 	return value.Str, nil
 }
 
-// Version reads a value as an external version.
-func Version(name string, value gjson.Result) (int64, error) {
-	text, err := Scalar(name, value)
-	if err != nil {
-		return 0, err
-	}
-	version, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || version < 0 {
-		return 0, fmt.Errorf("field %q holds %.40q, and a version must be a whole number from 0 to 2^63-1", name, text)
-	}
-	return version, nil
-}
-
 // hasLoneSurrogate reports whether decoding a string gave more U+FFFD than were written.
 func hasLoneSurrogate(value gjson.Result) bool {
 	const replacement = string(utf8.RuneError)
@@ -119,13 +111,27 @@ func (f Fields) Paths() (paths []string) {
 
 // Without returns an object's text with some top-level members cut out.
 func Without(object gjson.Result, names ...string) string {
-	var members []string
+	var kept members
 	for key, value := range object.ForEach {
 		if !slices.Contains(names, key.Str) {
-			members = append(members, key.Raw+":"+value.Raw)
+			kept.add(key.Raw, value.Raw)
 		}
 	}
-	return "{" + strings.Join(members, ",") + "}"
+	return "{" + kept.String() + "}"
+}
+
+// members is the text between the brackets of an object or an array.
+type members struct{ strings.Builder }
+
+// add takes an empty key for an array's element.
+func (m *members) add(key, value string) {
+	if m.Len() > 0 {
+		m.WriteByte(',')
+	}
+	if key != "" {
+		m.WriteString(key + ":")
+	}
+	m.WriteString(value)
 }
 
 // Drop returns the document's text without the field at a path, and whether it had any.
@@ -136,7 +142,7 @@ func (f Fields) Drop(path string) (string, bool) {
 	}
 	// A column has no fields inside it, so "No." or "Sum.1" is another column.
 	isColumn := slices.ContainsFunc(f.Columns, func(column string) bool { return strings.EqualFold(column, path) })
-	var kept []string
+	var kept members
 	found := false
 	for key, value := range f.Object.ForEach {
 		text, dropped := value.Raw, false
@@ -149,18 +155,15 @@ func (f Fields) Drop(path string) (string, bool) {
 		case strings.HasPrefix(path, key.Str+"."):
 			text, dropped = Fields{Object: value}.Drop(path[len(key.Str)+1:])
 		}
-		if f.Object.IsObject() {
-			text = key.Raw + ":" + text
-		}
-		kept = append(kept, text)
+		kept.add(key.Raw, text)
 		found = found || dropped
 	}
 	switch {
 	case !found:
 		return f.Object.Raw, false
 	case f.Object.IsArray():
-		return "[" + strings.Join(kept, ",") + "]", true
+		return "[" + kept.String() + "]", true
 	default:
-		return "{" + strings.Join(kept, ",") + "}", true
+		return "{" + kept.String() + "}", true
 	}
 }

@@ -1,11 +1,14 @@
 package address
 
 import (
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 )
+
+var mongoWrappers = []string{"$oid", "$uuid", "$date", "$numberLong", "$numberInt"}
 
 // unwrapMongo returns the string or number inside MongoDB's extended JSON, such as {"$oid":"55a0"}.
 // It returns any other value as it is.
@@ -13,12 +16,15 @@ func unwrapMongo(value gjson.Result) gjson.Result {
 	if !value.IsObject() {
 		return value
 	}
-	members := value.Map()
-	for _, wrapper := range []string{"$oid", "$uuid", "$date", "$numberLong", "$numberInt"} {
-		inner, found := members[wrapper]
-		if found && len(members) == 1 {
-			return unwrapMongo(inner)
+	var inner gjson.Result
+	for key, member := range value.ForEach {
+		if inner.Exists() || !slices.Contains(mongoWrappers, key.Str) {
+			return value
 		}
+		inner = member
+	}
+	if inner.Exists() {
+		return unwrapMongo(inner)
 	}
 	return value
 }

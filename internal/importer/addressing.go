@@ -2,11 +2,7 @@ package importer
 
 import (
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -24,17 +20,23 @@ var (
 
 // addresser gives records their ID, index and routing.
 type addresser struct {
-	flags   Address
-	id      address.IDRule
-	index   address.Template
-	name    []byte            // scratch
-	indices map[string]string // names that have passed the check, each as one string of its own
+	flags     Address
+	asWritten bool
+	version   *address.VersionField
+	id        address.IDRule
+	index     address.Template
+	name      []byte            // scratch
+	indices   map[string]string // names that have passed the check, each as one string of its own
 }
 
-func newAddresser(flags Address) (*addresser, error) {
+func newAddresser(flags Address, asWritten bool) (*addresser, error) {
 	index, err := address.ParseTemplate(flags.Index, flags.DateFormat)
+	if err != nil {
+		return nil, err
+	}
+	version, err := address.NewVersionField(flags.VersionField, flags.DateFormat)
 	id := address.IDRule{Fields: flags.IDField, HashFields: flags.IDHash, HashRecord: flags.IDHashRecord}
-	return &addresser{flags: flags, id: id, index: index, indices: map[string]string{}}, err
+	return &addresser{flags: flags, asWritten: asWritten, id: id, index: index, version: version, indices: map[string]string{}}, err
 }
 
 // fields returns every field that an address is made from.
@@ -51,11 +53,11 @@ func (a *addresser) fields() []string {
 func isTable(record *records.Record) bool { return record.Preamble.Format == records.CSV }
 
 func fieldsOf(record *records.Record) address.Fields {
-	return address.Fields{Object: gjson.Parse(record.Source), Columns: record.Preamble.Columns}
+	return address.Fields{Object: gjson.Parse(record.Source), Columns: record.Preamble.Columns, Index: record.Index}
 }
 
 func (a *addresser) apply(record *records.Record) error {
-	if record.Delete && (a.id.IsSet() || len(a.index.Fields()) > 0 || a.flags.RoutingField != "") {
+	if record.Delete && a.needsDocument() {
 		return errors.New("a delete has no document, so it cannot have the address that the flags take from one")
 	}
 	document := fieldsOf(record)
@@ -79,73 +81,63 @@ func (a *addresser) apply(record *records.Record) error {
 	return err
 }
 
-func (a *addresser) setID(record *records.Record, document address.Fields) error {
-	if a.id.IsSet() {
-		id, err := a.id.ID(document)
-		if err != nil {
-			return err
-		}
-		record.ID = id
-	}
-	if record.ID == "" && a.flags.ResolvePipelines && !a.id.IsSet() && !record.Delete {
+func (a *addresser) needsDocument() bool {
+	isOfDocument := func(field string) bool { return field != "_index" }
+	return a.id.IsSet() || a.flags.RoutingField != "" || slices.ContainsFunc(a.index.Fields(), isOfDocument)
+}
+
+func (a *addresser) setID(record *records.Record, document address.Fields) (err error) {
+	own := record.ID
+	switch {
+	case a.id.IsSet():
+		record.ID, err = a.id.ID(document)
+	case own != "":
+	case a.flags.ResolvePipelines && !record.Delete:
 		return nil // a pipeline may give it one
-	}
-	if record.ID == "" {
+	case document.Get("_id").Exists(): // as in an export from Kibana or MongoDB
+		record.ID, err = document.Text("_id")
+	default:
 		return errNoID
 	}
+	if err != nil {
+		return err
+	}
+	// A bulk action asks to replace the document with its own ID, and no other.
+	record.Replace = record.Replace && record.ID == own
 	if err := es.CheckID(record.ID); err != nil {
 		return err
 	}
-	if len(a.id.Fields) == 1 {
-		return checkIdentifies(a.id.Fields[0], record.ID, isTable(record))
+	if a.asWritten || record.ID == own {
+		return nil
 	}
-	// Among several hashed fields, one may well be empty or a rounded measurement.
-	parts := a.id.Fields
-	if len(a.id.HashFields) == 1 {
-		parts = a.id.HashFields
-	}
-	for _, field := range parts {
-		if err := checkIdentifies(field, document.Get(field).String(), isTable(record)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return a.checkParts(record, document)
 }
 
-// scientific is how a spreadsheet writes a number that is too long for its cell.
-var scientific = regexp.MustCompile(`^-?\d(?:[.,](\d+))?[Ee]\+(\d{2,3})$`)
-
-var missingValues = []string{`\N`, "NULL", "null", "#N/A"}
-
-// checkIdentifies refuses a value that different records get when their real IDs are missing or lost.
-func checkIdentifies(field, value string, inTable bool) error {
-	value = strings.TrimSpace(value)
+// checkParts looks for damage in the values that an ID is made from.
+func (a *addresser) checkParts(record *records.Record, document address.Fields) error {
 	switch {
-	case value == "":
-		return fmt.Errorf("field %q is blank", field)
-	case inTable && slices.Contains(missingValues, value):
-		return fmt.Errorf("field %q holds %s, which stands for a missing value", field, value)
-	case !strings.Contains(value, "+"):
-		return nil
+	case len(a.id.HashFields) == 1: // among several, one may well be empty or a rounded measurement
+		field := a.id.HashFields[0]
+		return checkUndamaged(field, document.Get(field).String(), isTable(record))
+	case len(a.id.Fields) == 1:
+		return checkUndamaged(a.id.Fields[0], record.ID, isTable(record))
+	case !a.id.IsSet():
+		return checkUndamaged("_id", record.ID, isTable(record))
 	}
-	match := scientific.FindStringSubmatch(value)
-	if match == nil {
-		return nil
-	}
-	const shortestRounded = 11 // a spreadsheet shows smaller numbers in full
-	exponent, _ := strconv.Atoi(match[2])
-	if exponent >= shortestRounded && exponent > len(match[1]) {
-		return fmt.Errorf("field %q holds %q: a spreadsheet has rounded the ID; export the column as text", field, value)
+	for _, field := range a.id.Fields {
+		part, _ := document.Text(field) // the ID has been made from it
+		if err := checkUndamaged(field, part, isTable(record)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
 func (a *addresser) setVersion(record *records.Record, document address.Fields) error {
-	field := a.flags.VersionField
-	if field == "" || record.Delete {
+	if a.flags.VersionField == "" || record.Delete {
 		return nil
 	}
-	version, err := address.Version(field, document.Get(field))
+	version, err := a.version.Read(document)
 	record.Version, record.VersionType = version, string(guard.VersionExternal)
 	return err
 }
@@ -158,8 +150,10 @@ func (a *addresser) setIndex(record *records.Record, document address.Fields) er
 		if err != nil {
 			return err
 		}
-	} else {
+	} else if record.Index != "" {
 		name = append(name, record.Index...)
+	} else {
+		name = append(name, document.Get("_index").Str...)
 	}
 	a.name = name
 	if len(name) == 0 {

@@ -34,15 +34,20 @@ func TestValuesThatIdentifyNothingAreRejected(t *testing.T) {
 			"9.87654E+15": "rounded", "9,87654E+15": "rounded", "1E+20": "rounded", "9.8765432109876e+17": "rounded",
 			"-9.87654E+15": "rounded", "9.87654321098765E+017": "rounded",
 			`\N`: "missing value", "NULL": "missing value", "null": "missing value", "Null": "", "#N/A": "missing value", " \u00a0": "blank",
-			"7 ": "", "NA": "", "1E+05": "", "1E20": "", "1.23456789012E+11": "", "+4930123": "",
+			"7 ": "spaces", "7.0": "decimal", "nan": "missing value", "#DIV/0!": "spreadsheet's error",
+			"7.5": "", "1.10": "", "#7": "", "NA": "", "1E+05": "", "1E20": "", "1.23456789012E+11": "", "+4930123": "",
 		} {
 			j := newJob(t, address)
 			summary := j.imports("id\tn\n" + value + "\t1\n")
 			require.Contains(t, j.said(), cause)
 			require.Equal(t, cause == "", summary.Created == 1, "%q with %+v", value, address)
+			require.Equal(t, cause != "", strings.Contains(j.said(), "--as-written takes it"))
 		}
 	}
-	require.EqualValues(t, 2, newJob(t, byID("x-1")).imports("id,n\n7 ,a\n7,b\n").Created)
+	j := newJob(t, byID("x-1"))
+	require.Equal(t, Counts{Read: 2, Created: 1, Rejected: 1}, j.imports(`{"id":7.0} {"id":"NULL"}`).Counts)
+	j.Input.AsWritten = true
+	require.EqualValues(t, 3, j.imports("id,n\n7 ,a\n7,b\n7.0,c\n").Created)
 }
 
 func TestMetadataLeavesTheBody(t *testing.T) {
@@ -53,10 +58,27 @@ func TestMetadataLeavesTheBody(t *testing.T) {
 		{"_id", "_id,_index,_score,t\na,old,-,b\n", `a x-1 {"t":"b"}`, "bodies: _index, _score\n"},
 	} {
 		j := newJob(t, Address{Index: "x-1", IDField: []string{c.field}})
+		j.Mapping = j.write(j.path("mapping"), "{}")
 		require.Equal(t, []string{c.want}, j.previews(c.text))
 		require.True(t, strings.HasSuffix(j.said(), c.notice), j.said())
 		require.Equal(t, c.notice == "", j.said() == "")
 	}
+}
+
+func TestAnExportsOwnAddressNeedsNoFlags(t *testing.T) {
+	require.Equal(t, []string{`a x-old {"t":"b"}`}, newJob(t, Address{}).previews("_id,_index,t\na,x-old,b\n"))
+	require.Equal(t, []string{`5f x-1 {}`}, newJob(t, Address{Index: "x-1"}).previews(`{"_id":{"$oid":"5f"}}`))
+	require.Equal(t, []string{`a x-old `}, newJob(t, Address{Index: "x-{_index}"}).previews(`{"delete":{"_id":"a","_index":"old"}}`))
+}
+
+func TestNullMarksLeaveTheBodyAndChangeNoID(t *testing.T) {
+	const text = "id,t\na,NULL\n"
+	j := newJob(t, Address{Index: "x-1", IDHashRecord: true})
+	trimmed := j.previews(text)[0]
+	j.Input.AsWritten = true
+	whole := j.previews(text)[0]
+	require.Contains(t, whole, `,"t":"NULL"`)
+	require.Equal(t, strings.Replace(whole, `,"t":"NULL"`, "", 1), trimmed)
 }
 
 func TestDroppedFieldsChangeNoID(t *testing.T) {
@@ -74,7 +96,7 @@ func TestLetterCaseOfHashedColumnsChangesTheID(t *testing.T) {
 	require.NotEqual(t, idBy("Sku"), idBy("sku"))
 }
 
-func TestAWrapperTakenAsARecordDrawsANotice(t *testing.T) {
+func TestAnObjectThatMayWrapTheRecordsStopsTheRun(t *testing.T) {
 	const padding = `"padding":"................................................"`
 	for text, want := range map[string]bool{
 		`{"page":{"items":[{"a":1},{"a":2},{"a":3},{"a":4}]}}` + "\n{}": true,
@@ -82,8 +104,14 @@ func TestAWrapperTakenAsARecordDrawsANotice(t *testing.T) {
 		`{"page":{"items":[{"a":1}]},` + padding + "}\n{}":              false,
 	} {
 		j := newJob(t, Address{Index: "x-1", IDHashRecord: true})
-		j.previews(text)
-		require.Equal(t, want, strings.Contains(j.said(), `--records-at "page.items"`), text)
+		summary, err := j.try(text)
+		if want {
+			require.ErrorContains(t, err, `--records-at "page.items"`, text)
+			require.Zero(t, summary.Read)
+			j.Input.AsWritten = true
+			_, err = j.try(text)
+		}
+		require.NoError(t, err, text)
 	}
 }
 
@@ -94,7 +122,6 @@ func TestVersionsAndDeletesThatCannotBeHonouredAreRejected(t *testing.T) {
 		`{"delete":{"_id":"a","version_type":"external"}}`:                      `no field "version"`,
 		`{"delete":{"_id":"a","version":1.5,"version_type":"external"}}`:        "whole number",
 		`{"delete":{"_id":"a","if_seq_no":1}}`:                                  "if_seq_no",
-		`{"delete":{"_id":"a"}}`:                                                "--on-duplicate replace",
 	} {
 		j := newJob(t, Address{Index: "x-1"})
 		require.Equal(t, Counts{Read: 1, Rejected: 1}, j.imports(action).Counts, action)
@@ -108,12 +135,23 @@ func TestVersionsAndDeletesThatCannotBeHonouredAreRejected(t *testing.T) {
 	require.Contains(t, j.said(), "a delete has no document")
 }
 
+func TestABulkActionReplacesOnlyItsOwnIDAndOnlyIfAllowed(t *testing.T) {
+	twice := func(action string) string { return strings.Repeat(action+"\n"+`{"id":"a"}`+"\n", 2) }
+	own, fixed := twice(`{"index":{"_id":"a"}}`)+`{"delete":{"_id":"b"}}`, Address{Index: "x-1"}
+	require.Equal(t, Counts{Read: 3, Created: 1, Replaced: 1, NotFound: 1}, newJob(t, fixed).imports(own).Counts)
+	for _, action := range []string{`{"index":{}}`, `{"index":{"_id":"other"}}`, `{"create":{"_id":"a"}}`} {
+		require.Equal(t, Counts{Read: 2, Created: 1, Located: 1}, newJob(t, byID("x-1")).imports(twice(action)).Counts, action)
+	}
+	j := newJob(t, fixed)
+	j.OnDuplicate = skip
+	require.Equal(t, Counts{Read: 3, Created: 1, Located: 1, Rejected: 1}, j.imports(own).Counts)
+}
+
 func TestColumnsThatDifferOnlyInCaseStayApart(t *testing.T) {
 	j := newJob(t, Address{Index: "x-1", IDField: []string{"t"}, DropField: []string{"M"}})
-	j.InferTypes = true
 	require.Equal(t, []string{`1 x-1 {"t":"1","T":"9","m":"5"}`}, j.previews("t,T,m,M\n1,9,5,6\n,8,7,\n"))
 	require.Contains(t, j.said(), `in:3: rejected: the record has no field "t"`)
-	require.Contains(t, j.said(), `"m" as long`)
+	require.Contains(t, j.said(), `"m" as double`)
 }
 
 func TestDroppingAColumnKeepsThoseWhoseNamesItBegins(t *testing.T) {

@@ -14,13 +14,15 @@ import (
 // trimmer takes fields out of bodies. It runs after addressing, so it changes no ID.
 type trimmer struct {
 	drop      []string
+	keepNulls bool
+	toldNulls bool
 	unmatched []string // those of drop that no record has had
 	told      []string // the metadata fields that the user knows to leave the body
 	notify    func(string)
 }
 
-func newTrimmer(flags Address, notify func(string)) *trimmer {
-	t := &trimmer{drop: flags.DropField, unmatched: slices.Clone(flags.DropField), notify: notify}
+func newTrimmer(flags Address, keepNulls bool, notify func(string)) *trimmer {
+	t := &trimmer{drop: flags.DropField, unmatched: slices.Clone(flags.DropField), keepNulls: keepNulls, notify: notify}
 	if len(flags.IDField) == 1 && (flags.IDField[0] == "_id" || flags.IDField[0] == "_id.$oid") {
 		t.told = []string{"_id"}
 	}
@@ -35,8 +37,19 @@ func (t *trimmer) apply(record *records.Record) {
 			t.unmatched = slices.DeleteFunc(t.unmatched, func(other string) bool { return other == path })
 		}
 	}
+	if record.Nulls != nil && !t.keepNulls {
+		t.dropNulls(record)
+	}
 	if len(t.told) > 0 || strings.Contains(record.Source, `"_i`) {
 		t.dropMetadata(record)
+	}
+}
+
+func (t *trimmer) dropNulls(record *records.Record) {
+	record.Source = address.Without(gjson.Parse(record.Source), record.Nulls...)
+	if !t.toldNulls {
+		t.toldNulls = true
+		t.notify(record.File + `: leaving out the cells that hold \N or NULL without quotes; --as-written keeps them as text`)
 	}
 }
 

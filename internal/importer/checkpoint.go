@@ -18,35 +18,24 @@ import (
 	"github.com/createonce/createonce/internal/records"
 )
 
-const checkpointFormat = 1
+// checkpointFormat 1 lacks the numbers of the rejects files.
+const checkpointFormat = 2
 
 // checkpoint says that the first Counts.Read records are finished. It is a stored format.
 type checkpoint struct {
 	Format       int               `json:"createonce_checkpoint"`
 	Inputs       []fingerprint     `json:"inputs"`
-	Settings     map[string]string `json:"settings"` // those that are set, so that a new flag changes nothing
+	Settings     map[string]string `json:"settings"` // a missing one is empty, so that a new flag changes nothing
 	Counts       Counts            `json:"counts"`
 	Checksum     uint32            `json:"checksum"` // of the finished records' text
 	ResultsBytes int64             `json:"results_bytes"`
-	Rejects      []rejectsFile     `json:"rejects,omitempty"`
+	Rejects      []*rejectsFile    `json:"rejects,omitempty"`
 }
 
 type fingerprint struct {
 	Path     string `json:"path"`
 	Bytes    int64  `json:"bytes"`
 	Modified int64  `json:"modified_ns"`
-}
-
-type rejectsFile struct {
-	Format records.Format `json:"format"` // empty while the file is
-	Header string         `json:"header,omitempty"`
-	Bytes  int64          `json:"bytes"`
-}
-
-func (f rejectsFile) accepts(p records.Preamble) bool {
-	// Damaged JSON before the first valid record is of no one shape.
-	anyJSON := f.Format == records.Auto || p.Format == records.Auto
-	return f.Format == "" || f.Header == p.Text && (f.Format == p.Format || anyJSON)
 }
 
 func loadCheckpoint(c Config, files []inputFile, registryIdentity string) (checkpoint, error) {
@@ -75,35 +64,60 @@ func loadCheckpoint(c Config, files []inputFile, registryIdentity string) (check
 		return fresh, fmt.Errorf("checkpoint %s has format %d, which needs a newer createonce", c.Checkpoint, saved.Format)
 	case err != nil || saved.Format < 1:
 		return fresh, fmt.Errorf("%s is not a checkpoint; name another file", c.Checkpoint)
-	case saved.Counts.Read == 0:
-		return fresh, nil // it vouches for nothing, so the flags may have been corrected
-	case !slices.Equal(saved.Inputs, fresh.Inputs):
-		return fresh, errInputChanged
 	}
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(saved.Settings)), slices.Sorted(maps.Keys(fresh.Settings))) {
-		if saved.Settings[name] != fresh.Settings[name] {
-			return fresh, fmt.Errorf("the checkpoint was made with %s %q, not %q; delete it to start over", name, saved.Settings[name], fresh.Settings[name])
+	err = saved.checkSameJob(fresh)
+	switch {
+	case err != nil && saved.Counts.Read == 0:
+		return fresh, nil // it vouches for nothing, so the flags may have been corrected
+	case err != nil:
+		return fresh, err
+	}
+	saved.Settings = fresh.Settings
+	saved.upgrade()
+	return saved, nil
+}
+
+func (c checkpoint) checkSameJob(fresh checkpoint) error {
+	if !slices.Equal(c.Inputs, fresh.Inputs) {
+		return errInputChanged
+	}
+	for _, name := range slices.Sorted(maps.Keys(fresh.Settings)) {
+		if c.Settings[name] != fresh.Settings[name] {
+			return fmt.Errorf("the checkpoint was made with %s %q, not %q; delete it to start over", name, c.Settings[name], fresh.Settings[name])
 		}
 	}
-	return saved, nil
+	return nil
+}
+
+func (c *checkpoint) upgrade() {
+	if c.Format == 1 {
+		for i, file := range c.Rejects {
+			file.Number = i + 1
+		}
+		c.Rejects = slices.DeleteFunc(c.Rejects, func(file *rejectsFile) bool { return file.Format == "" }) // it was still empty
+	}
+	c.Format = checkpointFormat
 }
 
 var errInputChanged = errors.New("the input has changed since the checkpoint was made; delete the checkpoint to start over, which is safe")
 
-// settings are what decides which records there are and what becomes of them.
+// settings are what decides which records there are and what becomes of them. They leave out --encoding and
+// --as-written, which a stopped run asks for: the checksum shows whether those change the finished records.
 func (c Config) settings(registryIdentity string) map[string]string {
 	a, in := c.Address, c.Input
-	settings := map[string]string{
-		"registry": registryIdentity, "--on-duplicate": c.OnDuplicate, "--results": c.Results, "--rejects": c.Rejects,
+	onDuplicate := c.OnDuplicate
+	if onDuplicate != verify && onDuplicate != replace {
+		onDuplicate = skip // as format 1 calls the default
+	}
+	return map[string]string{
+		"registry": registryIdentity, "--on-duplicate": onDuplicate, "--results": c.Results, "--rejects": c.Rejects,
 		"--index": a.Index, "--id-field": strings.Join(a.IDField, ","), "--id-hash": strings.Join(a.IDHash, ","),
 		"--id-hash-record": unlessZero(a.IDHashRecord), "--routing-field": a.RoutingField, "--pipeline": a.Pipeline, "--date-format": a.DateFormat,
-		"--format": in.Format, "--encoding": in.Encoding, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
+		"--format": in.Format, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
 		"--quoting": in.Quoting, "--header-line": unlessZero(in.HeaderLine), "--short-rows": unlessZero(in.ShortRows),
 		"--version-field": a.VersionField, "--columns": strings.Join(in.Columns, ","), "--drop-field": strings.Join(a.DropField, ","),
 		"--resolve-pipelines": unlessZero(a.ResolvePipelines),
 	}
-	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
-	return settings
 }
 
 func unlessZero[T int | bool](value T) string {

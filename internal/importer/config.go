@@ -27,8 +27,8 @@ type Config struct {
 	Connect func(context.Context) (*registry.Registry, error)
 	Guard   guard.Config
 
-	OnDuplicate     string // skip, verify or replace
-	InferTypes      bool
+	OnDuplicate     string // auto, skip, verify or replace; empty is auto
+	MaxNewIndices   int    // zero for the default
 	Mapping         string
 	SkipUnavailable bool
 	Results         string
@@ -55,6 +55,7 @@ type Input struct {
 	Columns        []string
 	ShortRows      bool
 	MaxRecordBytes int
+	AsWritten      bool
 }
 
 // Address says where records go. It overrides what a search hit or a bulk action says.
@@ -79,11 +80,15 @@ type Progress struct {
 	TotalBytes int64 // zero if an input's size is not known
 }
 
-// The values of Config.OnDuplicate that ask for more than a skip.
+// The values of Config.OnDuplicate, apart from auto, which is skip for all but a bulk file's own actions.
 const (
+	skip    = "skip"
 	verify  = "verify"
 	replace = "replace"
 )
+
+// forbidsChanges reports whether the user has asked that a bulk file's actions leave stored documents alone.
+func (c Config) forbidsChanges() bool { return c.OnDuplicate == skip || c.OnDuplicate == verify }
 
 func (c Config) check() error {
 	switch {
@@ -97,12 +102,12 @@ func (c Config) check() error {
 		return errors.New("--checkpoint needs files: standard input cannot be read again")
 	case c.Guard.RetryFor < 0 || c.Guard.Grace < 0:
 		return errors.New("--retry-for and --grace must be positive")
-	case c.Guard.Concurrency < 0 || c.Guard.BatchSize < 0:
-		return errors.New("--concurrency and --batch-size must be positive")
+	case c.Guard.Concurrency < 0 || c.Guard.BatchSize < 0 || c.MaxNewIndices < 0:
+		return errors.New("--concurrency, --batch-size and --max-new-indices must be positive")
 	case c.Address.VersionField != "" && c.OnDuplicate == verify:
 		return errors.New("--version-field replaces stored documents, so it cannot be used with --on-duplicate verify")
-	case c.Guard.RequireIndex && (c.InferTypes || c.Mapping != ""):
-		return errors.New("--infer-types and --mapping apply to an index that the import creates, which --require-index forbids")
+	case c.Guard.RequireIndex && c.Mapping != "":
+		return errors.New("--mapping applies to an index that the import creates, which --require-index forbids")
 	}
 	return nil
 }
@@ -110,7 +115,7 @@ func (c Config) check() error {
 func (in Input) options() (records.Options, error) {
 	options := records.Options{
 		Format: records.Format(in.Format), Encoding: in.Encoding, MaxBytes: in.MaxRecordBytes, RecordsAt: in.RecordsAt,
-		Quoting: records.Quoting(in.Quoting), HeaderLine: in.HeaderLine, ShortRows: in.ShortRows,
+		Quoting: records.Quoting(in.Quoting), HeaderLine: in.HeaderLine, ShortRows: in.ShortRows, AsWritten: in.AsWritten,
 	}
 	if len(in.Columns) > 0 {
 		options.Columns = in.Columns

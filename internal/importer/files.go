@@ -20,12 +20,13 @@ import (
 type inputFile struct {
 	name string
 	info fs.FileInfo // nil for a standard input that is not a file
+
+	// A companion holds no records. It is part of what a dump says about the index of another file.
+	isCompanion bool
+	dumped      description
 }
 
 func (f inputFile) isRegular() bool { return f.info != nil && f.info.Mode().IsRegular() }
-
-// canReopen reports whether the file can be read once more, from its start.
-func (f inputFile) canReopen() bool { return f.isRegular() && f.name != Stdin }
 
 func (f inputFile) label() string {
 	if f.name == Stdin {
@@ -41,7 +42,7 @@ func listFiles(config Config) (files []inputFile, err error) {
 		if err != nil {
 			return nil, err
 		}
-		found := []inputFile{{name, info}}
+		found := []inputFile{{name: name, info: info}}
 		if info != nil && info.IsDir() {
 			found, err = listFolder(name, config.Results, config.Rejects, config.Checkpoint)
 		}
@@ -50,7 +51,7 @@ func listFiles(config Config) (files []inputFile, err error) {
 		}
 		files = append(files, found...)
 	}
-	return files, nil
+	return files, markCompanions(files)
 }
 
 func stat(name string, stdin io.Reader) (fs.FileInfo, error) {
@@ -90,7 +91,7 @@ func listFolder(folder string, outputs ...string) (files []inputFile, err error)
 		case info.IsDir():
 			return fmt.Errorf("%s is a link to a folder, which is followed only if you name it", path)
 		case info.Mode().IsRegular():
-			files = append(files, inputFile{path, info})
+			files = append(files, inputFile{name: path, info: info})
 		}
 		return nil
 	})
@@ -116,7 +117,9 @@ func totalBytes(files []inputFile) (total int64) {
 		if !file.isRegular() {
 			return 0
 		}
-		total += file.info.Size()
+		if !file.isCompanion {
+			total += file.info.Size()
+		}
 	}
 	return total
 }
@@ -166,6 +169,19 @@ func (r *interruptible) Read(p []byte) (int, error) {
 		}
 	}
 	return copy(p, r.buffer[:n]), err
+}
+
+// cancellable makes the reading of a file end with ctx, even in a long stretch that holds no record.
+type cancellable struct {
+	ctx    context.Context
+	source io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.source.Read(p)
 }
 
 type countingReader struct {

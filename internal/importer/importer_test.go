@@ -33,7 +33,7 @@ func newJob(t testing.TB, address Address) *job {
 	require.NoError(t, err)
 	j.Config = Config{
 		Input: Input{Format: "auto", Quoting: "auto", MaxRecordBytes: 1 << 20}, Address: address,
-		Guard: guard.Config{RetryFor: time.Minute}, OnDuplicate: "skip", MaxRejects: 1000, CheckpointEvery: 10_000,
+		Guard: guard.Config{RetryFor: time.Minute}, OnDuplicate: "auto", MaxRejects: 1000, CheckpointEvery: 10_000,
 		Progress: func(Progress) {},
 		Notify: func(text string) {
 			j.mu.Lock()

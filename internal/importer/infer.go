@@ -1,170 +1,182 @@
 package importer
 
 import (
-	"context"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/createonce/createonce/internal/address"
-	"github.com/createonce/createonce/internal/records"
 )
 
-// tableTypes learns what the columns of tables hold.
-type tableTypes struct {
-	config   Config
-	messages *messages
-	// The user's own form of dates, if the engine reads that pattern as Go does.
-	dateFormat, dateLayout string
-	told                   bool
-
-	mu      sync.Mutex // the guard creates indices while the reader goes on
-	columns map[string]*column
+// sample is the start of an input, as it will be sent.
+type sample struct {
+	documents []sampled
+	columns   []string // nil for JSON
+	isWhole   bool     // the input has no more
 }
 
-var portablePattern = regexp.MustCompile(`^(yyyy|MM?|dd?|HH|mm|ss|[ ./:-])+$`)
+type sampled struct {
+	line int
+	body string
+}
 
-func newTableTypes(config Config, messages *messages) (*tableTypes, error) {
-	t := &tableTypes{config: config, messages: messages, columns: map[string]*column{}}
-	if !portablePattern.MatchString(config.Address.DateFormat) {
-		return t, nil
+// What an inference keeps to. The first is the engine's default limit for an index.
+const (
+	mostFields  = 1000
+	longestPath = 255
+)
+
+// inference is what a sample shows of its fields.
+type inference struct {
+	sample
+	dates  dateSpellings
+	fields map[string]*evidence
+}
+
+// evidence is what the values of one field have in common.
+type evidence struct {
+	fitting    fieldTypes // those in which the engine can keep every value, as it is written
+	odd        sampled    // the value that left no fitting type
+	jsonNumber bool       // the first value is one, so the field is meant for numbers
+	manyDigits bool       // a value has more than doubleDigits
+	hasGaps    bool       // a value is a placeholder
+	hasDates   bool
+
+	values, lookalikes int
+}
+
+func infer(s sample, dateFormat string) *inference {
+	in := &inference{sample: s, dates: newDateSpellings(dateFormat), fields: map[string]*evidence{}}
+	for _, document := range s.documents {
+		eachValue(gjson.Parse(document.body), nil, func(path []byte, text string, kind gjson.Type) bool {
+			in.observe(path, sampled{document.line, text}, kind)
+			return true
+		})
 	}
-	var err error
-	t.dateFormat = config.Address.DateFormat
-	t.dateLayout, err = address.Layout(t.dateFormat)
-	return t, err
+	return in
 }
 
-// observeFiles reads all the tables that can be read twice. The run proper reports what is wrong with them.
-func (t *tableTypes) observeFiles(ctx context.Context, source *source) {
-	for _, file := range source.files {
-		if file.canReopen() {
-			t.observeFile(ctx, file.name, source.options)
-		}
-	}
-	t.announce()
-}
+// lookalike is what a person would take for a number, a date or a boolean.
+var lookalike = regexp.MustCompile(`^(?i:true|false|[-−($€£ ]*\p{Nd}[\p{Nd}\pZ.,'/:-]*[-)%€]?( \pL{1,3})?)$`)
 
-func (t *tableTypes) observeFile(ctx context.Context, name string, options records.Options) {
-	file, err := os.Open(name)
-	if err != nil {
+var digits = regexp.MustCompile(`^[-+.]*\d[-+.\deE]*$`)
+
+func (in *inference) observe(path []byte, value sampled, kind gjson.Type) {
+	if len(path) > longestPath || kind == gjson.True || kind == gjson.False {
 		return
 	}
-	defer file.Close()
-	reader, err := records.NewReader(file, options)
-	if err != nil {
+	field := in.fields[string(path)]
+	if field == nil && len(in.fields) < mostFields {
+		field = &evidence{fitting: allTypes, jsonNumber: kind == gjson.Number}
+		in.fields[string(path)] = field
+	}
+	text := value.body
+	if field == nil || field.jsonNumber && !digits.MatchString(text) { // the engine rejects such a record
 		return
 	}
-	for ctx.Err() == nil {
-		record, err := reader.Next()
-		if err != nil {
-			return
-		}
-		record.Close()
-		if !isTable(record) {
-			return
-		}
-		t.observe(record.Source, false)
-	}
-}
-
-// observeStart takes the first rows of a table that is about to be sent.
-func (t *tableTypes) observeStart(file inputFile, documents []string) {
-	if t.config.Mapping != "" || t.config.InferTypes && file.canReopen() || !t.config.InferTypes && t.told {
-		return
-	}
-	for _, document := range documents {
-		t.observe(document, true)
-	}
-	t.announce()
-}
-
-func (t *tableTypes) observe(document string, sampled bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for name, cell := range gjson.Parse(document).ForEach {
-		c := t.columns[name.Str]
-		if c == nil {
-			c = &column{whole: true, number: true, boolean: true, date: true, lookalike: lookalike.MatchString(cell.Str)}
-			t.columns[strings.Clone(name.Str)] = c
-		}
-		c.sampled = c.sampled || sampled
-		c.boolean = c.boolean && (cell.Str == "true" || cell.Str == "false")
-		if c.number {
-			c.observeNumber(cell.Str)
-			if !c.number {
-				c.notNumber = strings.Clone(cell.Str)
-			}
-		}
-		if c.date || len(c.dateFormats) == 0 {
-			c.observeDate(t.formatOf(cell.Str))
-		}
-	}
-}
-
-// properties returns the mappings of the columns that need one.
-func (t *tableTypes) properties() map[string]fieldMapping {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	properties := map[string]fieldMapping{}
-	for name, c := range t.columns {
-		mapping, needed := c.mapping()
-		if needed && !t.isDropped(name) {
-			properties[name] = mapping
-		}
-	}
-	return properties
-}
-
-func (t *tableTypes) isDropped(name string) bool {
-	return slices.Contains(allMetadata, name) || slices.ContainsFunc(t.config.Address.DropField, func(dropped string) bool {
-		return dropped == name || t.columns[dropped] == nil && strings.EqualFold(dropped, name)
-	})
-}
-
-func containsFold(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
-}
-
-// announce shows the types or, without the flag, the numbers that will be text.
-func (t *tableTypes) announce() {
-	properties := t.properties()
-	var typed, numbers []string
-	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		kind := properties[name].Type
-		typed = append(typed, fmt.Sprintf("%q as %s", name, kind))
-		if (kind == "long" || kind == "double") && !containsFold(t.config.Address.IDField, name) {
-			numbers = append(numbers, strconv.Quote(name))
-		}
-	}
-	if t.config.InferTypes {
-		t.announceLookalikes(properties)
-	}
+	fitting := typesOfNumber(text)
 	switch {
-	case t.config.InferTypes && typed != nil:
-		t.messages.say(fmt.Sprintf("a new index maps %.2000s; the other columns are text", strings.Join(typed, ", ")))
-	case !t.config.InferTypes && numbers != nil:
-		t.told = true
-		t.messages.say(fmt.Sprintf("cells are sent as strings, so a new index with no template maps the numbers in %.200s as text; "+
-			"--infer-types maps them as numbers", strings.Join(numbers, ", ")))
+	case fitting != 0:
+		field.manyDigits = field.manyDigits || len(text) > doubleDigits
+	case text == "true", text == "false":
+		fitting = booleanType
+	case isPlaceholder(text):
+		fitting, field.hasGaps = numberTypes, true
+	case in.dates.isDate(text):
+		fitting, field.hasDates = dateType, true
 	}
-}
-
-// announceLookalikes names the columns that stay text, though the user may expect otherwise.
-func (t *tableTypes) announceLookalikes(typed map[string]fieldMapping) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(t.columns)) {
-		c := t.columns[name]
-		if c.lookalike && c.notNumber != "" && typed[name].Type == "" && !t.isDropped(name) {
-			t.messages.sayOfKind("", fmt.Sprintf("column %q stays text, because it holds %.40q", name, c.notNumber))
+	if !isPlaceholder(text) {
+		field.values++
+		if fitting != 0 || lookalike.MatchString(text) {
+			field.lookalikes++
 		}
 	}
+	if in.columns == nil && !field.jsonNumber {
+		fitting &= dateType // JSON has numbers and booleans of its own, so a field of strings is neither
+	}
+	if field.fitting != 0 && field.fitting&fitting == 0 {
+		field.odd = value
+	}
+	field.fitting &= fitting
+}
+
+// mapping returns a field's mapping, whose type is empty if the engine would choose text by itself.
+func (in *inference) mapping(e *evidence) fieldMapping {
+	switch {
+	case e.values == 0:
+		return fieldMapping{}
+	case e.fitting&dateType != 0:
+		return fieldMapping{Type: "date", Format: in.dates.format}
+	case e.fitting&booleanType != 0:
+		return fieldMapping{Type: "boolean"}
+	case e.fitting&longType != 0 && e.manyDigits:
+		return fieldMapping{Type: "long", IgnoreMalformed: e.hasGaps}
+	case e.fitting&doubleType != 0: // also for whole numbers, as a long would cut a later fraction
+		return fieldMapping{Type: "double", IgnoreMalformed: e.hasGaps}
+	case e.jsonNumber, e.hasDates: // the engine would go by the first value, and reject the others
+		return fieldMapping{Type: "text", Fields: map[string]fieldMapping{"keyword": {Type: "keyword", IgnoreAbove: 256}}}
+	}
+	return fieldMapping{}
+}
+
+// rules returns the inferred types, in the form that a new index is given.
+func (in *inference) rules() []typeRule {
+	var rules []typeRule
+	for _, path := range slices.Sorted(maps.Keys(in.fields)) {
+		field := in.fields[path]
+		mapping := in.mapping(field)
+		isCaughtBelow := field.jsonNumber && mapping.Type == "double"
+		if mapping.Type != "" && !isCaughtBelow {
+			rules = append(rules, fieldRule(path, mapping))
+		}
+	}
+	return append(rules, jsonNumberRules...)
+}
+
+// notices say which types were chosen, and why a field is text although the user may expect otherwise.
+func (in *inference) notices(flags Address) (notices []string) {
+	var typed []string
+	for _, path := range slices.Sorted(maps.Keys(in.fields)) {
+		field := in.fields[path]
+		switch kind := in.mapping(field).Type; {
+		case kind != "" && kind != "text":
+			typed = append(typed, fmt.Sprintf("%q as %s", path, kind))
+		case 2*field.lookalikes > field.values && !slices.Contains(flags.IDField, path):
+			notices = append(notices, fmt.Sprintf("field %q stays text, because line %d holds %.40q, %s",
+				path, field.odd.line, field.odd.body, in.whyText(field.odd.body)))
+		}
+	}
+	for _, column := range in.columns {
+		if !in.isWhole && in.fields[column] == nil && len(in.fields) < mostFields && !slices.Contains(flags.DropField, column) {
+			notices = append(notices, fmt.Sprintf("column %.60q is empty in the sample, so numbers in it will be text; --mapping gives it a type", column))
+		}
+	}
+	if typed != nil {
+		notices = slices.Insert(notices, 0, fmt.Sprintf("a new index maps %.2000s, unless a template says otherwise", strings.Join(typed, ", ")))
+	}
+	return notices
+}
+
+var (
+	leadingZero   = regexp.MustCompile(`^0\d+$`)
+	groupedNumber = regexp.MustCompile(`^-?\d+([,.'\pZ]\d{3})*([,.]\d+)?$`)
+	numericDate   = regexp.MustCompile(`^\d\d?[./-]\d\d?[./-]\d{2,4}\b`)
+)
+
+func (in *inference) whyText(text string) string {
+	switch {
+	case in.columns == nil && typesOfNumber(text) != 0:
+		return "which is in quotes, or does not fit one type with the values before it"
+	case decimal.MatchString(text):
+		return "which does not fit one type with the values before it"
+	case leadingZero.MatchString(text):
+		return "whose zeros a number would lose"
+	case groupedNumber.MatchString(text):
+		return "and the engine reads neither a decimal comma nor a thousands separator"
+	case numericDate.MatchString(text):
+		return "which could start with the day or the month; say which with --date-format, such as dd/MM/yyyy"
+	}
+	return "which the engine cannot read as a number, a date or a boolean"
 }

@@ -25,6 +25,7 @@ func (v verdict) reason() string { return fmt.Sprintf("%.500s", v.err.Error()) }
 func (r *Import) record(ctx context.Context, result guard.Result) error {
 	record := result.Tag.(*records.Record)
 	defer record.Close()
+	defer r.room.Release(record.Weight)
 	v := r.judge(ctx, record, result)
 	if v.err == nil {
 		r.addDetails(ctx, record, result)

@@ -3,9 +3,7 @@ package importer
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,71 +15,78 @@ import (
 // ledger records each record's fate, in the counts, the results, the rejects and the checkpoint.
 type ledger struct {
 	checkpoint
+	saved   checkpoint // as it is on disk
 	config  Config
-	inputs  []inputFile
 	results *outfile.File
-	rejects []*outfile.File // one for each of checkpoint.Rejects
-	begun   bool
-	torn    bool // a record is counted, but its lines are not all written
-	summer  checksummer
+	rejects *rejects // nil if the inputs can be read again, and the user has asked for none
+	// reserved is the file that --rejects names. Opening it at the start shows a wrong path before any record depends on it.
+	reserved *outfile.File
+	begun    bool
+	torn     bool // a record is counted, but its lines are not all written
+	summer   checksummer
 }
 
-func openLedger(config Config, inputs []inputFile, registryIdentity string) (*ledger, error) {
-	l := &ledger{config: config, inputs: inputs}
-	err := l.checkPaths(config.Results, config.Rejects, config.Checkpoint)
+func openLedger(config Config, inputs []inputFile, registryIdentity string, notify func(string)) (*ledger, error) {
+	if config.DryRun {
+		if config.Results != "" || config.Rejects != "" {
+			notify("a dry run writes neither --results nor --rejects")
+		}
+		return &ledger{config: config}, nil
+	}
+	l := &ledger{config: config}
+	err := checkPaths(inputs, config.Results, config.Rejects, config.Checkpoint)
 	if err == nil && config.Checkpoint != "" {
 		l.checkpoint, err = loadCheckpoint(config, inputs, registryIdentity)
 	}
 	if err == nil && config.Results != "" {
 		l.results, err = outfile.Open(config.Results, l.ResultsBytes)
 	}
+	if err == nil && config.Rejects != "" {
+		l.reserved, err = outfile.Open(config.Rejects, 0)
+	}
+	hasPipe := slices.ContainsFunc(inputs, func(f inputFile) bool { return !f.isRegular() })
+	if err == nil && (config.Rejects != "" || hasPipe) {
+		l.rejects = &rejects{config: config, notify: notify, path: config.Rejects}
+		err = l.rejects.resume(l.Rejects)
+	}
+	if err == nil && l.Counts.Read > 0 {
+		err = l.begin()
+	}
 	if err != nil {
 		return nil, err
-	}
-	if config.Rejects != "" && len(l.Rejects) == 0 {
-		l.Rejects = []rejectsFile{{}}
-	}
-	for i, saved := range l.Rejects {
-		out, err := outfile.Open(l.rejectsPath(i), saved.Bytes)
-		if err != nil {
-			return nil, err
-		}
-		l.rejects = append(l.rejects, out)
-	}
-	if l.Counts.Read > 0 {
-		if err := l.begin(); err != nil {
-			return nil, err
-		}
 	}
 	return l, l.save()
 }
 
-func (l *ledger) outputs() []*outfile.File {
-	if l.results == nil {
-		return l.rejects
+func (l *ledger) rejectsFiles() []*rejectsFile {
+	if l.rejects == nil {
+		return nil
 	}
-	return append([]*outfile.File{l.results}, l.rejects...)
+	return l.rejects.files
 }
 
-// begin empties the outputs. It waits for the first record, so that a mistyped flag costs no earlier rejects.
+func (l *ledger) outputs() []*outfile.File {
+	outputs := []*outfile.File{l.results, l.reserved}
+	for _, file := range l.rejectsFiles() {
+		outputs = append(outputs, file.out)
+	}
+	return slices.DeleteFunc(outputs, func(out *outfile.File) bool { return out == nil })
+}
+
+// begin empties the results. It waits for the first record, so that a mistyped flag costs no earlier ones.
 func (l *ledger) begin() error {
-	if l.begun {
+	if l.begun || l.results == nil {
 		return nil
 	}
 	l.begun = true
-	for _, out := range l.outputs() {
-		if err := out.Cut(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return l.results.Cut()
 }
 
-// checkPaths keeps an output from emptying an input or another output.
-func (l *ledger) checkPaths(paths ...string) error {
+// checkPaths keeps an output from overwriting an input or another output.
+func checkPaths(inputs []inputFile, paths ...string) error {
 	for i, path := range paths {
 		info, err := os.Stat(path)
-		isInput := err == nil && slices.ContainsFunc(l.inputs, func(f inputFile) bool { return f.isRegular() && os.SameFile(f.info, info) })
+		isInput := err == nil && slices.ContainsFunc(inputs, func(f inputFile) bool { return f.isRegular() && os.SameFile(f.info, info) })
 		if isInput || slices.ContainsFunc(paths[:i], func(other string) bool { return outfile.Same(path, other) }) {
 			return fmt.Errorf("%s would be overwritten: --results, --rejects, --checkpoint and the inputs must all be different files", path)
 		}
@@ -127,6 +132,21 @@ func (l *ledger) writeLines(record *records.Record, v verdict) error {
 	return nil
 }
 
+// keep adds a new rejects file to the checkpoint at once. A resumed run would otherwise take it for an earlier run's.
+func (l *ledger) keep(record *records.Record) error {
+	if err := l.rejects.keep(record); err != nil {
+		return err
+	}
+	if l.config.Checkpoint == "" || len(l.rejects.files) == len(l.saved.Rejects) {
+		return nil
+	}
+	if err := l.flush(); err != nil { // no other run takes a file that holds something
+		return err
+	}
+	l.saved.Rejects = l.rejects.files
+	return l.saved.write(l.config.Checkpoint)
+}
+
 // appendResult appends a line of --results.
 func appendResult(line []byte, record *records.Record, v verdict) []byte {
 	line = appendOrNull(append(line, `{"id":`...), record.ID)
@@ -148,54 +168,6 @@ func appendOrNull(line []byte, text string) []byte {
 	return es.AppendString(line, strings.ToValidUTF8(text, "\ufffd"))
 }
 
-// keep writes a rejected record to the file for its kind of input.
-func (l *ledger) keep(record *records.Record) error {
-	at := slices.IndexFunc(l.Rejects, func(f rejectsFile) bool { return f.accepts(*record.Preamble) })
-	if at < 0 {
-		at = len(l.rejects)
-		path := l.rejectsPath(at)
-		if err := l.checkPaths(path, l.config.Results, l.config.Checkpoint); err != nil {
-			return err
-		}
-		out, err := outfile.Open(path, 0)
-		if err == nil {
-			err = out.Cut()
-		}
-		if err != nil {
-			return err
-		}
-		l.Rejects, l.rejects = append(l.Rejects, rejectsFile{}), append(l.rejects, out)
-	}
-	file, out := &l.Rejects[at], l.rejects[at]
-	text := record.Text
-	if file.Format == "" {
-		text = record.Preamble.Text + text
-		if l.config.Input.Encoding != "" {
-			text = "\ufeff" + text // the file is UTF-8, and this outranks the flag
-		}
-	}
-	if file.Format == "" || file.Format == records.Auto {
-		file.Format, file.Header = record.Preamble.Format, record.Preamble.Text
-	}
-	_, _ = out.WriteString(text) // a bufio.Writer repeats its first error
-	if record.Overflow != nil {
-		if _, err := io.Copy(out, io.NewSectionReader(record.Overflow, 0, 1<<62)); err != nil {
-			return err
-		}
-	}
-	return out.WriteByte('\n')
-}
-
-// rejectsPath is the user's path, and for inputs of other kinds rejects.2.csv and so on.
-func (l *ledger) rejectsPath(i int) string {
-	path := l.config.Rejects
-	if i == 0 {
-		return path
-	}
-	extension := filepath.Ext(path)
-	return fmt.Sprintf("%s.%d%s", strings.TrimSuffix(path, extension), i+1, extension)
-}
-
 // save writes the checkpoint, after everything that it vouches for is on disk.
 func (l *ledger) save() (err error) {
 	if l.config.Checkpoint == "" || l.Counts.Unfinished > 0 || l.torn {
@@ -207,13 +179,15 @@ func (l *ledger) save() (err error) {
 			return err
 		}
 	}
-	for i, out := range l.rejects {
-		l.Rejects[i].Bytes, err = out.Sync()
+	l.Rejects = l.rejectsFiles()
+	for _, file := range l.Rejects {
+		file.Bytes, err = file.out.Sync()
 		if err != nil {
 			return err
 		}
 	}
-	return l.write(l.config.Checkpoint)
+	l.saved = l.checkpoint
+	return l.saved.write(l.config.Checkpoint)
 }
 
 func (l *ledger) flush() error {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/pipeline"
@@ -21,9 +19,8 @@ var (
 )
 
 const (
-	stageRecords = 1000     // in a batch
-	stageBatches = 4        // under way at once
-	stageBytes   = 32 << 20 // read, and not yet handed on
+	stageRecords = 1000 // in a batch
+	stageBatches = 4    // under way at once
 	stageLinger  = 20 * time.Millisecond
 )
 
@@ -42,7 +39,6 @@ func (r *Import) newResolver(ctx context.Context) (*pipeline.Resolver, error) {
 // pipelineStage reads ahead, runs the records' pipelines a batch at a time, and hands the records on in order.
 type pipelineStage struct {
 	running context.Context
-	room    *semaphore.Weighted
 	read    chan *records.Record
 	readErr error // set before read is closed
 	batches chan *pipelineBatch
@@ -57,7 +53,6 @@ type pipelineBatch struct {
 func (r *Import) startPipelineStage(running context.Context, source func() (*records.Record, error)) *pipelineStage {
 	s := &pipelineStage{
 		running: running,
-		room:    semaphore.NewWeighted(stageBytes),
 		read:    make(chan *records.Record, stageRecords),
 		batches: make(chan *pipelineBatch, stageBatches-1),
 	}
@@ -76,19 +71,12 @@ func (r *Import) startPipelineStage(running context.Context, source func() (*rec
 	return s
 }
 
-func weight(record *records.Record) int64 { return min(int64(len(record.Text)), stageBytes) }
-
 func (s *pipelineStage) readAll(source func() (*records.Record, error)) {
 	defer close(s.read)
 	for {
 		record, err := source()
 		if err != nil {
 			s.readErr = err
-			return
-		}
-		s.readErr = s.room.Acquire(s.running, weight(record))
-		if s.readErr != nil {
-			record.Close()
 			return
 		}
 		s.read <- record
@@ -128,7 +116,6 @@ func (s *pipelineStage) next() (*records.Record, error) {
 	}
 	record := s.ready[0]
 	s.ready[0], s.ready = nil, s.ready[1:]
-	s.room.Release(weight(record))
 	return record, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/createonce/createonce/guard"
@@ -19,12 +20,20 @@ type Unfinished struct{ error }
 // errInputEnded is the clean end of the last input. io.EOF cannot serve, as the error of a dropped connection matches that too.
 var errInputEnded = errors.New("the input has ended")
 
+// heldBytes bounds the records that have been read and are not yet in the ledger. The guard bounds only
+// their bodies, which can be a small part of them.
+const heldBytes = 64 << 20
+
+func weight(record *records.Record) int64 {
+	return min(int64(len(record.Text)+len(record.Source)), heldBytes)
+}
+
 // Import is a run that is ready to start.
 type Import struct {
 	config    Config
 	messages  *messages
 	source    *source
-	types     *tableTypes
+	catalog   *catalog
 	target    *target            // nil in a dry run
 	pipelines *pipeline.Resolver // nil without --resolve-pipelines
 
@@ -34,6 +43,7 @@ type Import struct {
 
 	// stop ends the reading at once, for a cause that would fail the later records too.
 	stop    context.CancelCauseFunc
+	room    *semaphore.Weighted // of heldBytes
 	seen    *seenIDs
 	summary Summary
 
@@ -48,28 +58,24 @@ func Open(ctx context.Context, config Config) (*Import, error) {
 		return nil, err
 	}
 	run := &Import{
-		config: config, messages: newMessages(config), seen: newSeenIDs(),
+		config: config, messages: newMessages(config), seen: newSeenIDs(), room: semaphore.NewWeighted(heldBytes),
 		limiter: rate.NewLimiter(rate.Limit(config.Rate), max(1, int(config.Rate/20))),
 	}
 	run.source, err = newSource(config, run.messages)
 	if err != nil {
 		return nil, err
 	}
-	run.types, err = newTableTypes(config, run.messages)
-	if err != nil {
-		return nil, err
-	}
-	run.source.onTable = run.types.observeStart
-	mapping, err := readMapping(config.Mapping)
+	run.catalog, err = newCatalog(config, run.messages)
 	if err != nil {
 		return nil, err
 	}
 	var identity string
 	if !config.DryRun {
-		run.target, err = newTarget(ctx, config, run.messages, &creator{given: mapping, types: run.types})
+		run.target, err = newTarget(ctx, config, run.messages, run.catalog.create)
 		if err != nil {
 			return nil, err
 		}
+		run.catalog.target = run.target
 		identity = run.target.registry.Alias()
 	}
 	if config.Address.ResolvePipelines {
@@ -78,7 +84,7 @@ func Open(ctx context.Context, config Config) (*Import, error) {
 			return nil, err
 		}
 	}
-	run.ledger, err = openLedger(config, run.source.files, identity)
+	run.ledger, err = openLedger(config, run.source.files, identity, run.messages.say)
 	if err != nil {
 		return nil, err
 	}
@@ -91,15 +97,9 @@ func (r *Import) Run(ctx context.Context) (Summary, error) {
 	if done := r.ledger.Counts.Read; done > 0 {
 		r.messages.say(fmt.Sprintf("resuming after %d records", done))
 	}
-	if r.config.InferTypes {
-		r.types.observeFiles(ctx, r.source)
-	}
 	err := r.move(ctx)
-	if err == nil && r.config.InferTypes && len(r.types.columns) == 0 {
-		r.messages.say("--infer-types found no table; JSON has its own types, and --mapping overrides those")
-	}
 	r.messages.sayCounts()
-	r.summary.Counts, r.summary.DryRun = r.ledger.Counts, r.config.DryRun
+	r.summary.Counts, r.summary.PartialInputs, r.summary.DryRun = r.ledger.Counts, r.source.partial, r.config.DryRun
 	switch {
 	case err != nil:
 	case ctx.Err() != nil:
@@ -120,9 +120,10 @@ func (r *Import) move(ctx context.Context) error {
 	defer stop(nil)
 	r.stop = stop
 	reading, stopReading := context.WithCancel(ctx)
+	defer r.source.close()
 	defer stopReading()
 	context.AfterFunc(running, stopReading)
-	defer r.source.close()
+	r.source.onOpen = func(file *openFile) error { return r.catalog.begin(running, file) }
 	defer r.startWatch(ctx)()
 
 	next := func() (*records.Record, error) { return r.next(reading, running) }
@@ -169,8 +170,8 @@ func (r *Import) next(reading, running context.Context) (*records.Record, error)
 		if err != nil {
 			return nil, err
 		}
-		skip, err := r.resume.skip(record)
-		if err == nil && !skip {
+		finished, err := r.resume.skip(record)
+		if err == nil && !finished {
 			err = r.admit(running, record)
 			if err == nil {
 				return record, nil
@@ -192,8 +193,12 @@ func (r *Import) admit(ctx context.Context, record *records.Record) error {
 	if record.Err == nil && r.pipelines == nil { // a pipeline may yet choose another index
 		record.Err = r.checkAvailable(record)
 	}
-	if record.Err != nil {
-		return nil
+	record.Weight = weight(record)
+	if err := r.room.Acquire(ctx, record.Weight); err != nil || record.Err != nil {
+		return err
+	}
+	if err := r.catalog.admit(ctx, record); err != nil {
+		return err
 	}
 	if r.config.OnDuplicate == verify {
 		if err := r.target.checkVerifiable(ctx, record.Index, record.Pipeline); err != nil {
@@ -213,13 +218,13 @@ func (r *Import) checkAvailable(record *records.Record) error {
 	return r.target.unavailable.known(record.Index)
 }
 
-// checkChange refuses a change to a stored document that the user has not asked for. A version asks for it.
+// checkChange refuses a change to a stored document that the user has ruled out.
 func (r *Import) checkChange(record *records.Record) error {
 	switch {
 	case record.VersionType != "" && r.config.OnDuplicate == verify:
 		return errors.New("a version replaces the stored document, which --on-duplicate verify does not do")
-	case record.Delete && record.VersionType == "" && r.config.OnDuplicate != replace:
-		return errors.New(`the bulk action "delete" is not imported without an external version, or --on-duplicate replace`)
+	case record.Delete && record.VersionType == "" && r.config.forbidsChanges():
+		return fmt.Errorf(`the bulk action "delete" is not imported with --on-duplicate %s`, r.config.OnDuplicate)
 	}
 	return nil
 }
@@ -236,7 +241,8 @@ func (r *Import) request(record *records.Record) guard.Request {
 	}
 	if !record.Delete {
 		request.Body, request.Pipeline = record.Source, record.Pipeline
-		request.Replace, request.Fetch = r.config.OnDuplicate == replace, r.config.OnDuplicate == verify
+		request.Replace = r.config.OnDuplicate == replace || record.Replace && !r.config.forbidsChanges()
+		request.Fetch = r.config.OnDuplicate == verify
 	}
 	return request
 }

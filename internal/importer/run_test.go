@@ -53,6 +53,86 @@ func TestDryRunShowsRecordsAndIndices(t *testing.T) {
 	require.EqualValues(t, 6, summary.Details.Repeated)
 }
 
+func TestADryRunWritesNothing(t *testing.T) {
+	j := newJob(t, byID("x-1"))
+	j.DryRun, j.Rejects, j.Results = true, j.write(j.path("rejects"), "earlier\n"), j.path("results")
+	require.EqualValues(t, 1, j.imports("id,t\na,1\n,2\n").Rejected)
+	require.Equal(t, "earlier\n", j.read(j.Rejects))
+	require.NoFileExists(t, j.Rejects+".2")
+	require.NoFileExists(t, j.Results)
+}
+
+func TestAnEarlierRunsRejectsAreKept(t *testing.T) {
+	j := newJob(t, byID("x-1"))
+	j.Rejects, j.Checkpoint, j.MaxRejects = j.path("rejects"), j.path("checkpoint"), 1
+	j.imports("id,t\na,1\n,first\n")
+	j.imports("id,t\na,1\n")
+
+	j.Guard.MaxInFlight = 1
+	_, err := j.try("id,t\n,second\n,third\n" + strings.Repeat("a,1\n", 20) + ",fourth\n")
+	require.ErrorContains(t, err, "--max-rejects")
+	j.MaxRejects = -1
+	_, err = j.run(t.Context())
+	require.NoError(t, err)
+	require.Contains(t, j.said(), "resuming after")
+	require.Equal(t, "id,t\n,first\n", j.read(j.Rejects))
+	require.Equal(t, "id,t\n,second\n,third\n,fourth\n", j.read(j.Rejects+".2"))
+	require.Contains(t, j.said(), "keeping rejected records in "+j.Rejects+".2")
+}
+
+func TestAPipesRejectsAreKeptWithoutTheFlag(t *testing.T) {
+	j := newJob(t, byID("x-1"))
+	t.Setenv("TMPDIR", t.TempDir())
+	j.Files, j.Stdin = []string{Stdin}, strings.NewReader("id,t\na,b\n,c\n")
+	_, err := j.run(t.Context())
+	require.NoError(t, err)
+	_, path, _ := strings.Cut(j.said(), "keeping rejected records in ")
+	require.Equal(t, "id,t\n,c\n", j.read(strings.TrimSpace(path)))
+}
+
+func TestBadBytesInTheSampleStopTheRunBeforeItStoresAnything(t *testing.T) {
+	summary, err := newJob(t, byID("x-1")).try("id,t\na,b\nc,\xe9\n")
+	require.ErrorContains(t, err, "line 3")
+	require.Zero(t, summary.Read)
+}
+
+func TestTheLimitOnNewIndicesHoldsPastTheSample(t *testing.T) {
+	j := newJob(t, byID("x-{to}"))
+	j.DryRun, j.MaxNewIndices = true, 2
+	summary, err := j.try("id,to\n" + strings.Repeat("a,p\n", sampleRecords) + "b,q\nc,r\n")
+	require.ErrorContains(t, err, `more than 2 new indices, such as "x-r"`)
+	require.EqualValues(t, sampleRecords+1, summary.Read)
+}
+
+func TestASignalEndsALongStretchOfBlankLines(t *testing.T) {
+	const blanks = 16 << 20
+	for _, first := range []string{"id,t\na,b\n", "{\"id\":1}\n"} {
+		j := newJob(t, byID("x-1"))
+		j.Files = []string{j.write(j.path("in"), first+strings.Repeat("\n", blanks))}
+		source, err := newSource(j.Config, newMessages(j.Config))
+		require.NoError(t, err)
+		source.onOpen = func(*openFile) error { return nil }
+		_, err = source.next(endsAfter{t.Context(), &source.readBytes, blanks / 4})
+		source.close()
+		require.ErrorIs(t, err, context.Canceled)
+		require.Less(t, source.readBytes.Load(), int64(blanks/2))
+	}
+}
+
+// endsAfter is a context that is cancelled once some bytes have been read.
+type endsAfter struct {
+	context.Context
+	read  *atomic.Int64
+	bytes int64
+}
+
+func (c endsAfter) Err() error {
+	if c.read.Load() > c.bytes {
+		return context.Canceled
+	}
+	return nil
+}
+
 func TestRepeatedMessagesAreCounted(t *testing.T) {
 	j := newJob(t, byID("x-{at:yyyy}"))
 	var text strings.Builder

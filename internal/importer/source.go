@@ -19,27 +19,17 @@ type source struct {
 	addresser *addresser
 	trimmer   *trimmer
 	messages  *messages
-	// onTable hears the first rows of each table, before any is sent.
-	onTable   func(file inputFile, documents []string)
+	// onOpen hears of each file once its sample is held, before any of its records is sent.
+	onOpen    func(*openFile) error
 	readBytes atomic.Int64
 
 	opened  int // how many of files
 	current *openFile
-}
-
-// openFile is the input that is being read.
-type openFile struct {
-	inputFile
-	closer  io.Closer // nil for standard input
-	reader  *records.Reader
-	held    []*records.Record // addressed by the trial, and not yet handed on
-	err     error             // what ended the reader
-	count   int
-	wrapper string // the path of an array of objects in the first record, until the user is told
+	partial int64 // the inputs that lack some of their records
 }
 
 func newSource(config Config, messages *messages) (*source, error) {
-	addresser, err := newAddresser(config.Address)
+	addresser, err := newAddresser(config.Address, config.Input.AsWritten)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +44,7 @@ func newSource(config Config, messages *messages) (*source, error) {
 	}
 	return &source{
 		files: files, stdin: config.Stdin, options: options, addresser: addresser,
-		trimmer: newTrimmer(config.Address, messages.say), messages: messages,
+		trimmer: newTrimmer(config.Address, config.Input.AsWritten, messages.say), messages: messages,
 	}, nil
 }
 
@@ -69,7 +59,11 @@ func (s *source) next(ctx context.Context) (*records.Record, error) {
 		if err == nil {
 			return record, nil
 		}
-		if !errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, records.ErrPartial):
+			s.partial++
+			s.announce(err.Error() + "; fetch all its pages into one input, or accept it with --as-written")
+		case !errors.Is(err, io.EOF):
 			return nil, fmt.Errorf("%s: %w", s.current.label(), err)
 		}
 		s.close()
@@ -93,18 +87,15 @@ func (s *source) nextOfFile(ctx context.Context) (*records.Record, error) {
 		return nil, ctx.Err()
 	case len(file.held) > 0:
 		record := file.held[0]
-		file.held = file.held[1:]
+		file.held[0], file.held = nil, file.held[1:]
 		return record, nil
 	}
-	record := s.read()
+	record := file.read()
 	if record != nil {
 		s.address(record)
 		return record, nil
 	}
-	if file.count == 1 && errors.Is(file.err, io.EOF) {
-		s.noteWrapper()
-	}
-	if errors.Is(file.err, context.Canceled) && file.reader.HasRest() {
+	if errors.Is(file.err, context.Canceled) && !file.isRegular() && file.reader.HasRest() {
 		s.announce("the last record had not arrived whole, and is not sent")
 	}
 	return nil, file.err
@@ -115,6 +106,10 @@ func (s *source) open(ctx context.Context) error {
 		return err
 	}
 	file, raw := s.current, s.stdin
+	if file.isCompanion {
+		s.announce("this describes an index, and holds no records")
+		return io.EOF
+	}
 	if file.name != Stdin {
 		opened, err := os.Open(file.name)
 		if err != nil {
@@ -126,36 +121,18 @@ func (s *source) open(ctx context.Context) error {
 	options.Announce, options.IsPipe = s.announce, !file.isRegular()
 	if options.IsPipe {
 		raw = &interruptible{ctx: ctx, source: raw}
+	} else {
+		raw = cancellable{ctx, raw}
 	}
 	reader, err := records.NewReader(countingReader{raw, &s.readBytes}, options)
 	if err != nil {
 		return err
 	}
 	file.reader = reader
-	sample := reader.Sample()
-	if err := s.trial(); err != nil {
+	if err := s.holdSample(); err != nil {
 		return err
 	}
-	if len(sample) > 0 {
-		s.onTable(file.inputFile, sample)
-	}
-	return nil
-}
-
-// read returns nil once the file has ended.
-func (s *source) read() *records.Record {
-	file := s.current
-	if file.err != nil {
-		return nil
-	}
-	record, err := file.reader.Next()
-	if err != nil {
-		file.err = err
-		return nil
-	}
-	record.File = file.label()
-	file.count++
-	return record
+	return s.onOpen(file)
 }
 
 func (s *source) address(record *records.Record) {
@@ -172,14 +149,8 @@ func (s *source) announce(text string) { s.messages.sayOfKind(s.current.label()+
 
 // close ends the current file.
 func (s *source) close() {
-	if s.current == nil {
-		return
+	if s.current != nil {
+		s.current.close()
+		s.current = nil
 	}
-	for _, record := range s.current.held {
-		record.Close()
-	}
-	if s.current.closer != nil {
-		s.current.closer.Close()
-	}
-	s.current = nil
 }

@@ -11,7 +11,9 @@ import (
 type Summary struct {
 	Counts
 	Details Details `json:"details"`
-	DryRun  bool    `json:"dry_run,omitempty"`
+	// PartialInputs counts the replies to a search that lack some of its hits.
+	PartialInputs int64 `json:"partial_inputs,omitempty"`
+	DryRun        bool  `json:"dry_run,omitempty"`
 	// Only a dry run has a sample of the first records, and a count of the records for each index.
 	Sample  []Preview        `json:"sample,omitempty"`
 	Indices map[string]int64 `json:"indices,omitempty"`

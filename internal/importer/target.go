@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
@@ -27,15 +29,16 @@ type target struct {
 	unavailable  *unavailable
 	pipelines    memo.Memo[names.Settings]
 	writeIndices memo.Memo[string]
+	retryFor     time.Duration
 	inFlight     atomic.Int64
 }
 
-func newTarget(ctx context.Context, config Config, messages *messages, creator *creator) (*target, error) {
+func newTarget(ctx context.Context, config Config, messages *messages, createIndex func(context.Context, string) error) (*target, error) {
 	reg, err := connect(ctx, config, messages)
 	if err != nil {
 		return nil, err
 	}
-	t := &target{registry: reg, client: es.New(reg.Client())}
+	t := &target{registry: reg, client: es.New(reg.Client()), retryFor: config.Guard.RetryFor}
 	t.unavailable = &unavailable{client: t.client, registry: reg.Name(), found: map[string]error{}}
 	t.pipelines.Lifetime = time.Minute
 	t.pipelines.Load = func(ctx context.Context, name string) (settings names.Settings, err error) {
@@ -54,10 +57,7 @@ func newTarget(ctx context.Context, config Config, messages *messages, creator *
 	if err != nil {
 		return nil, err
 	}
-	if config.InferTypes || config.Mapping != "" {
-		creator.client = t.client
-		config.Guard.CreateIndex = creator.create
-	}
+	config.Guard.CreateIndex = createIndex
 	t.guard, err = guard.New(reg, config.Guard)
 	return t, err
 }
@@ -94,10 +94,38 @@ func (t *target) checkFixedIndex(ctx context.Context, config Config, messages *m
 		return err
 	case !found.CoveredBy(state.Indices) && !config.Address.ResolvePipelines: // a pipeline may lead into a covered one
 		return fmt.Errorf("registry %q covers %q, and not index %q; init --indices adds to that", t.registry.Name(), state.Indices, found.Index)
-	case !found.Missing && (config.InferTypes || config.Mapping != ""):
+	case !found.Missing && config.Mapping != "":
 		messages.say(fmt.Sprintf("index %q exists, so its mapping stays as it is", found.Index))
 	}
 	return nil
+}
+
+// indexFacts is what the engine says about the index that a name leads to.
+type indexFacts struct {
+	name     string
+	missing  bool
+	mappings gjson.Result
+}
+
+// describe fails only if the engine stays away. Of a name that the engine refuses it knows nothing,
+// and the guard then says what is wrong with that name.
+func (t *target) describe(ctx context.Context, name string) (facts indexFacts, err error) {
+	t.inFlight.Add(1) // so that the watch notices an engine that is away
+	defer t.inFlight.Add(-1)
+	err = fault.Retry(ctx, t.retryFor, func() error {
+		found, err := names.Resolve(ctx, t.client, name)
+		facts = indexFacts{name: found.Index, missing: found.Missing}
+		if err != nil || found.Missing {
+			return err
+		}
+		reply, err := t.client.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path(found.Index, "_mapping")})
+		facts.mappings = gjson.Get(reply, "*.mappings")
+		return err
+	})
+	if fault.Classify(err).Transient() {
+		return facts, err
+	}
+	return facts, ctx.Err()
 }
 
 // send passes every request through the guard. It is for each to end the requests when a failure calls for that.

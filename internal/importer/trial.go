@@ -1,8 +1,10 @@
 package importer
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -13,69 +15,99 @@ import (
 	"github.com/createonce/createonce/internal/records"
 )
 
-// How far the trial looks for a record that fits the flags, before it blames them.
+// The bounds of the sample. A pipe is given only a moment to fill it.
 const (
-	trialRecords = 1000
-	trialBytes   = 8 << 20
+	sampleRecords = 10_000
+	sampleBytes   = 16 << 20 // by weight, which counts both a record's text and its document
+	sampleWait    = 200 * time.Millisecond
 )
 
-// trial holds a file's records back until one has an address and every named field has been seen.
+// trial tries the flags on the first records of a file, before any is sent.
 // A misspelt field would otherwise give lasting IDs to the wrong things.
-func (s *source) trial() error {
-	var (
-		file    = s.current
-		unseen  = s.addresser.fields()
-		example *records.Record // the first with a document
-		paths   []string        // its fields
-		fitted  bool
-		size    int
-		waiting *time.Timer
-	)
-	for len(file.held) < trialRecords && size < trialBytes && (!fitted || len(unseen) > 0) {
-		if len(file.held) == 1 && !file.isRegular() {
-			text := file.label() + ": holding records back until one fits the flags, and each field that they name has been seen"
-			waiting = time.AfterFunc(time.Second, func() { s.messages.say(text) })
+type trial struct {
+	unseen  []string        // the fields that the flags name, and no record has had
+	fitted  bool            // a record has got an address
+	example *records.Record // the first with a document
+	paths   []string        // its fields
+
+	wrapper       string // the path of an array of objects in the example
+	mostlyWrapped bool   // that array is most of the example
+}
+
+// holdSample reads and addresses a file's first records, and returns an error if they show that the flags are wrong.
+func (s *source) holdSample() error {
+	file, t := s.current, trial{unseen: s.addresser.fields()}
+	patience, cancel := context.WithTimeout(context.Background(), sampleWait)
+	defer cancel()
+	for size := int64(0); len(file.held) < sampleRecords && size < sampleBytes; {
+		if t.isSettled(len(file.held)) && !file.arrivesBy(patience.Done()) {
+			break
 		}
-		record := s.read()
+		record := file.read()
 		if record == nil {
 			break
 		}
+		s.try(&t, record)
 		file.held = append(file.held, record)
-		size += len(record.Text)
-		if record.Err != nil {
-			continue
+		size += weight(record)
+		if len(file.held) == 1 && !file.isRegular() {
+			text := file.label() + ": holding records back until one fits the flags, and each field that they name has been seen"
+			defer time.AfterFunc(time.Second, func() { s.messages.say(text) }).Stop()
 		}
-		if record.Delete { // it has no fields to try the flags on
-			s.address(record)
-			fitted = fitted || record.Err == nil
-			continue
-		}
-		document := fieldsOf(record)
-		unseen = slices.DeleteFunc(unseen, func(path string) bool { return document.Get(path).Exists() })
-		if example == nil {
-			example, paths = record, document.Paths()
-			s.checkForWrapper(record)
-		}
+	}
+	return s.verdict(&t)
+}
+
+func (t *trial) isSettled(records int) bool {
+	mayBeOnlyRecord := t.wrapper != "" && records == 1
+	return t.fitted && len(t.unseen) == 0 && !mayBeOnlyRecord
+}
+
+func (s *source) try(t *trial, record *records.Record) {
+	if record.Err != nil {
+		return
+	}
+	if record.Delete { // it has no fields to try the flags on
 		s.address(record)
-		fitted = fitted || !isFaultOfFlags(record.Err)
+		t.fitted = t.fitted || record.Err == nil
+		return
 	}
-	if waiting != nil {
-		waiting.Stop()
+	document := fieldsOf(record)
+	t.unseen = slices.DeleteFunc(t.unseen, func(path string) bool { return document.Get(path).Exists() })
+	if t.example == nil {
+		t.example, t.paths = record, document.Paths()
+		// Only a hash of the whole would hide that the records are inside this one.
+		if s.addresser.id.HashRecord && !s.options.AsWritten && s.options.RecordsAt == "" && record.Preamble.Format == records.JSON {
+			path, size := largestArray(document.Object)
+			t.wrapper, t.mostlyWrapped = path, 2*size > len(record.Source)
+		}
 	}
-	switch {
-	case example == nil:
-		return nil
-	case len(unseen) > 0:
-		return fmt.Errorf("none of the first %d records has the field %q; the record at line %d has: %s%s",
-			len(file.held), unseen[0], example.Line, strings.Join(paths, ", "), s.headerAdvice(example))
-	case !fitted:
-		return fmt.Errorf("line %d: %w", example.Line, example.Err)
-	}
-	return nil
+	s.address(record)
+	t.fitted = t.fitted || !isFaultOfFlags(record.Err)
 }
 
 func isFaultOfFlags(err error) bool {
 	return errors.Is(err, address.ErrDate) || errors.Is(err, errNoID) || errors.Is(err, errNoIndex)
+}
+
+func (s *source) verdict(t *trial) error {
+	file := s.current
+	isOnlyRecord := len(file.held) == 1 && errors.Is(file.err, io.EOF)
+	switch {
+	case errors.Is(file.err, records.ErrEncoding) && file.isRegular():
+		return file.err // the few records before it would settle the types of a new index
+	case t.example == nil:
+		return nil
+	case len(t.unseen) > 0:
+		return fmt.Errorf("none of the first %d records has the field %q; the record at line %d has: %s%s",
+			len(file.held), t.unseen[0], t.example.Line, strings.Join(t.paths, ", "), s.headerAdvice(t.example))
+	case !t.fitted:
+		return fmt.Errorf("line %d: %w", t.example.Line, t.example.Err)
+	case t.wrapper != "" && (t.mostlyWrapped || isOnlyRecord):
+		return fmt.Errorf("line %d: this object could be one record, or a wrapper around them; "+
+			"use --records-at %.100q for those inside it, or --as-written", t.example.Line, t.wrapper)
+	}
+	return nil
 }
 
 func (s *source) headerAdvice(example *records.Record) string {
@@ -83,26 +115,6 @@ func (s *source) headerAdvice(example *records.Record) string {
 		return ""
 	}
 	return "; if those are not the columns' names, use --columns, --header-line or --delimiter"
-}
-
-// checkForWrapper looks for records inside the first one. Only a hash of the whole would hide that mistake.
-// The user is told if they are most of it, or later if it proves to be the only record.
-func (s *source) checkForWrapper(first *records.Record) {
-	if !s.addresser.id.HashRecord || s.options.RecordsAt != "" || first.Preamble.Format != records.JSON {
-		return
-	}
-	path, size := largestArray(gjson.Parse(first.Source))
-	s.current.wrapper = path
-	if 2*size > len(first.Source) {
-		s.noteWrapper()
-	}
-}
-
-func (s *source) noteWrapper() {
-	if s.current.wrapper != "" {
-		s.announce(fmt.Sprintf("a whole object is taken as one record; if the records are those inside it, use --records-at %.100q", s.current.wrapper))
-		s.current.wrapper = ""
-	}
 }
 
 // largestArray returns the path and the bytes of the largest array of objects in an object.

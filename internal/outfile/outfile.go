@@ -30,14 +30,27 @@ func Same(a, b string) bool {
 	return a != "" && errA == nil && errB == nil && absoluteA == absoluteB
 }
 
-// Open leaves what the file holds until Cut is called.
-func Open(path string, keep int64) (*File, error) {
+// HoldsData reports whether a path names a regular file with content, other than the program's own standard output or error.
+func HoldsData(path string) bool {
 	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0 && standardFile(info) == nil
+}
+
+func standardFile(info fs.FileInfo) *os.File {
 	for _, standard := range []*os.File{os.Stdout, os.Stderr} {
 		standardInfo, _ := standard.Stat()
 		if os.SameFile(info, standardInfo) {
-			return &File{Writer: bufio.NewWriter(standard), file: standard, isStandard: true}, nil
+			return standard
 		}
+	}
+	return nil
+}
+
+// Open leaves what the file holds until Cut is called.
+func Open(path string, keep int64) (*File, error) {
+	info, err := os.Stat(path)
+	if standard := standardFile(info); standard != nil {
+		return &File{Writer: bufio.NewWriter(standard), file: standard, isStandard: true}, nil
 	}
 	if keep > 0 && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() < keep) {
 		return nil, fmt.Errorf("%s has lost lines that the checkpoint counts on; delete the checkpoint to start over", path)

@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding"
 )
 
 const (
@@ -19,19 +21,28 @@ const (
 
 // input is a window on decoded text. It grows only to hold one record.
 type input struct {
-	source   io.Reader
-	err      error // what ended source
-	buffer   []byte
-	start    int // of the unread part
-	line     int // at start
-	indent   int // the blanks before start on its line, or -1 if there is more than blanks
-	maxBytes int
-	isPipe   bool
-	text     *textDecoder
+	source          io.Reader
+	err             error // what ended source
+	buffer          []byte
+	start           int // of the unread part
+	line            int // at start
+	indent          int // the blanks before start on its line, or -1 if there is more than blanks
+	maxBytes        int
+	isPipe          bool
+	returnsEndLines bool
+	texts           strings.Builder // the block that small records share
+}
 
-	// Records and their texts are allocated many at a time.
-	spare []Record
-	texts strings.Builder
+// newInput reads the head of a decoded text, and makes its lines end in \n.
+func newInput(text io.Reader, options Options) *input {
+	in := &input{source: text, line: 1, maxBytes: options.MaxBytes, isPipe: options.IsPipe}
+	in.at(0)
+	in.soonAt(headBytes)
+	if linesEndInReturns(in.head()) {
+		replaceReturns(in.unread())
+		in.returnsEndLines = true
+	}
+	return in
 }
 
 func (in *input) unread() []byte { return in.buffer[in.start:] }
@@ -48,6 +59,9 @@ func (in *input) fill() bool {
 	for in.err == nil {
 		var n int
 		n, in.err = in.source.Read(in.buffer[len(in.buffer):min(cap(in.buffer), len(in.buffer)+chunkBytes)])
+		if in.returnsEndLines {
+			replaceReturns(in.buffer[len(in.buffer):][:n])
+		}
 		in.buffer = in.buffer[:len(in.buffer)+n]
 		if n > 0 {
 			return true
@@ -91,10 +105,9 @@ func (in *input) growHead() bool {
 	return true
 }
 
-// preview returns an input that holds the head's whole lines, and announces nothing.
+// preview returns an input that holds the head's whole lines.
 func (in *input) preview() *input {
-	text := &textDecoder{announce: func(string) {}}
-	return &input{buffer: in.wholeLines(), err: io.EOF, line: in.line, maxBytes: headBytes, text: text}
+	return &input{buffer: in.wholeLines(), err: io.EOF, line: in.line, maxBytes: headBytes}
 }
 
 // failure returns the error that cut the input short, if one did.
@@ -103,7 +116,9 @@ func (in *input) failure() error {
 	case in.err == nil, errors.Is(in.err, io.EOF):
 		return nil
 	case errors.Is(in.err, io.ErrUnexpectedEOF):
-		return lineError(in.line, errors.New("the archive is truncated"))
+		return lineError(in.line, errTruncated)
+	case errors.Is(in.err, encoding.ErrInvalidUTF8):
+		return in.encodingError()
 	default:
 		return lineError(in.line, in.err)
 	}
@@ -147,6 +162,12 @@ func (in *input) skipAny(set string) (byte, bool) {
 	}
 }
 
+// skipLinesOf passes over the lines that have arrived whole and hold only the bytes in set.
+func (in *input) skipLinesOf(set string) {
+	blank := len(in.unread()) - len(bytes.TrimLeft(in.unread(), set))
+	in.skip(bytes.LastIndexByte(in.unread()[:blank], '\n') + 1)
+}
+
 // skipMark passes over a byte-order mark, such as joined files have at each seam, and reports whether there was one.
 func (in *input) skipMark() bool {
 	for i := range len(byteOrderMark) {
@@ -161,14 +182,7 @@ func (in *input) skipMark() bool {
 
 // take returns the next n bytes as a record's text.
 func (in *input) take(n int) *Record {
-	const perAllocation = 64
-	if len(in.spare) == 0 {
-		in.spare = make([]Record, perAllocation)
-	}
-	record := &in.spare[0]
-	in.spare = in.spare[1:]
-	text, err := in.text.decode(bytes.TrimRight(in.unread()[:n], "\r\n"), in.line)
-	record.Line, record.Text, record.Err = in.line, in.keep(text), err
+	record := &Record{Line: in.line, Text: in.keep(bytes.TrimRight(in.unread()[:n], "\r\n"))}
 	in.skip(n)
 	return record
 }
@@ -211,14 +225,17 @@ func (in *input) measure(from int, end ender) (n int, met bool) {
 	return n, false
 }
 
+func (in *input) tooLarge() error {
+	return fmt.Errorf("the record is larger than %d bytes; --max-record-bytes sets that limit", in.maxBytes)
+}
+
 // overflow moves a record that is past the limit to a temporary file. Its first n bytes are measured.
 func (in *input) overflow(n int, met bool, end ender) (*Record, error) {
 	file, err := os.CreateTemp("", "createonce-record-")
 	if err != nil {
 		return nil, err
 	}
-	tooLarge := fmt.Errorf("the record is larger than %d bytes; --max-record-bytes sets that limit", in.maxBytes)
-	record := &Record{Line: in.line, Err: tooLarge, Overflow: file}
+	record := &Record{Line: in.line, Err: in.tooLarge(), Overflow: file}
 	err = in.spill(record, n, met, end)
 	if err != nil {
 		record.Close()

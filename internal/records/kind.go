@@ -14,13 +14,29 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-func decompress(raw io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReader(raw)
-	magic, err := buffered.Peek(4)
-	if err != nil && !errors.Is(err, io.EOF) {
+var errTruncated = errors.New("the archive is truncated")
+
+const magicBytes = 4
+
+// peek returns the start of an input. It waits only for the bytes that tell its kind.
+func peek(source *bufio.Reader) ([]byte, error) {
+	_, err := source.Peek(magicBytes)
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, errTruncated
+	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	}
-	switch mimetype.Detect(magic).Extension() {
+	return source.Peek(source.Buffered())
+}
+
+func decompress(raw io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReaderSize(raw, headBytes)
+	head, err := peek(buffered)
+	if err != nil {
+		return nil, err
+	}
+	switch mimetype.Detect(head[:min(len(head), magicBytes)]).Extension() {
 	case ".gz":
 		plain, err := gzip.NewReader(buffered)
 		if err != nil {
@@ -35,17 +51,22 @@ func decompress(raw io.Reader) (io.Reader, error) {
 	return buffered, nil
 }
 
-const saveAsCSV = "a workbook; save the sheet as CSV"
+const (
+	intoImport      = " | createonce import FLAGS"
+	convertWorkbook = "save the sheet as CSV, or convert it with csvkit: in2csv --no-inference FILE" + intoImport
+)
 
 var advice = map[string]string{
-	".xlsx": saveAsCSV, ".xls": saveAsCSV, ".ods": saveAsCSV,
-	".zip":     "a zip archive or a workbook; unzip it and import the folder, or save the sheet as CSV",
+	".xlsx":    "a workbook; " + convertWorkbook,
+	".xls":     "a workbook; " + convertWorkbook,
+	".ods":     "a workbook; save the sheet as CSV, or convert it with Gnumeric: ssconvert -T Gnumeric_stf:stf_csv FILE fd://1" + intoImport,
+	".zip":     "a zip archive, which you can unzip and import as a folder; if it is a workbook, " + convertWorkbook,
 	".tar":     "a tar archive; unpack it with tar -xf and import the folder",
 	".7z":      "a 7z archive; unpack it with 7z x and import the folder",
 	".bz2":     "a bzip2 archive; pipe it in through bzip2 -dc",
 	".xz":      "an xz archive; pipe it in through xz -dc",
 	".gz":      "an archive inside an archive; unpack the outer one",
-	".parquet": "a Parquet file; export it as NDJSON or CSV",
+	".parquet": `a Parquet file; convert it with DuckDB: duckdb -c "COPY (FROM 'FILE') TO '/dev/stdout' (FORMAT json)"` + intoImport,
 }
 
 // checkNotBinary names a binary kind of file. A table can start like one ("MZ,…"), but has no control byte except its delimiter.
@@ -62,6 +83,15 @@ func checkNotBinary(head []byte, delimiter byte) error {
 		return nil
 	}
 	return fmt.Errorf("this is a %s file (%s); export its data as NDJSON or CSV", kind.Extension(), kind)
+}
+
+// checkNotWide catches UTF-16 and UTF-32 that are read as something else. Their ASCII is valid UTF-8, but full of NULs.
+func checkNotWide(head []byte) error {
+	firstLine, _, _ := bytes.Cut(head, []byte("\n"))
+	if bytes.IndexByte(firstLine, 0) >= 0 || bytes.Count(head, []byte{0}) > len(head)/20 {
+		return errors.New("line 1: this is a binary file, not JSON or CSV; if it is text, name its --encoding, such as utf-16le")
+	}
+	return nil
 }
 
 func isText(kind *mimetype.MIME) bool {
@@ -87,22 +117,19 @@ var tags = regexp.MustCompile(`<[^>]*>`)
 // laterJSON finds JSON below a first line that is not. In a CSV cell its quotes would be doubled.
 var laterJSON = regexp.MustCompile(`(?m)^[\[\s]*\{\s*"[^"\n,;]+"\s*:`)
 
-func looksLikeJSON(in *input) (bool, error) {
-	head := bytes.TrimLeft(in.head(), jsonSpace)
+func looksLikeJSON(head []byte) bool {
+	head = bytes.TrimLeft(head, jsonSpace)
 	if len(head) == 0 || head[0] == '{' {
-		return true, nil
+		return true
 	}
 	if head[0] == '[' {
 		// A CSV header may start with a bracket too, as in [id],[name].
 		next := bytes.TrimLeft(head[1:], jsonSpace)
 		if len(next) == 0 || bytes.ContainsAny(next[:1], `{[]"-0123456789`) || bytes.HasPrefix(next, []byte("null")) {
-			return true, nil
+			return true
 		}
 	}
 	firstLine, _, _ := bytes.Cut(head, []byte("\n"))
-	if bytes.IndexByte(firstLine, 0) >= 0 || bytes.Count(head, []byte{0}) > len(head)/20 {
-		return false, errors.New("this is a binary file, not JSON or CSV; if it is text, name its --encoding")
-	}
 	jsonInTSV := bytes.IndexByte(firstLine, '\t') >= 0 && bytes.Contains(head, []byte("}\t"))
-	return laterJSON.Match(head) && !jsonInTSV, nil
+	return laterJSON.Match(head) && !jsonInTSV
 }

@@ -16,8 +16,9 @@ type layout struct {
 	named      bool    // the header has the columns that the user named
 	fit        float64 // the share of later rows that are as wide as the header
 	rowsBelow  int
-	settled    bool // a pipe need not be asked for more rows
-	skipBytes  int  // of the line that names the delimiter
+	settled    bool  // a pipe need not be asked for more rows
+	doubt      error // why the header may be the wrong row
+	skipBytes  int   // of the line that names the delimiter
 }
 
 const usualDelimiters = ",;\t|"
@@ -41,19 +42,25 @@ func findLayout(in *input, options Options) (layout, error) {
 		delimiters = []byte{'\n'} // each line is one cell
 	}
 	layouts := make([]layout, len(delimiters))
+	tooWide := false
 	for i, delimiter := range delimiters {
-		layouts[i] = tryDelimiter(sample(start.preview(), delimiter, options.Quoting), options)
+		rows := sample(start.preview(), delimiter, options.Quoting)
+		tooWide = tooWide || len(rows) > 0 && errors.Is(rows[0].err, errTooWide)
+		layouts[i] = tryDelimiter(rows, options)
 		layouts[i].delimiter, layouts[i].skipBytes = delimiter, start.start
 	}
 	slices.SortStableFunc(layouts, func(a, b layout) int { return slices.Compare(b.rank(), a.rank()) })
 	best := layouts[0]
+	if tooWide && best.width <= 1 { // any other delimiter makes that row one cell
+		return layout{settled: true}, fmt.Errorf("header: %w", errTooWide)
+	}
 	if len(layouts) > 1 && best.width > 1 && slices.Equal(best.rank(), layouts[1].rank()) {
 		return best, fmt.Errorf("the cells could be separated by %q or by %q; choose with --delimiter", best.delimiter, layouts[1].delimiter)
 	}
 	if best.headerLine == 0 && options.HeaderLine > 0 {
 		return best, errors.New("--header-line names no row near the start of the file")
 	}
-	return best, nil
+	return best, best.doubt
 }
 
 func (l layout) rank() []float64 {
@@ -69,6 +76,7 @@ func (l layout) rank() []float64 {
 type sampleRow struct {
 	line  int
 	cells []string
+	err   error
 }
 
 const sampleRows = 200
@@ -81,7 +89,7 @@ func sample(in *input, delimiter byte, quoting Quoting) (rows []sampleRow) {
 			break
 		}
 		if record.Err != nil || filled(cells) > 0 {
-			rows = append(rows, sampleRow{record.Line, cells})
+			rows = append(rows, sampleRow{record.Line, cells, record.Err})
 		}
 	}
 	return rows
@@ -126,6 +134,9 @@ func tryDelimiter(rows []sampleRow, options Options) layout {
 		likely := len(options.Named) == 0 && found.width > 1 && len(below) > 0 && len(below[0].cells) == found.width
 		certain := likely || found.named || options.HeaderLine > 0
 		found.settled = certain && len(below) > 0 || len(rows) == sampleRows
+		if options.HeaderLine == 0 {
+			found.doubt = checkHeader(rows, at, options.Named, found.named)
+		}
 		return found
 	}
 	return layout{}
@@ -165,8 +176,10 @@ func usualWidth(rows []sampleRow) (used int) {
 		}
 	}
 	for _, row := range rows {
-		for len(row.cells) == usual && filled(row.cells[used:]) > 0 {
-			used++
+		for i, cell := range row.cells {
+			if len(row.cells) == usual && strings.TrimSpace(cell) != "" {
+				used = max(used, i+1)
+			}
 		}
 	}
 	return used

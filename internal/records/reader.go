@@ -13,6 +13,7 @@ import (
 const (
 	DefaultMaxBytes = 16 << 20
 	MaxDepth        = 200
+	MaxColumns      = 16_384 // as in a spreadsheet
 )
 
 // Format is a kind of input.
@@ -41,6 +42,8 @@ type Options struct {
 	ShortRows  bool     // CSV: a row may leave out its last cells
 	Columns    []string // CSV: the header of a file that has none
 	Named      []string // CSV: the fields that the user named, which help to tell the header from a title
+	// AsWritten takes every row as a record, and every search reply as complete.
+	AsWritten bool
 	// IsPipe says that the input can pause. No record then waits long for what comes after it.
 	IsPipe bool
 	// Announce hears of each assumption made about the input.
@@ -50,12 +53,16 @@ type Options struct {
 // Record is one document of an input, or one stretch of it that should have been.
 type Record struct {
 	File   string // for the caller to set
+	Weight int64  // likewise
 	Line   int
 	Source string // a JSON object
 	Err    error  // why there is no Source, or why it cannot be used
+	// Nulls names the cells that hold a database's mark for no value. Source has them as written.
+	Nulls []string
 
 	// What a search hit or a bulk action says about its document.
 	ID, Index, Routing, Pipeline string
+	Replace                      bool
 	Delete                       bool // then there is no Source
 	Version                      int64
 	VersionType                  string // external, external_gte or nothing
@@ -93,9 +100,8 @@ func (r *Record) fail(err error) {
 
 // Reader reads one input.
 type Reader struct {
-	in    *input
-	next  func() (*Record, error)
-	table *tableReader // nil for JSON
+	in   *input
+	next func() (*Record, error)
 }
 
 // NewReader recognises the input's compression, encoding and format.
@@ -106,17 +112,20 @@ func NewReader(raw io.Reader, options Options) (*Reader, error) {
 	if options.Announce == nil {
 		options.Announce = func(string) {}
 	}
-	plain, err := decompress(raw)
+	text, err := Decode(raw, options)
 	if err != nil {
 		return nil, err
 	}
-	in, err := decode(plain, options)
-	if err != nil {
+	in := newInput(text, options)
+	if err := checkNotWide(in.head()); err != nil && options.Encoding == "" {
+		return nil, err
+	}
+	if err := checkNotMarkup(in.head()); err != nil {
 		return nil, err
 	}
 	found, err := recognise(in, options)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(in.failure(), err) // a head that was cut short explains the rest
 	}
 	if found == nil {
 		return &Reader{in: in, next: newShapeReader(newValueReader(in, options), options.Format).next}, nil
@@ -125,20 +134,12 @@ func NewReader(raw io.Reader, options Options) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{in: in, next: table.next, table: table}, nil
+	return &Reader{in: in, next: table.next}, nil
 }
 
-// Next returns the next record, or io.EOF. Any other error means that the rest cannot be read.
+// Next returns the next record. The end is io.EOF or ErrPartial, and any other error means that the rest cannot be read.
 // A record's strings share memory with those of other records, so clone what is kept for long.
 func (r *Reader) Next() (*Record, error) { return r.next() }
-
-// Sample returns the documents of a table's next rows, as far as they have arrived. Next still gives them.
-func (r *Reader) Sample() []string {
-	if r.table == nil {
-		return nil
-	}
-	return r.table.sample()
-}
 
 // HasRest reports whether text has been read that is in no record yet.
 func (r *Reader) HasRest() bool { return len(bytes.Trim(r.in.unread(), jsonSpace+",")) > 0 }
@@ -153,11 +154,8 @@ func recognise(in *input, options Options) (*layout, error) {
 		if len(bytes.Trim(in.head(), jsonSpace+"[")) == 0 && in.growHead() {
 			continue
 		}
-		if !isTable {
-			isJSON, err := looksLikeJSON(in)
-			if isJSON || err != nil {
-				return nil, err
-			}
+		if !isTable && looksLikeJSON(in.head()) {
+			return nil, nil
 		}
 		found, err := findLayout(in, options)
 		if found.rowsBelow > 0 && !found.settled && in.isPipe && in.err == nil && !told {

@@ -109,7 +109,6 @@ func TestShapes(t *testing.T) {
 		"TSV with a quoted break":    {text: "id\tt\n1\t\"x\ny\"\n", want: `{"id":"1","t":"x\u000ay"}`},
 		"TSV said to be quoted":      {text: "id\tt\n1\t\"x\n2\ty\"\n", options: Options{Quoting: CSVQuoting}, want: `{"id":"1","t":"x\u000a2\u0009y"}`},
 		"TSV that starts with JSON":  {text: "p\tid\n{\"a\":1}\t1\n", want: `{"p":"{\"a\":1}","id":"1"}`},
-		"Windows-1252 like UTF-8":    {text: "id\nFu\xdf\x93\ncaf\xe9\nM\xfcller\n", want: `!2{"id":"café"}{"id":"Müller"}`},
 		"CSV keeps strings":          {text: "zip,code,none\n00501,0E8,\n", want: `{"zip":"00501","code":"0E8"}`},
 		"CSV quotes":                 {text: "a,b\r\n\"x,\"\"y\"\"\r\nz\",5\" nail\r\n", want: `{"a":"x,\"y\"\u000az","b":"5\" nail"}`},
 		"CSV in camel case":          {text: "ID,magType\n1,ml\n", options: Options{Named: []string{"id"}}, want: `{"ID":"1","magType":"ml"}`},
@@ -128,7 +127,8 @@ func TestShapes(t *testing.T) {
 		"CR in a quoted name":        {text: "id,\"m\rn\"\na,\nb,\n", want: a + b},
 		"CR before an added column":  {text: "n\r,id\n,a\n,b\n", want: a + b},
 		"CR CR LF":                   {text: "id,n\r\r\na,\r\r\nx\r\r\n", want: a + "!3"},
-		"mixed encodings":            {text: "id\né\n\xe9\nü\n", want: `{"id":"é"}!3{"id":"ü"}`},
+		"U+FFFD in UTF-8":            {text: "id\n\ufffd\n", want: "{\"id\":\"\ufffd\"}"},
+		"too many cells":             {text: "id,n\nx" + strings.Repeat(",", MaxColumns) + "\nb,\n", want: "!2" + b},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := readText(c.text, c.options)
@@ -179,20 +179,21 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 	long := strings.Repeat("x", chunkBytes+headBytes/8) // past the head, and across two reads
 	want := []string{`{"id":"1","name":"Zoë €"}`, `{"id":"2","name":"` + long + `"}`, `{"id":"3","name":"c"}`}
 	type variant struct {
-		save      func(string) string
-		announces string
+		save                func(string) string
+		encoding, announces string
 	}
 	everyFormat := map[string]variant{
-		"BOM":              {save: prefixing(byteOrderMark)},
-		"CRLF":             {save: replacing("\n", "\r\n")},
-		"CR":               {save: replacing("\n", "\r")},
-		"blank rows":       {save: replacing("\n", "\n\n \n")},
-		"no final newline": {save: strings.TrimSpace},
-		"UTF-16LE":         {save: encodeAs(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM))},
-		"UTF-16BE, no BOM": {save: encodeAs(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)), announces: "UTF-16BE"},
-		"Windows-1252":     {save: encodeAs(charmap.Windows1252), announces: "Windows-1252"},
-		"gzip":             {save: gzipped},
-		"zstd":             {save: zstded},
+		"BOM":                  {save: prefixing(byteOrderMark)},
+		"CRLF":                 {save: replacing("\n", "\r\n")},
+		"CR":                   {save: replacing("\n", "\r")},
+		"blank rows":           {save: replacing("\n", "\n\n \n")},
+		"no final newline":     {save: strings.TrimSpace},
+		"UTF-16LE":             {save: encodeAs(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM))},
+		"UTF-16BE, no BOM":     {save: encodeAs(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)), encoding: "utf-16be"},
+		"Windows-1252":         {save: encodeAs(charmap.Windows1252), encoding: "windows-1252"},
+		"BOM and a wrong flag": {save: prefixing(byteOrderMark), encoding: "shift_jis"},
+		"gzip":                 {save: gzipped},
+		"zstd":                 {save: zstded},
 	}
 	tables := map[string]variant{
 		"semicolons":    {save: replacing(",", ";")},
@@ -217,7 +218,7 @@ func TestFilesAsTheyAreSavedReadLikeCleanOnes(t *testing.T) {
 	} {
 		for name, v := range c.variants {
 			t.Run(format+"/"+name, func(t *testing.T) {
-				got := readText(v.save(c.clean), Options{Named: []string{"id"}})
+				got := readText(v.save(c.clean), Options{Named: []string{"id"}, Encoding: v.encoding})
 				require.NoError(t, got.err)
 				require.True(t, strings.Join(got.records, "") == strings.Join(want, ""), "%.60q", got.records) //nolint:testifylint // Equal would print the long record.
 				require.Contains(t, got.announced, v.announces)
@@ -243,13 +244,36 @@ func TestUnreadableInputNamesItsCause(t *testing.T) {
 		"PK\x03\x04....":                               "zip archive",
 		"abc\x00\x00\x01":                              "binary",
 		"a,b;c\n1,2;3\n":                               "--delimiter",
-		"id,caf\xe9\né,ü\n1,2\n":                       "header: the record is not valid UTF-8",
+		strings.Repeat(",", 8<<20) + "\nid\n":          "more than 16384 cells",
 		"{\n\"t\":\"cut\n\"kids\":[\n{\"id\":1}\n]\n}": "not indented",
 		"id\tt\n1\t\"x\n2\t12\"\n":                     "--quoting",
 	} {
 		got := readText(text, Options{})
 		require.ErrorContains(t, got.err, cause, "%.30q", text)
 		require.NotContains(t, strings.Join(got.records, ""), "!", "a cut record is not a bad one")
+	}
+}
+
+func TestBytesThatAreNotTextStopTheReading(t *testing.T) {
+	utf16 := encodeAs(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM))
+	farIn := "id\n" + strings.Repeat("a\n", headBytes)
+	for name, c := range map[string]struct{ text, encoding, cause string }{
+		"another alphabet":     {text: "id,t\n1,a\n2,\xcf\xb8\xf2\n", cause: `line 3: the bytes after "2,ϸ"`},
+		"in the header":        {text: "id,caf\xe9\n1,2\n", cause: "line 1"},
+		"in JSON":              {text: "{\n \"id\":\n \"caf\xe9\"\n}\n", cause: "line 3"},
+		"past the head":        {text: farIn + "\xe9\n", cause: fmt.Sprint("line ", headBytes+2)},
+		"after a mark":         {text: byteOrderMark + "id\n\xe9\n", encoding: "windows-1252", cause: "line 2"},
+		"not in the named":     {text: "id\n\x82\xa0\n\x82\n", encoding: "shift_jis", cause: "line 3"},
+		"a lone surrogate":     {text: utf16("\ufeffid\n") + "\x00\xd8" + utf16("x\n"), cause: "line 2"},
+		"UTF-16, with no mark": {text: utf16("id,t\n1,a\n"), cause: "line 1"},
+		"UTF-32":               {text: "\xff\xfe\x00\x00" + utf16(utf16("id,t\n1,a\n")), cause: "line 1"},
+	} {
+		for _, format := range []Format{Auto, CSV} {
+			got := readText(c.text, Options{Encoding: c.encoding, Format: format, HeaderLine: 1})
+			require.ErrorContains(t, got.err, c.cause, name)
+			require.ErrorContains(t, got.err, "--encoding", name)
+			require.NotContains(t, strings.Join(got.records, ""), "\ufffd", name)
+		}
 	}
 }
 

@@ -60,36 +60,53 @@ func (s *rowScanner) step(c byte) {
 	}
 }
 
-// splitRow returns the cells of one row, and false if its quotes make no sense.
+// split returns the cells of one row, and notes which were quoted.
 // encoding/csv cannot serve here: it has no limit on a row, and cannot go on after a stray quote.
-func splitRow(row string, delimiter byte) (cells []string, ok bool) {
-	if !strings.Contains(row, `"`) {
-		return strings.Split(row, string(delimiter)), true
+func (r *rowReader) split(row string) (cells []string, err error) {
+	r.quoted = r.quoted[:0]
+	if r.quoting == NoQuoting || !strings.Contains(row, `"`) {
+		return r.splitPlainly(row)
 	}
-	scan, start := rowScanner{delimiter: delimiter}, 0
+	scan, start := rowScanner{delimiter: r.delimiter}, 0
 	for i := 0; i <= len(row); i++ {
-		if i == len(row) || row[i] == delimiter && scan.state != quoted {
+		if i == len(row) || row[i] == r.delimiter && scan.state != quoted {
 			cell := row[start:i]
 			if scan.state == afterQuote || scan.state == closed {
 				cell = cell[strings.IndexByte(cell, '"')+1 : strings.LastIndexByte(cell, '"')]
 				cell = unquoteCell.Replace(cell)
+				r.quoted = append(r.quoted, len(cells))
 			}
 			cells, start = append(cells, cell), i+1
+		}
+		if len(cells) > MaxColumns {
+			return nil, errTooWide
 		}
 		if i < len(row) {
 			scan.step(row[i])
 		}
 	}
-	if !scan.malformed && scan.state != quoted {
-		return cells, true
+	switch {
+	case !scan.malformed && scan.state != quoted:
+		return cells, nil
+	case r.delimiter == '\t', r.delimiter == '\n':
+		// Plain TSV and plain lines know no quoting, so there a quote is a character like any other.
+		r.quoted = r.quoted[:0]
+		return r.splitPlainly(row)
 	}
-	// Plain TSV and plain lines know no quoting, so there a quote is a character like any other.
-	return strings.Split(row, string(delimiter)), delimiter == '\t' || delimiter == '\n'
+	return nil, errQuotes
+}
+
+func (r *rowReader) splitPlainly(row string) ([]string, error) {
+	if strings.Count(row, string(r.delimiter)) >= MaxColumns {
+		return nil, errTooWide
+	}
+	return strings.Split(row, string(r.delimiter)), nil
 }
 
 var (
 	unquoteCell = strings.NewReplacer(`""`, `"`, "\r\n", "\n")
 	errQuotes   = errors.New(`a quoted cell is not closed, or text follows its closing quote; a quote inside a quoted cell is written ""`)
+	errTooWide  = fmt.Errorf("the row has more than %d cells", MaxColumns)
 )
 
 // Quoting says what a quote at the start of a cell means.
@@ -107,12 +124,14 @@ type rowReader struct {
 	in        *input
 	delimiter byte
 	quoting   Quoting
-	width     int // of the header, once that is known
+	width     int   // of the header, once that is known
+	quoted    []int // the positions of the last row's quoted cells
 }
 
 // next returns a row with its cells, which are nil if it has an error.
 func (r *rowReader) next() (*Record, []string, error) {
 	in := r.in
+	in.skipLinesOf(" \t\r\n" + string(r.delimiter))
 	in.skipMark()
 	if _, ok := in.at(0); !ok {
 		return nil, nil, in.end()
@@ -140,16 +159,8 @@ func (r *rowReader) next() (*Record, []string, error) {
 		return record, nil, err
 	}
 	record := in.take(n)
-	switch {
-	case record.Err != nil:
-		return record, nil, nil
-	case r.quoting == NoQuoting:
-		return record, strings.Split(record.Text, string(r.delimiter)), nil
-	}
-	cells, ok := splitRow(record.Text, r.delimiter)
-	if !ok {
-		record.Err, cells = errQuotes, nil
-	}
+	cells, err := r.split(record.Text)
+	record.Err = err
 	return record, cells, nil
 }
 

@@ -146,6 +146,8 @@ func asAction(object gjson.Result) (name string, meta gjson.Result) {
 
 // setAction takes what an action asks for, beyond the address.
 func (r *Record) setAction(action string, meta gjson.Result) error {
+	// With no _id, the engine makes one up, and so never replaces.
+	r.Replace = action == "index" && r.ID != ""
 	r.Delete = action == "delete"
 	if action == "update" {
 		return errors.New(`the bulk action "update" is not imported; only create, index and delete are`)

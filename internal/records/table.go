@@ -21,7 +21,7 @@ type tableReader struct {
 	named      int  // the columns up to the last that has a name
 	spaced     bool // the header has a space after each delimiter
 	toldSpaced bool
-	toldTotals bool
+	headerLine int  // 0 if the file has no header
 	toldUsed   bool // that a cell after the named columns is not empty
 	preamble   *Preamble
 	scratch    []byte
@@ -59,6 +59,7 @@ func newTableReader(in *input, found layout, options Options) (*tableReader, err
 
 func (r *tableReader) setHeader(row *Record, cells []string) {
 	r.header, r.preamble = cells, &Preamble{Format: CSV, Text: r.aboveHeader() + row.Text + "\n"}
+	r.headerLine = row.Line
 	r.spaced = len(cells) > 1 && strings.Count(row.Text, string(r.rows.delimiter)+" ") == len(cells)-1
 	switch {
 	case r.options.Columns != nil:
@@ -73,10 +74,6 @@ func (r *tableReader) setHeader(row *Record, cells []string) {
 		}
 	}
 	r.nameColumns(cells)
-	isNamed := func(column string) bool { return hasName(r.options.Named, column) }
-	if r.options.HeaderLine == 0 && !slices.ContainsFunc(r.columns, isNamed) {
-		r.options.Announce(fmt.Sprintf("taking line %d as the header: %.80q; if the file has none, name its --columns", row.Line, row.Text))
-	}
 }
 
 // hasName reports whether cells have a name, in any letter case.
@@ -148,42 +145,51 @@ func (r *tableReader) next() (*Record, error) {
 		case r.repeatsHeader(record, cells):
 			r.options.Announce(fmt.Sprintf("skipping line %d, which repeats the header", record.Line))
 			continue
+		case !r.options.AsWritten && r.isDecoration(record):
+			r.options.Announce(fmt.Sprintf("skipping line %d, which is no data: %.60q", record.Line, record.Text))
+			continue
 		case r.options.HeaderLine == 0 && r.reordersHeader(cells):
 			return nil, lineError(record.Line, errReordered)
 		case len(cells) > len(r.columns) && filled(cells[r.named:]) > 0:
 			record.Err = fmt.Errorf("the row has %d cells and the header names %d; a cell that holds %q must be quoted", len(cells), r.named, r.rows.delimiter)
 		case len(cells) < r.named && !r.options.ShortRows:
 			record.Err = fmt.Errorf("the row has %d cells and the header names %d; if the missing ones are the last and empty, use --short-rows", len(cells), r.named)
+		case !r.options.AsWritten && isTotals(cells):
+			record.Err = errors.New("this looks like a row of totals; if it is a record, use --as-written")
 		default:
-			r.warnOfTotals(record.Line, cells[0])
-			record.Source = r.object(r.unspaced(record, cells))
+			r.fill(record, r.unspaced(record, cells))
 		}
 		return record, nil
 	}
 }
 
-var totalsLabels = []string{"total", "totals", "total:", "subtotal", "grand total", "sum"}
+var (
+	ruler    = regexp.MustCompile(`^-+([ ,;|+\t]+-+)*\s*$`)
+	rowCount = regexp.MustCompile(`^\(\d+ (rows?|row\(s\))( affected)?\)\s*$`)
+)
 
-// warnOfTotals only warns, because a record can start with such a word too.
-func (r *tableReader) warnOfTotals(line int, firstCell string) {
-	if !r.toldTotals && hasName(totalsLabels, strings.TrimSpace(firstCell)) {
-		r.toldTotals = true
-		r.options.Announce(fmt.Sprintf("warning: line %d looks like a row of totals, and is read as a record; if it is none, remove it", line))
+// isDecoration recognises what a database's shell prints around the rows: dashes under the header, and a count.
+func (r *tableReader) isDecoration(row *Record) bool {
+	switch {
+	case r.headerLine == 0:
+		return false
+	case row.Line == r.headerLine+1 && strings.Contains(row.Text, "--"):
+		return ruler.MatchString(row.Text)
 	}
+	return row.Text[0] == '(' && rowCount.MatchString(row.Text)
 }
 
-func (r *tableReader) sample() (documents []string) {
-	copied := *r
-	copied.rows.in, copied.options.Announce = r.rows.in.preview(), func(string) {}
-	for {
-		record, err := copied.next()
-		if err != nil {
-			return documents
-		}
-		if record.Err == nil {
-			documents = append(documents, record.Source)
+var totalsLabels = []string{
+	"total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale", "totaal", "итого", "合计", "合計",
+}
+
+func isTotals(cells []string) bool {
+	for _, cell := range cells {
+		if label := strings.Trim(cell, " :"); label != "" {
+			return hasName(totalsLabels, label)
 		}
 	}
+	return false
 }
 
 // repeatsHeader reports whether a row is the header, or the sep= line above it, of a file that was joined to this one.
@@ -221,7 +227,8 @@ func (r *tableReader) unspaced(record *Record, cells []string) []string {
 	return cells
 }
 
-func (r *tableReader) object(cells []string) string {
+// fill makes a row's cells its record's document.
+func (r *tableReader) fill(record *Record, cells []string) {
 	object := r.scratch[:0]
 	object = append(object, '{')
 	for i, cell := range cells {
@@ -232,12 +239,19 @@ func (r *tableReader) object(cells []string) string {
 			r.toldUsed = true
 			r.options.Announce(fmt.Sprintf("column %d has no name; calling it %s", i+1, r.columns[i]))
 		}
+		if (cell == `\N` || cell == "NULL") && !slices.Contains(r.rows.quoted, i) {
+			record.Nulls = append(record.Nulls, r.columns[i])
+		}
 		if len(object) > 1 {
 			object = append(object, ',')
 		}
 		object = es.AppendString(append(es.AppendString(object, r.columns[i]), ':'), cell)
 	}
 	object = append(object, '}')
+	if len(object) > 2*r.options.MaxBytes { // names and escapes can make it many times its row
+		record.Err = r.rows.in.tooLarge()
+		return
+	}
 	r.scratch = object
-	return r.rows.in.keep(object)
+	record.Source = r.rows.in.keep(object)
 }

@@ -2,8 +2,10 @@ package records
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/createonce/createonce/internal/es"
@@ -15,16 +17,16 @@ type valueReader struct {
 	path      []string // to the array of records inside each top-level object
 	inArray   bool
 	sawObject bool // at the top level, where an array is then a bad record and not a container
-	announce  func(string)
+	asWritten bool
 	count     int64 // of the records so far
-	matched   int64 // the hits that a search's reply says there are
+	reply     replyFacts
 	// damagedTo is the line at which the last scan failed. Up to it no record may hold the start
 	// of another, as each of many cut lines would otherwise be scanned to that same end.
 	damagedTo int
 }
 
 func newValueReader(in *input, options Options) *valueReader {
-	r := &valueReader{in: in, announce: options.Announce}
+	r := &valueReader{in: in, asWritten: options.AsWritten}
 	switch {
 	case options.RecordsAt != "":
 		r.path = strings.Split(options.RecordsAt, ".")
@@ -42,9 +44,10 @@ func (r *valueReader) next() (*Record, error) {
 		switch {
 		case !ok && r.inArray && r.in.failure() == nil:
 			return nil, lineError(r.in.line, errors.New("the input is truncated: its array does not end"))
-		case !ok:
-			r.checkAllHitsCame()
+		case !ok && r.asWritten:
 			return nil, r.in.end()
+		case !ok:
+			return nil, cmp.Or(r.in.failure(), r.reply.checkComplete(r.count), io.EOF)
 		case r.in.skipMark():
 		case r.inArray && first == ']':
 			err = r.leaveArray()
@@ -87,8 +90,8 @@ func (r *valueReader) value(first byte) (*Record, error) {
 
 func (r *valueReader) take(n int, fault error) *Record {
 	record := r.in.take(n)
-	record.fail(fault)
-	if record.Err == nil {
+	record.Err = fault
+	if fault == nil {
 		record.Source = record.Text
 	}
 	return record

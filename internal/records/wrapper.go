@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ func (r *valueReader) enterPath() error {
 	missing := lineError(r.in.line, fmt.Errorf("there is no array at --records-at %q; a file with no wrapper, such as --rejects, needs no such flag", strings.Join(r.path, ".")))
 	for _, wanted := range r.path {
 		if !r.expect('{') || !r.skipMembersBefore(wanted) {
-			return missing
+			return cmp.Or(r.in.failure(), missing)
 		}
 	}
 	r.inArray = r.expect('[')
@@ -66,19 +67,36 @@ func (r *valueReader) noteReplyMember(key string) {
 	value := gjson.ParseBytes(r.in.unread()[:n])
 	switch {
 	case key == "total":
-		r.matched = max(r.matched, value.Int(), value.Get("value").Int())
+		r.reply.matched = max(r.reply.matched, value.Int(), value.Get("value").Int())
+		r.reply.orMore = value.Get("relation").Str == "gte"
 	case value.Type == gjson.True:
-		r.announce("warning: the reply is partial: the search has " + key + " set")
+		r.reply.flaw = "the search has " + key + " set"
 	case value.Get("failed").Int() > 0:
-		r.announce(fmt.Sprintf("warning: the reply is partial: %d of %d shards failed", value.Get("failed").Int(), value.Get("total").Int()))
+		r.reply.flaw = fmt.Sprintf("%d of %d shards failed", value.Get("failed").Int(), value.Get("total").Int())
 	}
 }
 
-// checkAllHitsCame is for the end of the input, which may hold all the pages of a search.
-func (r *valueReader) checkAllHitsCame() {
-	if r.matched > r.count {
-		r.announce(fmt.Sprintf("warning: the reply is partial: it holds %d of the search's %d hits", r.count, r.matched))
+// ErrPartial ends the reply to a search that lacks some of its hits. The hits that it has are sound.
+var ErrPartial = errors.New("the reply is partial")
+
+// replyFacts is what the replies in an input say about their search.
+type replyFacts struct {
+	matched int64
+	orMore  bool // the engine stopped counting at matched
+	flaw    string
+}
+
+// checkComplete is for the end of the input, which may hold all the pages of a search.
+func (f replyFacts) checkComplete(hits int64) error {
+	switch {
+	case f.flaw != "":
+		return fmt.Errorf("%w: %s", ErrPartial, f.flaw)
+	case f.orMore && hits <= f.matched:
+		return fmt.Errorf("%w: it holds %d of the search's more than %d hits", ErrPartial, hits, f.matched)
+	case hits < f.matched:
+		return fmt.Errorf("%w: it holds %d of the search's %d hits", ErrPartial, hits, f.matched)
 	}
+	return nil
 }
 
 func (r *valueReader) leaveArray() error {
