@@ -39,7 +39,7 @@ func TestAPartialSearchReplyIsNoSuccess(t *testing.T) {
 
 func TestADumpFolderIsRestoredWithItsMappings(t *testing.T) {
 	s := importing(t)
-	const settings = `{"index":{"uuid":"x","number_of_shards":"2","blocks":{"write":"true"},"analysis":{"analyzer":{"whole":{"tokenizer":"keyword"}}}}}`
+	const settings = `{"index":{"uuid":"x","number_of_shards":"2","blocks":{"write":"true"},"analysis":{"analyzer":{"whole":{"tokenizer":"standard"}}}}}`
 	folder := t.TempDir()
 	for name, text := range map[string]string{
 		"nuts.json":           `{"_index":"nuts","_id":"a","_source":{"size":"M 4"}}`,
@@ -54,7 +54,7 @@ func TestADumpFolderIsRestoredWithItsMappings(t *testing.T) {
 	}
 	s.command("import", folder, "--index", "~-{_index}").exits(0)
 	require.Equal(t, map[string]string{"a": s.name("~-nuts"), "b": s.name("~-bolts"), "c": s.name("~-bolts.settings")}, s.requireUnique(3))
-	require.EqualValues(t, 1, s.matches("~-nuts", `{"term":{"size":"M 4"}}`))
+	require.EqualValues(t, 1, s.matches("~-nuts", `{"term":{"size":"M"}}`), "the default analyser would have made it lower case")
 	require.Equal(t, "2", s.do("GET /~-nuts/_settings").Get("*.settings.index.number_of_shards").Str)
 	require.Equal(t, "byte", s.fieldTypes("~-bolts")["size"])
 }

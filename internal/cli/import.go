@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/createonce/createonce/internal/importer"
@@ -74,7 +76,17 @@ func (c *importCommand) config(env *environment) importer.Config {
 	return config
 }
 
+// limitImportMemory makes the collector work harder where the heap would otherwise double. A run holds a few
+// copies of its largest records, so the limit follows theirs.
+func limitImportMemory(maxRecordBytes int) {
+	const least, copies = 300 << 20, 16
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(max(least, copies*int64(maxRecordBytes)))
+	}
+}
+
 func (c *importCommand) Run(ctx context.Context, env *environment) error {
+	limitImportMemory(c.Input.MaxRecordBytes)
 	display := &importDisplay{console: env.console}
 	config := c.config(env)
 	config.Notify, config.Progress = display.notify, display.progress

@@ -145,7 +145,7 @@ func (in *inference) notices(flags Address) (notices []string) {
 			typed = append(typed, fmt.Sprintf("%q as %s", path, kind))
 		case 2*field.lookalikes > field.values && !slices.Contains(flags.IDField, path):
 			notices = append(notices, fmt.Sprintf("field %q stays text, because line %d holds %.40q, %s",
-				path, field.odd.line, field.odd.body, in.whyText(field.odd.body)))
+				path, field.odd.line, field.odd.body, in.whyText(field)))
 		}
 	}
 	for _, column := range in.columns {
@@ -165,10 +165,10 @@ var (
 	numericDate   = regexp.MustCompile(`^\d\d?[./-]\d\d?[./-]\d{2,4}\b`)
 )
 
-func (in *inference) whyText(text string) string {
-	switch {
-	case in.columns == nil && typesOfNumber(text) != 0:
-		return "which is in quotes, or does not fit one type with the values before it"
+func (in *inference) whyText(field *evidence) string {
+	switch text := field.odd.body; {
+	case in.columns == nil && !field.jsonNumber && !field.hasDates && decimal.MatchString(text):
+		return "which is a JSON string and not a number"
 	case decimal.MatchString(text):
 		return "which does not fit one type with the values before it"
 	case leadingZero.MatchString(text):

@@ -89,7 +89,7 @@ func (c chosenTypes) check(document string) (err error) {
 	var scratch [longestPath]byte
 	eachValue(gjson.Parse(document), scratch[:0], func(path []byte, text string, kind gjson.Type) bool {
 		name, known := c[string(path)]
-		if !known && kind == gjson.Number {
+		if !known && kind == gjson.Number && len(text) > doubleDigits {
 			name = "double"
 		}
 		wanted := numberTypesByName[name]

@@ -107,7 +107,7 @@ func (s *source) open(ctx context.Context) error {
 	}
 	file, raw := s.current, s.stdin
 	if file.isCompanion {
-		s.announce("this describes an index, and holds no records")
+		s.announce("this holds no records; of a dump, the mappings and settings are restored, and the aliases and templates are not")
 		return io.EOF
 	}
 	if file.name != Stdin {

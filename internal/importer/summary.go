@@ -17,6 +17,8 @@ type Summary struct {
 	// Only a dry run has a sample of the first records, and a count of the records for each index.
 	Sample  []Preview        `json:"sample,omitempty"`
 	Indices map[string]int64 `json:"indices,omitempty"`
+
+	sampleBytes int
 }
 
 // Counts has each record that was read under one outcome. It is part of the checkpoint.
@@ -87,8 +89,9 @@ func (c *Counts) add(o outcome) {
 const otherIndices = "*"
 
 func (s *Summary) preview(record *records.Record) {
-	const sampleSize = 5
-	if len(s.Sample) < sampleSize {
+	const mostRecords, mostBytes = 5, 1 << 20
+	if len(s.Sample) < mostRecords && s.sampleBytes < mostBytes {
+		s.sampleBytes += len(record.Source)
 		s.Sample = append(s.Sample, Preview{record.ID, record.Index, record.Routing, json.RawMessage(record.Source)})
 	}
 	if s.Indices == nil {

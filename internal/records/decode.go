@@ -39,12 +39,12 @@ func Decode(raw io.Reader, options Options) (io.Reader, error) {
 	if err := checkNotBinary(head, options.Delimiter); err != nil {
 		return nil, err
 	}
-	var check transform.Transformer = noReplacements{}
-	if isUTF8(head, named) {
-		// Its decoder would put U+FFFD for a bad byte, and UTF-8 text may hold that character in its own right.
-		named, check = encoding.Nop, encoding.UTF8Validator
+	check := validText{converted: !isUTF8(head, named)}
+	if !check.converted {
+		named = encoding.Nop // UTF-8's decoder would hide a bad byte behind U+FFFD, which is valid in its own right
 	}
-	return transform.NewReader(buffered, transform.Chain(unicode.BOMOverride(named.NewDecoder()), check)), nil
+	text := transform.NewReader(buffered, transform.Chain(unicode.BOMOverride(named.NewDecoder()), check))
+	return eagerReader{text, buffered}, nil
 }
 
 func isUTF8(head []byte, named encoding.Encoding) bool {
@@ -52,16 +52,43 @@ func isUTF8(head []byte, named encoding.Encoding) bool {
 	return has(byteOrderMark) || named == unicode.UTF8 && !has("\xff\xfe") && !has("\xfe\xff")
 }
 
-// noReplacements fails at U+FFFD, which a decoder writes for bytes that it cannot read.
-type noReplacements struct{ transform.NopResetter }
+// validText passes UTF-8 on, and fails at the first byte that was not text.
+type validText struct {
+	transform.NopResetter
+	converted bool // by a decoder, which writes U+FFFD for such a byte
+}
 
-func (noReplacements) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
-	good, _, found := bytes.Cut(src, []byte(string(utf8.RuneError)))
-	written, read, err = encoding.UTF8Validator.Transform(dst, good, atEOF)
-	if found && err == nil {
+func (v validText) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	replaced := false
+	if v.converted {
+		src, _, replaced = bytes.Cut(src, []byte(string(utf8.RuneError)))
+	}
+	if len(src) <= len(dst) && utf8.Valid(src) { // many times faster than the validator
+		written, read = copy(dst, src), len(src)
+	} else {
+		written, read, err = encoding.UTF8Validator.Transform(dst, src, atEOF)
+	}
+	if replaced && err == nil {
 		err = encoding.ErrInvalidUTF8
 	}
 	return written, read, err
+}
+
+// eagerReader gives all the text that has arrived. A transform.Reader gives 4 KiB at a time, which would
+// cut many lines in two and so keep them off the fast path.
+type eagerReader struct {
+	text    io.Reader
+	arrived *bufio.Reader // what text is made from
+}
+
+func (r eagerReader) Read(buffer []byte) (total int, err error) {
+	const wholeCharacter = 8 // with fewer bytes, the decoder could wait for more
+	for err == nil && total < len(buffer) && (total == 0 || r.arrived.Buffered() >= wholeCharacter) {
+		var n int
+		n, err = r.text.Read(buffer[total:])
+		total += n
+	}
+	return total, err
 }
 
 // encodingError shows the line at which the text ends, which is just before the bad bytes.

@@ -57,9 +57,10 @@ const (
 )
 
 var advice = map[string]string{
-	".xlsx":    "a workbook; " + convertWorkbook,
-	".xls":     "a workbook; " + convertWorkbook,
-	".ods":     "a workbook; save the sheet as CSV, or convert it with Gnumeric: ssconvert -T Gnumeric_stf:stf_csv FILE fd://1" + intoImport,
+	".xlsx": "a workbook; " + convertWorkbook,
+	".xls":  "a workbook; " + convertWorkbook,
+	".ods": "a workbook; save the sheet as CSV, or convert it with pandas: " +
+		`python -c "import pandas; print(pandas.read_excel('FILE', dtype=str, na_filter=False).to_csv(index=False))"` + intoImport,
 	".zip":     "a zip archive, which you can unzip and import as a folder; if it is a workbook, " + convertWorkbook,
 	".tar":     "a tar archive; unpack it with tar -xf and import the folder",
 	".7z":      "a 7z archive; unpack it with 7z x and import the folder",

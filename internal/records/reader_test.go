@@ -128,6 +128,7 @@ func TestShapes(t *testing.T) {
 		"CR before an added column":  {text: "n\r,id\n,a\n,b\n", want: a + b},
 		"CR CR LF":                   {text: "id,n\r\r\na,\r\r\nx\r\r\n", want: a + "!3"},
 		"U+FFFD in UTF-8":            {text: "id\n\ufffd\n", want: "{\"id\":\"\ufffd\"}"},
+		"CSV that outgrows its row":  {text: "id,n\nx," + strings.Repeat("\x1b", 90) + "\nb,\n", options: Options{MaxBytes: 100}, want: "!2" + b},
 		"too many cells":             {text: "id,n\nx" + strings.Repeat(",", MaxColumns) + "\nb,\n", want: "!2" + b},
 	} {
 		t.Run(name, func(t *testing.T) {

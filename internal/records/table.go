@@ -227,6 +227,21 @@ func (r *tableReader) unspaced(record *Record, cells []string) []string {
 	return cells
 }
 
+// outgrows reports whether a cell, as a JSON string, needs more than some bytes.
+func outgrows(cell string, room int) bool {
+	const escapeBytes = len(`\u0000`)
+	if len(cell)*escapeBytes <= room {
+		return false
+	}
+	for _, c := range []byte(cell) {
+		room--
+		if c < ' ' {
+			room -= escapeBytes - 1
+		}
+	}
+	return room < 0
+}
+
 // fill makes a row's cells its record's document.
 func (r *tableReader) fill(record *Record, cells []string) {
 	object := r.scratch[:0]
@@ -242,16 +257,16 @@ func (r *tableReader) fill(record *Record, cells []string) {
 		if (cell == `\N` || cell == "NULL") && !slices.Contains(r.rows.quoted, i) {
 			record.Nulls = append(record.Nulls, r.columns[i])
 		}
+		if outgrows(cell, 2*r.options.MaxBytes-len(object)) { // names and escapes can make a document many times its row
+			record.Err = r.rows.in.tooLarge()
+			return
+		}
 		if len(object) > 1 {
 			object = append(object, ',')
 		}
 		object = es.AppendString(append(es.AppendString(object, r.columns[i]), ':'), cell)
 	}
 	object = append(object, '}')
-	if len(object) > 2*r.options.MaxBytes { // names and escapes can make it many times its row
-		record.Err = r.rows.in.tooLarge()
-		return
-	}
 	r.scratch = object
 	record.Source = r.rows.in.keep(object)
 }
