@@ -144,15 +144,16 @@ func (a *addresser) setVersion(record *records.Record, document address.Fields) 
 
 func (a *addresser) setIndex(record *records.Record, document address.Fields) error {
 	name := a.name[:0]
-	if a.index.IsSet() {
+	switch {
+	case a.index.IsSet():
 		var err error
 		name, err = a.index.AppendName(name, document)
 		if err != nil {
 			return err
 		}
-	} else if record.Index != "" {
+	case record.Index != "":
 		name = append(name, record.Index...)
-	} else {
+	default:
 		name = append(name, document.Get("_index").Str...)
 	}
 	a.name = name

@@ -101,8 +101,8 @@ func (c *checkpoint) upgrade() {
 
 var errInputChanged = errors.New("the input has changed since the checkpoint was made; delete the checkpoint to start over, which is safe")
 
-// settings are what decides which records there are and what becomes of them. They leave out --encoding and
-// --as-written, which a stopped run asks for: the checksum shows whether those change the finished records.
+// settings are what decides which records there are and what becomes of them. They leave out --encoding, --header-line
+// and --as-written, which a stopped run asks for: the checksum shows whether those change the finished records.
 func (c Config) settings(registryIdentity string) map[string]string {
 	a, in := c.Address, c.Input
 	onDuplicate := c.OnDuplicate
@@ -112,19 +112,19 @@ func (c Config) settings(registryIdentity string) map[string]string {
 	return map[string]string{
 		"registry": registryIdentity, "--on-duplicate": onDuplicate, "--results": c.Results, "--rejects": c.Rejects,
 		"--index": a.Index, "--id-field": strings.Join(a.IDField, ","), "--id-hash": strings.Join(a.IDHash, ","),
-		"--id-hash-record": unlessZero(a.IDHashRecord), "--routing-field": a.RoutingField, "--pipeline": a.Pipeline, "--date-format": a.DateFormat,
+		"--id-hash-record": ifSet(a.IDHashRecord), "--routing-field": a.RoutingField, "--pipeline": a.Pipeline, "--date-format": a.DateFormat,
 		"--format": in.Format, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
-		"--quoting": in.Quoting, "--header-line": unlessZero(in.HeaderLine), "--short-rows": unlessZero(in.ShortRows),
+		"--quoting": in.Quoting, "--short-rows": ifSet(in.ShortRows),
 		"--version-field": a.VersionField, "--columns": strings.Join(in.Columns, ","), "--drop-field": strings.Join(a.DropField, ","),
-		"--resolve-pipelines": unlessZero(a.ResolvePipelines),
+		"--resolve-pipelines": ifSet(a.ResolvePipelines),
 	}
 }
 
-func unlessZero[T int | bool](value T) string {
-	if value == *new(T) {
-		return ""
+func ifSet(flag bool) string {
+	if flag {
+		return "true"
 	}
-	return fmt.Sprint(value)
+	return ""
 }
 
 func (c checkpoint) write(path string) error {

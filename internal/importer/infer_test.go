@@ -30,7 +30,7 @@ func inferredFromCells(cells string) (mapping, notices string) {
 
 func TestColumnTypes(t *testing.T) {
 	for cells, want := range map[string]string{
-		"1|-20|0": "double", "1|2.5|.5|1e-3": "double", "NA|1|NaN": "double", "1|9007199254740993": "long", "true|false": "boolean",
+		"1|-20|0": "double", "1|2.5|.5|1e-3": "double", "NA|1|NaN|#DIV/0!": "double", "1|9007199254740993": "long", "true|false": "boolean",
 		"2024-06-07|2024-06-07T08:15:00.5+02:00": "date",
 		"2024-06-07 08:15:00.250 UTC":            "date",
 		"07.06.2024":                             "date",

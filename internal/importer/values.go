@@ -56,7 +56,7 @@ func typesOfNumber(text string) (types fieldTypes) {
 
 // isPlaceholder reports whether a text, if it is found among numbers, says that there is none.
 func isPlaceholder(text string) bool {
-	return text == "NA" || text == "-" || text == "#N/A" || slices.Contains(missingValues, text)
+	return text == "NA" || text == "-" || slices.Contains(missingValues, text) || spreadsheetError.MatchString(text)
 }
 
 // eachValue visits the strings, numbers and booleans of a document, with their dotted paths, until visit
