@@ -28,8 +28,8 @@ func Append(dst []byte, value gjson.Result) []byte {
 		return appendObject(dst, value)
 	case value.IsArray():
 		dst = append(dst, '[')
-		for i, element := range value.Array() {
-			dst = Append(separate(dst, i), element)
+		for i, element := range value.ForEach {
+			dst = Append(separate(dst, int(i.Num)), element)
 		}
 		return append(dst, ']')
 	case value.Type == gjson.String && strings.ContainsRune(value.Str, utf8.RuneError):
@@ -45,15 +45,15 @@ func Append(dst []byte, value gjson.Result) []byte {
 }
 
 func appendObject(dst []byte, object gjson.Result) []byte {
-	type member struct{ key, value gjson.Result }
+	type member struct{ name, key, value string } // not gjson.Results, which take three times the memory
 	var members []member
 	for key, value := range object.ForEach {
-		members = append(members, member{key, value})
+		members = append(members, member{key.Str, key.Raw, value.Raw})
 	}
-	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(a.key.Str, b.key.Str) })
+	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(a.name, b.name) })
 	dst = append(dst, '{')
 	for i, m := range members {
-		dst = Append(append(Append(separate(dst, i), m.key), ':'), m.value)
+		dst = Append(append(Append(separate(dst, i), gjson.Parse(m.key)), ':'), gjson.Parse(m.value))
 	}
 	return append(dst, '}')
 }
