@@ -34,7 +34,9 @@ type Request struct {
 	// Replace overwrites the document if the ID has one. One that Index does not reach is moved there,
 	// if the registry's Moves allows it.
 	Replace bool
-	// Fetch makes a Located result carry the stored document, and say whether it differs from Body.
+	// Compare makes the result say whether Body repeats the stored document, if the call leaves that as it is.
+	Compare bool
+	// Fetch makes a Located result carry the stored document. It implies Compare.
 	Fetch bool
 	// Refresh says when a write becomes visible to searches. Reads by ID never need it.
 	Refresh Refresh
@@ -128,6 +130,8 @@ func (r *Request) fill(j *driver.Job) (body []byte, err error) {
 	default:
 		j.Fetch = r.Fetch
 	}
+	j.Compare = (r.Compare || j.Fetch) && !r.Delete && !r.Update
+	j.Piped = r.Pipeline != "" && r.Pipeline != driver.NoPipeline
 	if err := r.check(); err != nil || r.Delete {
 		return nil, err
 	}
@@ -141,6 +145,10 @@ func (r *Request) fill(j *driver.Job) (body []byte, err error) {
 			return nil, err
 		}
 		j.Extra = `,"dynamic_templates":` + string(oneLine)
+	}
+	if piped, ok := r.Body.(driver.PipedBody); ok {
+		j.Original, j.Piped = piped.Original, true
+		return piped.Result, nil
 	}
 	return encodeBody(r.Body)
 }

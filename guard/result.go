@@ -3,6 +3,7 @@ package guard
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/driver"
@@ -62,11 +63,18 @@ type Result struct {
 	Version resolver.Version
 	// Shards is set if the call wrote the document.
 	Shards Shards
-	// Source and Differs are set for Located with Request.Fetch. Key order, spacing and the
-	// spelling of a number or string are no difference. Under registry.MovesNever, a document that
-	// the request does not reach has no Source. An Update has one if its body asks for _source.
-	Source  json.RawMessage
+	// Source is the stored document, for Located with Request.Fetch. Under registry.MovesNever, a document
+	// that the request does not reach has none. An Update has one if its body asks for _source.
+	Source json.RawMessage
+
+	// Differs answers Request.Compare. It means that Body is neither the stored document nor the body
+	// with which that was created. Key order, spacing and the spelling of a number or string are no difference.
 	Differs bool
+	// Difference is then the dotted path of a field that differs, if the caller may know of one.
+	Difference string
+	// Uncompared means that there is no telling: the first body is not known, as after adoption, and a
+	// pipeline, a mapping or an update may have changed the stored one.
+	Uncompared bool
 
 	Tag any
 	Err error
@@ -97,14 +105,14 @@ func newResult(j *driver.Job, from *protocol.Result) Result {
 	doc := &from.Doc
 	result.Index, result.Routing, result.Version = doc.Index, doc.Routing, resolver.Version(doc.Version)
 	result.Shards = Shards{int(doc.Shards.Total), int(doc.Shards.Successful), int(doc.Shards.Failed)}
-	switch {
-	case j.Fetch && from.Outcome == protocol.Located:
-		source := json.RawMessage(doc.Source)
-		result.Differs = !canonical.Equal(source, j.Body)
-		if !from.Private {
-			result.Source = source
-		}
-	case j.Patch != nil && doc.Source != "":
+	result.Differs, result.Uncompared = from.Likeness == protocol.Different, from.Likeness == protocol.Uncompared
+	if from.Private || doc.Source == "" {
+		return result
+	}
+	if result.Differs {
+		result.Difference = strings.Clone(canonical.Difference(j.BodyText(), doc.Source))
+	}
+	if j.Fetch && from.Outcome == protocol.Located || j.Patch != nil {
 		result.Source = json.RawMessage(doc.Source)
 	}
 	return result

@@ -51,6 +51,7 @@ func (s *search) prepare(faultless bool) {
 		for n := range call {
 			p := &call[n]
 			p.id, p.fetch, p.refresh = pick(s, ids...), s.oneIn(5), refresh
+			p.compare = s.oneIn(4)
 			p.badBody = !faultless && s.oneIn(6)
 			if p.isRequest() || p.operation == opMove {
 				p.index, p.routing = pick(s, index, index, pick(s, th.targets...)), pick(s, th.routings...)

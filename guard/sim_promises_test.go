@@ -49,6 +49,7 @@ type history struct {
 	slowWrite   bool                 // a write to the data stream was under way for more than half of Grace
 	gapWrite    *write               // the write that made a second copy there
 	unsound     bool                 // something has happened that linearizability is not promised to survive
+	staleClaim  bool                 // a read has shown an old claim
 	highest     int64                // of the external versions that were acknowledged
 }
 
@@ -431,6 +432,8 @@ func (w *world) judge(c *caller) {
 		w.breaks("TrueLocation", "%s reports %s, where the document was not during the call", c.name, r.Index)
 	case r.Outcome == guard.Replaced && !c.stored:
 		w.breaks("NoLoss", "%s reports Replaced, and its body was never stored", c.name)
+	case r.Outcome == guard.Located && c.compare && c.operation == opCreate && !r.Differs && !r.Uncompared && !w.mayTakeForRepeat(c):
+		w.breaks("NoLoss", "%s is told that it repeats the document, and its body was never stored", c.name)
 	case c.version != 0:
 		w.judgeVersioned(c)
 	case c.operation != opUpdate && c.operation != opPatch:
@@ -439,6 +442,12 @@ func (w *world) judge(c *caller) {
 	case c.err == nil && r.Outcome != guard.NotFound && c.applied == 0:
 		w.breaks("AtMostOnce", "%s reports an update that was not applied", c.name)
 	}
+}
+
+// mayTakeForRepeat reports whether the caller's body was stored, or its fingerprint can have misled it.
+func (w *world) mayTakeForRepeat(c *caller) bool {
+	h := w.historyOf(c.id)
+	return c.stored || h.staleClaim || w.copiedIndex != "" || h.allowed > 1
 }
 
 func (w *world) judgeVersioned(c *caller) {

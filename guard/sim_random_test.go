@@ -341,7 +341,7 @@ func (s *search) landRead(read *simnet.Op, ops []*simnet.Op) {
 	switch {
 	case read.Item.Action == "get" && onClaim(read) && !s.historyOf(read.Item.ID).hasBegunMove() && s.strikes(staleRead, 6):
 		h := s.historyOf(read.Item.ID)
-		h.unsound = true
+		h.unsound, h.staleClaim = true, true
 		s.LandStale(read, pick(s, h.claims...))
 		return
 	case searches, readsDocument(read) && (s.streaming || s.mayFreePlace(read)):

@@ -69,6 +69,7 @@ type plan struct {
 	version   int64 // external, if not zero
 	badBody   bool
 	fetch     bool
+	compare   bool
 	refresh   guard.Refresh
 
 	on *machine // a new one if nil, which the rest describes
@@ -261,7 +262,7 @@ func (c *caller) addition() string {
 }
 
 func (c *caller) request() guard.Request {
-	req := guard.Request{ID: c.id, Index: c.index, Routing: c.routing, Body: c.body(), Fetch: c.fetch, Refresh: c.refresh}
+	req := guard.Request{ID: c.id, Index: c.index, Routing: c.routing, Body: c.body(), Fetch: c.fetch, Compare: c.compare, Refresh: c.refresh}
 	req.Replace, req.Delete = c.operation == opReplace, c.operation == opRemove
 	switch c.operation {
 	case opPatch:

@@ -26,7 +26,7 @@ import (
 
 const (
 	changesHorizon = time.Minute // twice the longest that the faults can delay a write
-	callsPerID     = 12
+	callsPerID     = 10
 	idsInPlay      = 400
 	actionsPerBulk = 40
 )
@@ -45,7 +45,7 @@ func TestClusterChanges(t *testing.T) {
 	}
 	c.init(registry.Spec{Shards: 3, Horizon: changesHorizon})
 	var injected *atomic.Int64
-	c.gateway, injected = faultyProxy(t, cluster, c.noteFault)
+	c.gateway, injected = faultyProxy(t, cluster, 200, c.noteFault)
 	c.startServe(0)
 	c.startServe(1)
 

@@ -40,7 +40,7 @@ func TestClusterUnderFaults(t *testing.T) {
 	cluster, err := devcluster.StartCluster(t.Context(), 3)
 	requireEngine(t, err)
 	t.Cleanup(cluster.Stop)
-	proxy, injected := faultyProxy(t, cluster, func(*exchange, bool) {})
+	proxy, injected := faultyProxy(t, cluster, 60, func(*exchange, bool) {})
 	guarded, naive := newTeam(t, "guard", cluster, proxy), newTeam(t, "naive", cluster, proxy)
 	guarded.init(registry.Spec{Shards: 3})
 	naive.do("PUT /~", `{"settings":{"number_of_shards":3,"number_of_replicas":1}}`)
@@ -94,12 +94,11 @@ func TestClusterUnderFaults(t *testing.T) {
 
 const longestDelay = 4 * clusterGrace
 
-// faultyProxy calls onFault before it gives a request a fault.
-func faultyProxy(t *testing.T, cluster *devcluster.Cluster, onFault func(x *exchange, repeats bool)) (url string, injected *atomic.Int64) {
+// faultyProxy gives each of five faults to one request in so many, and calls onFault before it does.
+func faultyProxy(t *testing.T, cluster *devcluster.Cluster, oneIn int, onFault func(x *exchange, repeats bool)) (url string, injected *atomic.Int64) {
 	injected = new(atomic.Int64)
 	var late sync.WaitGroup
 	misbehave := func(x *exchange) {
-		const oneIn = 60
 		const lostReply, delayed, repeated, throttled, unavailable = 0, 1, 2, 3, 4
 		kind := rand.IntN(oneIn)
 		if kind > unavailable {

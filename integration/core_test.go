@@ -349,7 +349,10 @@ func TestScenarioInputOrder(t *testing.T) {
 			}
 		},
 		"file": func(s *site) func(string) {
-			return func(index string) { s.importInto(index, s.file("in", lines(index, `{"id":%q,"v":%s}`)...)).exits(3) }
+			noMapping := s.file("mapping", `{}`)
+			return func(index string) {
+				s.importInto(index, s.file("in", lines(index, `{"id":%q,"v":%s}`)...), "--mapping", noMapping).exits(3)
+			}
 		},
 	}
 	for name, prepare := range ways {

@@ -197,10 +197,10 @@ func TestIndexThatTheClusterForbidsIsNotCreated(t *testing.T) {
 	require.ErrorIs(t, err, guard.ErrRejected)
 	require.ErrorContains(t, err, "action.auto_create_index")
 	table := s.file("in.csv", "id,kg", "b,9")
-	require.Contains(t, s.importInto("~-forbidden", table, "--infer-types").exits(2).stderr.String(), "action.auto_create_index")
+	require.Contains(t, s.importInto("~-forbidden", table).exits(3).stderr.String(), "action.auto_create_index")
 	s.importInto("~-forbidden", table, "--mapping", s.file("mapping", `{"properties":{}}`)).exits(2)
 	require.Empty(t, s.do("GET /_resolve/index/~-*").Get("indices").Array())
-	s.importInto("~-typed", table, "--infer-types").exits(0)
+	s.importInto("~-typed", table).exits(0)
 	require.Zero(t, s.expect(g, s.request("a", "~-allowed"), guard.Created, "~-allowed").Version.SeqNo, "making an index stores nothing")
 }
 

@@ -98,7 +98,7 @@ func TestScenarioPlaceholderID(t *testing.T) {
 	}
 	input := s.file("in", append(lines, `{ "n": 0.0, "id": "%{foo}" }`)...)
 	results := s.path("results")
-	run := s.importInto("~-1", input, "--on-duplicate", "verify", "--results", results).exits(3)
+	run := s.importInto("~-1", input, "--results", results).exits(3)
 	require.Equal(t, map[string]int{"read": 201, "created": 1, "located": 1, "rejected": 199}, run.counts())
 	require.Equal(t, 199, strings.Count(s.read(results), "different content"))
 	require.Regexp(t, "194 more like: rejected: .* different content", run.stderr.String())
@@ -174,8 +174,6 @@ func TestRejectsAreReadByTheSameFlags(t *testing.T) {
 
 func TestImportRefusesEarly(t *testing.T) {
 	s := importing(t)
-	s.do("PUT /_ingest/pipeline/~", `{"processors":[]}`)
-	s.do("PUT /_index_template/~", `{"index_patterns":["~-piped*"],"template":{"settings":{"default_pipeline":"~"}}}`)
 	input := s.file("in", events(5)...)
 	for cause, run := range map[string]*process{
 		"has: id, at.time, at.updated": s.command("import", input, "--index", "~-1", "--id-field", "key"),
@@ -183,8 +181,6 @@ func TestImportRefusesEarly(t *testing.T) {
 		"does not exist":               s.importInto("~-1", input, "--registry", "~none"),
 		"no such file":                 s.importInto("~-1", input, input+".missing"),
 		"cannot be read again":         s.importInto("~-1", "--checkpoint", s.path("checkpoint")),
-		"verify cannot be used":        s.importInto("~-piped", input, "--on-duplicate", "verify"),
-		"ingest pipeline":              s.importInto("~-1", input, "--on-duplicate", "verify", "--pipeline", "~"),
 	} {
 		require.Contains(t, run.exits(2).stderr.String(), cause)
 	}

@@ -84,7 +84,7 @@ func TestProxyReportsAMisspeltHashField(t *testing.T) {
 }
 
 func TestProxyVerifiesDuplicates(t *testing.T) {
-	p, observer := importing(t).observed("--duplicates", "verify")
+	p, observer := importing(t).observed("--on-duplicate", "verify")
 	var lines []string
 	for i := range 200 {
 		lines = append(lines, act("create", "%{foo}"), fmt.Sprintf(`{"n":%d,"m":0}`, i))

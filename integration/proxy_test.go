@@ -156,7 +156,7 @@ func TestProxyPassesOnWhatItDoesNotCover(t *testing.T) {
 func TestProxyDerivesIDsAndForgivesDuplicates(t *testing.T) {
 	s := importing(t)
 	s.command("import", "--index", "~-1", "--id-hash", "host,n").reading(strings.NewReader(`{"host":"a","n":1}`)).exits(0)
-	p := s.serve("--id-hash", "host,n", "--duplicates", "ok")
+	p := s.serve("--id-hash", "host,n", "--on-duplicate", "skip")
 	items := p.bulk("/"+january+"/_bulk", `{"create":{}}`, `{"n":1,"host":"a"}`, `{"create":{}}`, `{"host":"a","n":2}`, `{"create":{}}`, `{"other":1}`)
 	require.Equal(t, []int{200, 201, 400}, statuses(items))
 	require.Equal(t, s.name("~-1"), items[0].Get("_index").Str)

@@ -50,7 +50,7 @@ func (rule KeepRule) choose(copies []stored) (stored, error) {
 		return stored{}, err
 	case len(best) == 0:
 		return stored{}, errors.New("the keep rule fits no copy")
-	case slices.ContainsFunc(best, func(s stored) bool { return !canonical.Equal(s.Source, best[0].Source) }):
+	case slices.ContainsFunc(best, func(s stored) bool { return !canonical.Equal(string(s.Source), string(best[0].Source)) }):
 		return stored{}, errors.New("the keep rule fits several copies, and they differ")
 	}
 	return best[max(slices.IndexFunc(best, func(s stored) bool { return s.claimed }), 0)], nil

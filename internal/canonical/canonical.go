@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"math/big"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -17,8 +18,8 @@ import (
 )
 
 // Equal reports whether two valid JSON texts are the same value.
-func Equal(a, b []byte) bool {
-	return bytes.Equal(a, b) || bytes.Equal(Append(nil, gjson.ParseBytes(a)), Append(nil, gjson.ParseBytes(b)))
+func Equal(a, b string) bool {
+	return a == b || bytes.Equal(Append(nil, gjson.Parse(a)), Append(nil, gjson.Parse(b)))
 }
 
 // Append appends value with no spaces, sorted keys, and strings and numbers in one spelling each.
@@ -79,12 +80,22 @@ func appendNumber(dst []byte, number string) []byte {
 		dst = append(dst, '-')
 	}
 	dst = append(dst, significant...)
-	exponent := big.NewInt(int64(len(digits) - len(significant) - len(fraction)))
-	if written, ok := new(big.Int).SetString(power, 10); ok {
-		exponent.Add(exponent, written)
+	shift := int64(len(digits) - len(significant) - len(fraction))
+	exponent := strconv.FormatInt(shift, 10)
+	if power != "" {
+		exponent = addTo(power, shift)
 	}
-	if exponent.Sign() == 0 {
+	if exponent == "0" {
 		return dst
 	}
-	return exponent.Append(append(dst, 'e'), 10)
+	return append(append(dst, 'e'), exponent...)
+}
+
+// addTo adds to a whole number of any length.
+func addTo(number string, more int64) string {
+	sum := big.NewInt(more)
+	if written, ok := new(big.Int).SetString(number, 10); ok {
+		sum.Add(sum, written)
+	}
+	return sum.String()
 }

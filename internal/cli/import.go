@@ -20,7 +20,7 @@ type importCommand struct {
 	Mapping       string `group:"New indices" placeholder:"FILE" help:"JSON file with the mapping for an index that the import creates, instead of the inferred types."`
 	MaxNewIndices int    `group:"New indices" placeholder:"N" help:"Stop before creating more indices than this (400)."`
 
-	OnDuplicate     string        `group:"Run" enum:"auto,skip,verify,replace" default:"auto" help:"What to do with a record whose ID exists: skip it, verify that the content is the same, or replace the stored one. auto skips it, unless a bulk action says index or delete."`
+	OnDuplicate     string        `group:"Run" enum:"auto,skip,verify,replace,merge" default:"auto" help:"What to do with a record whose ID exists: verify that the content is the same, skip it unread, replace the stored one, or merge its fields into that. auto verifies, unless a bulk action says otherwise."`
 	Results         string        `group:"Run" placeholder:"FILE" help:"Write one JSON line for each record: id, index and outcome."`
 	Rejects         string        `group:"Run" placeholder:"FILE" help:"Keep rejected records, in the input's format, to correct and import again. If the file holds earlier ones, the next free of FILE.2, FILE.3 and so on."`
 	MaxRejects      int64         `group:"Run" default:"1000" help:"Stop after more rejected records than this; --max-rejects=-1 never stops."`

@@ -40,6 +40,9 @@ func (d *importDisplay) clear() {
 func (d *importDisplay) summarise(s importer.Summary, took time.Duration) error {
 	text := fmt.Sprintf("read %d: created %d, located %d, replaced %d, rejected %d, unfinished %d",
 		s.Read, s.Created, s.Located, s.Replaced, s.Rejected, s.Unfinished)
+	if s.Unchanged > 0 {
+		text += fmt.Sprintf(", unchanged %d", s.Unchanged)
+	}
 	if s.Deleted+s.NotFound+s.Stale > 0 {
 		text += fmt.Sprintf(", deleted %d, not found %d, stale %d", s.Deleted, s.NotFound, s.Stale)
 	}
@@ -82,6 +85,8 @@ func (d *importDisplay) details(details importer.Details) {
 	}
 	add(details.Repeated, "repeated an ID within this run")
 	add(details.Elsewhere, "located in another index")
+	add(details.Uncompared, "not compared with the stored document")
+	add(details.Moved, "moved from another index or routing")
 	add(details.SetAside, "set aside")
 	if parts != nil {
 		d.console.notef("of those: %s", strings.Join(parts, ", "))

@@ -25,10 +25,10 @@ type serveCommand struct {
 
 	Identity identityFlags `embed:""`
 
-	Duplicates string        `enum:"conflict,ok,verify" default:"conflict" help:"Answer a duplicate create with the engine's 409 (conflict), with success (ok), or with 409 if its content is the same and 400 if not (verify)."`
-	IDHash     []string      `name:"id-hash" placeholder:"FIELD" help:"Give a document that has no ID a hash of these fields, as import does."`
-	RetryFor   time.Duration `default:"10s" help:"How long a pending or throttled item is retried before it is answered with 429."`
-	Guard      guardFlags    `embed:"" group:"Guard"`
+	OnDuplicate string        `enum:"conflict,skip,verify" default:"conflict" help:"Answer a duplicate create with the engine's 409 (conflict), with success (skip), or with 409 if its content is the same and 400 if not (verify)."`
+	IDHash      []string      `name:"id-hash" placeholder:"FIELD" help:"Give a document that has no ID a hash of these fields, as import does."`
+	RetryFor    time.Duration `default:"10s" help:"How long a pending or throttled item is retried before it is answered with 429."`
+	Guard       guardFlags    `embed:"" group:"Guard"`
 
 	ResolvePipelines bool `help:"Run ingest pipelines first, through the simulate API, and guard the ID, index and routing that they choose."`
 
@@ -132,7 +132,7 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 	return proxy.New(proxy.Config{
 		Upstream: up.urls[0], Transport: up.transport, TransportHoldsBodies: env.connection.AWSSigV4,
 		Client: up.client, Registry: env.registry, Guard: config,
-		Duplicates: proxy.Duplicates(c.Duplicates), IDHash: address.IDRule{HashFields: c.IDHash}, ResolvePipelines: c.ResolvePipelines,
+		Duplicates: proxy.Duplicates(c.OnDuplicate), IDHash: address.IDRule{HashFields: c.IDHash}, ResolvePipelines: c.ResolvePipelines,
 		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,
 	})
 }

@@ -82,8 +82,8 @@ func (t *turn) readDocs(ctx context.Context) {
 		for i, j := range jobs {
 			answer := t.newAnswer(found[i].Err)
 			answer.Doc = found[i].Sighting
-			if source := answer.Doc.Source; source != "" && j.Kind == protocol.Replace {
-				answer.Doc.Repeats = canonical.Equal([]byte(source), j.Body)
+			if source := answer.Doc.Source; source != "" && j.Content != nil {
+				answer.Doc.Repeats = canonical.Equal(source, j.BodyText())
 			}
 			t.step(j, answer, now)
 		}

@@ -8,7 +8,9 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
+	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
@@ -26,6 +28,8 @@ type Job struct {
 
 	Body  []byte // it may be read once the job is done
 	Patch []byte // the body of an engine's update, without its upsert
+	// Original is the body before the caller ran a pipeline on it, if it has. A pipeline's result can differ each time.
+	Original string
 
 	state atomic.Uint32
 
@@ -44,6 +48,18 @@ type Job struct {
 
 	call protocol.Call
 }
+
+// PipedBody is a request's body that has been through its pipeline.
+type PipedBody struct {
+	Result   []byte
+	Original string
+}
+
+// BodyText returns the body without copying it, so the text is valid only until the job is recycled.
+func (j *Job) BodyText() string { return unsafe.String(unsafe.SliceData(j.Body), len(j.Body)) }
+
+// Fingerprint implements protocol.Content.
+func (j *Job) Fingerprint() uint32 { return canonical.Fingerprint(cmp.Or(j.Original, j.BodyText())) }
 
 // result is the call's own, even for a job that ends without one.
 func (j *Job) result() *protocol.Result { return j.call.Result() }

@@ -3,6 +3,7 @@ package driver
 // This file makes the jobs of one ID take turns, under the driver's mutex.
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -78,7 +79,7 @@ func (d *Driver) share(next, earlier *Job, now protocol.Instant) bool {
 	gaveUp := result.Outcome == protocol.Failed && earlier.session.err == nil && !errors.Is(result.Err, context.Canceled)
 	alike := next.Pipeline == earlier.Pipeline && (next.session == earlier.session || result.Failure == protocol.Temporary)
 	waitedLong := now-next.submitted >= d.config.RetryFor/2
-	shared := next.call.Share(next.Request, &earlier.call) ||
+	shared := next.call.Share(next.Request, &earlier.call, next.Compare && bytes.Equal(next.Body, earlier.Body)) ||
 		gaveUp && alike && waitedLong && next.call.ShareFailure(next.Request, &earlier.call)
 	if shared {
 		d.finish(next, now)

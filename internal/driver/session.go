@@ -96,6 +96,9 @@ func (s *Session) SubmitBody(j *Job, body []byte) {
 		s.Refuse(j, err)
 		return
 	}
+	if j.Kind == protocol.Create || j.Kind == protocol.Replace {
+		j.Content = j
+	}
 	j.weight = weight
 	s.Submit(j)
 }

@@ -60,6 +60,9 @@ func (a *addresser) apply(record *records.Record) error {
 	if record.Delete && a.needsDocument() {
 		return errors.New("a delete has no document, so it cannot have the address that the flags take from one")
 	}
+	if record.Update != "" && (a.needsDocument() || a.flags.VersionField != "" || len(a.flags.DropField) > 0) {
+		return errors.New("an update is sent as it is written, so the flags can neither take an address or a version from it nor drop a field")
+	}
 	document := fieldsOf(record)
 	if err := a.setID(record, document); err != nil {
 		return err
@@ -92,7 +95,7 @@ func (a *addresser) setID(record *records.Record, document address.Fields) (err 
 	case a.id.IsSet():
 		record.ID, err = a.id.ID(document)
 	case own != "":
-	case a.flags.ResolvePipelines && !record.Delete:
+	case a.flags.ResolvePipelines && !record.Delete && record.Update == "":
 		return nil // a pipeline may give it one
 	case document.Get("_id").Exists(): // as in an export from Kibana or MongoDB
 		record.ID, err = document.Text("_id")

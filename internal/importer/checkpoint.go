@@ -106,7 +106,7 @@ var errInputChanged = errors.New("the input has changed since the checkpoint was
 func (c Config) settings(registryIdentity string) map[string]string {
 	a, in := c.Address, c.Input
 	onDuplicate := c.OnDuplicate
-	if onDuplicate != verify && onDuplicate != replace {
+	if onDuplicate != verify && onDuplicate != replace && onDuplicate != merge {
 		onDuplicate = skip // as format 1 calls the default
 	}
 	return map[string]string{

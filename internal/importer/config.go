@@ -27,7 +27,7 @@ type Config struct {
 	Connect func(context.Context) (*registry.Registry, error)
 	Guard   guard.Config
 
-	OnDuplicate     string // auto, skip, verify or replace; empty is auto
+	OnDuplicate     string // auto, skip, verify, replace or merge; empty is auto
 	MaxNewIndices   int    // zero for the default
 	Mapping         string
 	SkipUnavailable bool
@@ -80,11 +80,12 @@ type Progress struct {
 	TotalBytes int64 // zero if an input's size is not known
 }
 
-// The values of Config.OnDuplicate, apart from auto, which is skip for all but a bulk file's own actions.
+// The values of Config.OnDuplicate, apart from auto, which is verify for all but a bulk file's own actions.
 const (
 	skip    = "skip"
 	verify  = "verify"
 	replace = "replace"
+	merge   = "merge"
 )
 
 // forbidsChanges reports whether the user has asked that a bulk file's actions leave stored documents alone.
@@ -106,6 +107,8 @@ func (c Config) check() error {
 		return errors.New("--concurrency, --batch-size and --max-new-indices must be positive")
 	case c.Address.VersionField != "" && c.OnDuplicate == verify:
 		return errors.New("--version-field replaces stored documents, so it cannot be used with --on-duplicate verify")
+	case c.OnDuplicate == merge && (c.Address.VersionField != "" || c.Address.ResolvePipelines):
+		return errors.New("--on-duplicate merge sends updates, which take neither --version-field nor --resolve-pipelines")
 	case c.Guard.RequireIndex && c.Mapping != "":
 		return errors.New("--mapping applies to an index that the import creates, which --require-index forbids")
 	}

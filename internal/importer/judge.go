@@ -32,6 +32,10 @@ func (r *Import) record(ctx context.Context, result guard.Result) error {
 	} else {
 		r.messages.sayOfKind(fmt.Sprintf("%s:%d: ", record.File, record.Line), string(v.outcome)+": "+v.reason())
 	}
+	if result.Differs && !r.advised {
+		r.advised = true
+		r.messages.say("an ID that has two contents may not be unique: name more fields in --id-field, or choose with --on-duplicate skip, replace or merge")
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.ledger.add(record, v); err != nil {
@@ -61,7 +65,9 @@ func (r *Import) judge(ctx context.Context, record *records.Record, result guard
 	case result.Err != nil:
 		v.outcome, v.err = r.judgeFailure(ctx, record, result.Err)
 	case result.Differs:
-		v.outcome, v.err = r.judgeDifference(ctx, record, result.Index)
+		v.outcome, v.err = rejected, errDiffers(result)
+	case result.Outcome == guard.NotFound && record.Update != "":
+		v.outcome, v.err = rejected, fmt.Errorf("the update has no upsert, and %q has no document with ID %q", record.Index, record.ID)
 	default:
 		v.outcome = outcome(result.Outcome.String())
 	}
@@ -73,9 +79,9 @@ func (r *Import) judgeFailure(ctx context.Context, record *records.Record, err e
 	switch {
 	case errors.Is(err, guard.ErrRejected):
 		return rejected, cause
-	case errors.Is(err, guard.ErrPending):
+	case errors.Is(err, guard.ErrPending), errors.Is(err, guard.ErrUnknown):
 		return unfinished, cause
-	case errors.Is(err, es.ErrRenamed) && r.pipelines == nil:
+	case errors.Is(err, es.ErrRenamed) && !r.config.Address.ResolvePipelines:
 		r.stop(fmt.Errorf("%w; --resolve-pipelines guards the ID and the index that a pipeline chooses", err))
 		return unfinished, cause
 	}
@@ -91,18 +97,27 @@ func (r *Import) judgeFailure(ctx context.Context, record *records.Record, err e
 	return unfinished, cause
 }
 
-func (r *Import) judgeDifference(ctx context.Context, record *records.Record, index string) (outcome, error) {
-	if err := r.target.checkVerifiable(ctx, index, ""); err != nil {
-		r.stop(err)
-		return unfinished, err
+func errDiffers(result guard.Result) error {
+	stored := fmt.Sprintf("ID %q is stored in %q", result.ID, result.Index)
+	if result.Outcome == guard.Stale {
+		stored += " at the same version"
 	}
-	return rejected, fmt.Errorf("ID %q is stored in %q with different content", record.ID, index)
+	if result.Difference == "" {
+		return errors.New(stored + " with different content")
+	}
+	return fmt.Errorf("%s with different content, first in field %.100q", stored, result.Difference)
 }
 
 // addDetails is for a record that did not fail.
 func (r *Import) addDetails(ctx context.Context, record *records.Record, result guard.Result) {
 	if r.seen.add(record.ID) {
 		r.summary.Details.Repeated++
+	}
+	if result.Uncompared {
+		r.summary.Details.Uncompared++
+	}
+	if result.From.Index != "" {
+		r.summary.Details.Moved++
 	}
 	if result.Outcome == guard.Located && result.Index != record.Index && result.Index != r.target.writeIndex(ctx, record.Index) {
 		r.summary.Details.Elsewhere++

@@ -140,7 +140,7 @@ func (r *Import) resolvePipelines(ctx context.Context, batch []*records.Record) 
 	var written []*records.Record
 	var docs []pipeline.Document
 	for _, record := range batch {
-		if record.Err != nil || record.Delete {
+		if record.Err != nil || record.Delete || record.Update != "" {
 			continue
 		}
 		written = append(written, record)
@@ -159,14 +159,22 @@ func (r *Import) resolvePipelines(ctx context.Context, batch []*records.Record) 
 	}
 }
 
+// pipelineError tells a record's own fault from one that stops the run.
+func pipelineError(err error) error {
+	if err == nil || fault.Classify(err) == fault.Rejected {
+		return err
+	}
+	return fmt.Errorf("%w: %w", errNotSent, err)
+}
+
 func applyPipeline(record *records.Record, result pipeline.Result) error {
 	switch {
-	case fault.Classify(result.Err) == fault.Rejected:
-		return result.Err
 	case result.Err != nil:
-		return fmt.Errorf("%w: %w", errNotSent, result.Err)
+		return pipelineError(result.Err)
 	case result.ID == "":
 		return errNoPipelineID
+	case result.Source != record.Source:
+		record.Unpiped = record.Source
 	}
 	record.ID, record.Index, record.Routing = result.ID, result.Index, result.Routing
 	record.Pipeline, record.Source = result.Pipeline, result.Source

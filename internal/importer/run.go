@@ -35,7 +35,7 @@ type Import struct {
 	source    *source
 	catalog   *catalog
 	target    *target            // nil in a dry run
-	pipelines *pipeline.Resolver // nil without --resolve-pipelines
+	pipelines *pipeline.Resolver // nil in a dry run without --resolve-pipelines
 
 	// These belong to the goroutine that reads.
 	limiter *rate.Limiter
@@ -46,6 +46,7 @@ type Import struct {
 	room    *semaphore.Weighted // of heldBytes
 	seen    *seenIDs
 	summary Summary
+	advised bool // of what to do about records that differ
 
 	mu     sync.Mutex // the results fill the ledger, and the watch flushes it
 	ledger *ledger
@@ -78,7 +79,7 @@ func Open(ctx context.Context, config Config) (*Import, error) {
 		run.catalog.target = run.target
 		identity = run.target.registry.Alias()
 	}
-	if config.Address.ResolvePipelines {
+	if config.Address.ResolvePipelines || !config.DryRun {
 		run.pipelines, err = run.newResolver(ctx)
 		if err != nil {
 			return nil, err
@@ -127,7 +128,7 @@ func (r *Import) move(ctx context.Context) error {
 	defer r.startWatch(ctx)()
 
 	next := func() (*records.Record, error) { return r.next(reading, running) }
-	if r.pipelines != nil {
+	if r.config.Address.ResolvePipelines {
 		stage := r.startPipelineStage(running, next)
 		defer stage.discard(stop)
 		next = stage.next
@@ -190,7 +191,7 @@ func (r *Import) admit(ctx context.Context, record *records.Record) error {
 	if record.Err == nil {
 		record.Err = r.checkChange(record)
 	}
-	if record.Err == nil && r.pipelines == nil { // a pipeline may yet choose another index
+	if record.Err == nil && !r.config.Address.ResolvePipelines { // a pipeline may yet choose another index
 		record.Err = r.checkAvailable(record)
 	}
 	record.Weight = weight(record)
@@ -200,10 +201,8 @@ func (r *Import) admit(ctx context.Context, record *records.Record) error {
 	if err := r.catalog.admit(ctx, record); err != nil {
 		return err
 	}
-	if r.config.OnDuplicate == verify {
-		if err := r.target.checkVerifiable(ctx, record.Index, record.Pipeline); err != nil {
-			return err
-		}
+	if record.Err == nil && !r.config.DryRun {
+		record.Err = r.prepareUpdate(ctx, record)
 	}
 	if r.config.Rate > 0 {
 		return r.limiter.Wait(ctx)
@@ -216,33 +215,4 @@ func (r *Import) checkAvailable(record *records.Record) error {
 		return nil
 	}
 	return r.target.unavailable.known(record.Index)
-}
-
-// checkChange refuses a change to a stored document that the user has ruled out.
-func (r *Import) checkChange(record *records.Record) error {
-	switch {
-	case record.VersionType != "" && r.config.OnDuplicate == verify:
-		return errors.New("a version replaces the stored document, which --on-duplicate verify does not do")
-	case record.Delete && record.VersionType == "" && r.config.forbidsChanges():
-		return fmt.Errorf(`the bulk action "delete" is not imported with --on-duplicate %s`, r.config.OnDuplicate)
-	}
-	return nil
-}
-
-func (r *Import) request(record *records.Record) guard.Request {
-	if record.Err != nil {
-		// With no ID the guard rejects it unsent, in its turn and within the same bound on memory.
-		return guard.Request{Body: record.Text, Tag: record}
-	}
-	request := guard.Request{
-		ID: record.ID, Index: record.Index, Routing: record.Routing, Tag: record,
-		Delete: record.Delete, Version: record.Version, VersionType: guard.VersionType(record.VersionType),
-		SkipRouting: r.config.Results == "",
-	}
-	if !record.Delete {
-		request.Body, request.Pipeline = record.Source, record.Pipeline
-		request.Replace = r.config.OnDuplicate == replace || record.Replace && !r.config.forbidsChanges()
-		request.Fetch = r.config.OnDuplicate == verify
-	}
-	return request
 }

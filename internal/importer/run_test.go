@@ -24,7 +24,7 @@ func TestSummaryTellsDuplicatesApart(t *testing.T) {
 	j := newJob(t, byID("x-{to}"))
 	j.engine.Do(http.MethodPut, "/x-1", `{"aliases":{"x-alias":{}}}`)
 	j.imports("id,to\na,1\nb,1\nc,1\n")
-	j.Results = j.path("results")
+	j.Results, j.OnDuplicate = j.path("results"), skip
 	summary := j.imports("id,to\na,alias\nb,two\nd,two\nd,two\n,two\n")
 	require.Equal(t, Counts{Read: 5, Created: 1, Located: 3, Rejected: 1}, summary.Counts)
 	require.Equal(t, Details{Repeated: 1, Elsewhere: 1}, summary.Details)
@@ -262,7 +262,6 @@ func TestAnEngineThatIsAwayIsWaitedForAndShown(t *testing.T) {
 func TestADroppedConnectionIsNotTheEndOfTheInput(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j := newJob(t, byID("x-{to}"))
-		j.OnDuplicate = verify
 		j.via(memengine.Transport(func(raw *http.Request, req memengine.Request) (memengine.Reply, error) {
 			if strings.Contains(raw.URL.Path, "x-lost") {
 				return memengine.Reply{}, io.EOF

@@ -29,17 +29,20 @@ type Counts struct {
 	Replaced   int64 `json:"replaced"`
 	Rejected   int64 `json:"rejected"`
 	Unfinished int64 `json:"unfinished"`
-	// Only deletes and versions have these outcomes.
-	Deleted  int64 `json:"deleted,omitempty"`
-	NotFound int64 `json:"not_found,omitempty"`
-	Stale    int64 `json:"stale,omitempty"`
+	// Only changes and versions have these outcomes.
+	Unchanged int64 `json:"unchanged,omitempty"`
+	Deleted   int64 `json:"deleted,omitempty"`
+	NotFound  int64 `json:"not_found,omitempty"`
+	Stale     int64 `json:"stale,omitempty"`
 }
 
 // Details single out some of the records in Counts. They do not reach back past a checkpoint.
 type Details struct {
-	Repeated  int64 `json:"repeated"`  // an earlier record of this run had the ID
-	Elsewhere int64 `json:"elsewhere"` // located in another index than a new ID would go to
-	SetAside  int64 `json:"set_aside"` // unfinished because an index is unavailable
+	Repeated   int64 `json:"repeated"`   // an earlier record of this run had the ID
+	Elsewhere  int64 `json:"elsewhere"`  // located in another index than a new ID would go to
+	SetAside   int64 `json:"set_aside"`  // unfinished because an index is unavailable
+	Uncompared int64 `json:"uncompared"` // their IDs are stored, and there is no telling whether with the same content
+	Moved      int64 `json:"moved"`      // their documents were taken from another index or routing
 }
 
 // Preview is a record as it would be sent.
@@ -58,6 +61,7 @@ const (
 	replaced   outcome = "replaced"
 	rejected   outcome = "rejected"
 	unfinished outcome = "unfinished"
+	unchanged  outcome = "unchanged"
 	deleted    outcome = "deleted"
 	notFound   outcome = "not_found"
 	stale      outcome = "stale"
@@ -76,6 +80,8 @@ func (c *Counts) add(o outcome) {
 		c.Rejected++
 	case unfinished:
 		c.Unfinished++
+	case unchanged:
+		c.Unchanged++
 	case deleted:
 		c.Deleted++
 	case notFound:

@@ -27,7 +27,6 @@ type target struct {
 	client       es.Client
 	guard        *guard.Guard
 	unavailable  *unavailable
-	pipelines    memo.Memo[names.Settings]
 	writeIndices memo.Memo[string]
 	retryFor     time.Duration
 	inFlight     atomic.Int64
@@ -40,14 +39,6 @@ func newTarget(ctx context.Context, config Config, messages *messages, createInd
 	}
 	t := &target{registry: reg, client: es.New(reg.Client()), retryFor: config.Guard.RetryFor}
 	t.unavailable = &unavailable{client: t.client, registry: reg.Name(), found: map[string]error{}}
-	t.pipelines.Lifetime = time.Minute
-	t.pipelines.Load = func(ctx context.Context, name string) (settings names.Settings, err error) {
-		err = fault.Retry(ctx, config.Guard.RetryFor, func() error {
-			settings, err = names.WriteSettings(ctx, t.client, name)
-			return err
-		})
-		return settings, err
-	}
 	t.writeIndices.Lifetime = 10 * time.Second
 	t.writeIndices.Load = func(ctx context.Context, name string) (string, error) {
 		found, _ := names.Resolve(ctx, t.client, name) // only a count depends on it
@@ -175,21 +166,4 @@ func (t *target) ping(ctx context.Context) error {
 func (t *target) writeIndex(ctx context.Context, name string) string {
 	index, _ := t.writeIndices.Get(ctx, name)
 	return index
-}
-
-// checkVerifiable fails if a pipeline changes what is stored, as every duplicate would then differ.
-// A dry run has no target, and knows only of the pipeline that is asked for.
-func (t *target) checkVerifiable(ctx context.Context, index, requested string) error {
-	var settings names.Settings
-	if t != nil {
-		var err error
-		settings, err = t.pipelines.Get(ctx, index)
-		if err != nil && fault.Classify(err) != fault.Rejected {
-			return err
-		}
-	}
-	if pipelines := settings.Pipelines(requested); len(pipelines) > 0 {
-		return fmt.Errorf("--on-duplicate verify cannot be used: ingest pipeline %q changes what index %q stores", pipelines[0], index)
-	}
-	return nil
 }

@@ -113,23 +113,6 @@ func readSettings(ctx context.Context, c es.Client, expression string) (map[stri
 	return all, err
 }
 
-// WriteSettings returns the settings of the index that a write to name would reach.
-// If that is missing, they are the ones that the templates would give it.
-func WriteSettings(ctx context.Context, c es.Client, name string) (Settings, error) {
-	target, err := Resolve(ctx, c, name)
-	if err != nil {
-		return Settings{}, err
-	}
-	if !target.Missing {
-		return ReadSettings(ctx, c, target.Index)
-	}
-	settings, err := TemplateSettings(ctx, c, target.Index)
-	if fault.Classify(err) == fault.Refused {
-		return Settings{}, nil // few writers have the privilege to ask
-	}
-	return settings, err
-}
-
 // RequiresRouting reports whether the index refuses a document that has no routing.
 func RequiresRouting(ctx context.Context, c es.Client, index string) (bool, error) {
 	params := url.Values{"filter_path": {"*.mappings._routing"}}

@@ -32,22 +32,6 @@ func TemplateMappings(ctx context.Context, c es.Client, index string) (Mappings,
 	return readTemplates(ctx, c, index, "mappings")
 }
 
-// Have reports whether the field at a dotted path is mapped.
-func (m Mappings) Have(path string) bool {
-	return slices.ContainsFunc(m, func(mapping gjson.Result) bool { return hasField(mapping, path) })
-}
-
-// hasField allows for dots in a name, as the engine keeps a legacy template as it was written.
-func hasField(object gjson.Result, path string) bool {
-	for name, field := range object.Get("properties").ForEach {
-		rest, isInside := strings.CutPrefix(path, name.Str+".")
-		if name.Str == path || isInside && hasField(field, rest) {
-			return true
-		}
-	}
-	return false
-}
-
 // readTemplates returns one section of each template that applies to a missing index, the weakest first.
 func readTemplates(ctx context.Context, c es.Client, index, section string) ([]gjson.Result, error) {
 	reply, err := c.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", index)})

@@ -50,6 +50,7 @@ type ownWrites struct {
 func (c *Call) Start(rules *Rules, req Request, setback *Setback, now Instant, seed uint64) *Action {
 	*c = Call{}
 	c.Request, c.rules, c.setback, c.now = req, rules, setback, now
+	c.compares = req.Compare && req.Kind == Create
 	c.deadline, c.seed = now+rules.RetryFor, seed
 	if c.isOutOfTurn() {
 		return c.failOutOfTurn()

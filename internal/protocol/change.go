@@ -105,20 +105,14 @@ func (c *Call) cannotChange() *Action {
 	switch {
 	case c.Kind != Replace || c.conditional():
 		return c.fail(Stop, fmt.Errorf("its index %q is write-blocked: %w", c.doc.Index, c.refusal))
+	case c.repeats():
+		return c.keepFirstWrite()
 	case !c.compares:
 		return c.compare()
-	case c.doc.Repeats:
-		return c.keepFirstWrite()
 	default:
 		return c.fail(Stop, fmt.Errorf("it is stored with other content in %q, which is write-blocked; "+
 			"lift the block, or let the first write of each ID stand with init --immutable: %w", c.doc.Index, c.refusal))
 	}
-}
-
-// compare looks again, and this time compares the stored document with the request's body.
-func (c *Call) compare() *Action {
-	c.compares = true
-	return c.look()
 }
 
 // isImmutable reports whether the request may only create.
@@ -127,6 +121,9 @@ func (c *Call) isImmutable() bool { return c.target.Immutable && c.Kind == Repla
 // keepFirstWrite answers a replace that is to leave the document as it is. Out of reach that is a
 // duplicate and no plain success, since its writer may be about to drop the index that holds it.
 func (c *Call) keepFirstWrite() *Action {
+	if next := c.findLikeness(); next != nil {
+		return next
+	}
 	if c.reaches(c.doc.Place) {
 		return c.answer(Unchanged)
 	}

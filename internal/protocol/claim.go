@@ -11,11 +11,13 @@ type Claim struct {
 	// It is empty if a backfill wrote the claim, or a build that knows only format 1.
 	Owner string
 	// Vacant means that the document was deleted through a guard, so no creator is to be waited for.
-	Vacant    bool
-	Tombstone *Tombstone
-	Move      *Move   // one that is under way, or whose copy may still have to be deleted
-	From      *Origin // of the last move that was committed
-	Version   Version // zero for a claim that is not stored
+	Vacant bool
+	// Fingerprint is of the body with which the document was created. It is zero if that is not known.
+	Fingerprint uint32
+	Tombstone   *Tombstone
+	Move        *Move   // one that is under way, or whose copy may still have to be deleted
+	From        *Origin // of the last move that was committed
+	Version     Version // zero for a claim that is not stored
 }
 
 // Writes says which writes that can make a document may still land at a place.

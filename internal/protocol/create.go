@@ -86,12 +86,16 @@ func (c *Call) claimAsked() *Action {
 	claim := c.claim
 	claim.ID, claim.Place, claim.Vacant = c.ID, c.asked, false
 	claim.Writes = Writes{At: whenSent, Highest: c.versionToSend()}
+	claim.Fingerprint = c.fingerprint()
 	return c.claimToWrite(&claim)
 }
 
 // claimAgain takes a permit for the claim's own place. Writes that come late then meet this one there.
 func (c *Call) claimAgain() *Action {
 	claim := c.claimHere()
+	if claim.Fingerprint != 0 && claim.Fingerprint != c.fingerprint() {
+		claim.Fingerprint = 0 // either body may be the one that is stored
+	}
 	if c.doc.Presence == IndexGone && claim.Same(c.asked) {
 		claim.Place = c.asked // in a data stream, the present generation
 	}
@@ -179,8 +183,9 @@ func (c *Call) written(a *Answer) *Action {
 	switch {
 	case a.Class == fault.OK:
 		return c.stored(a)
-	case a.Class == fault.Conflict && c.onlyLocates():
-		return c.succeed(Located, &a.Doc)
+	case a.Class == fault.Conflict && c.onlyLocates() && !c.Compare:
+		a.Doc.Presence = Present
+		return c.leaveDocument(Located, &a.Doc)
 	case a.Class == fault.Rejected:
 		return c.rejected(a)
 	case a.Class == fault.NotSent, a.Class == fault.NoIndex:

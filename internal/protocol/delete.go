@@ -41,7 +41,7 @@ func (d *deletion) outcome() Outcome {
 
 func (c *Call) vacate() *Action {
 	claim := c.claim.Rewritten()
-	claim.Vacant = true
+	claim.Vacant, claim.Fingerprint = true, 0
 	// The engine now refuses the versions up to this one. A higher one could still make a document.
 	fence := c.deletion.doc.Version.Number + 1
 	if c.versioned() {

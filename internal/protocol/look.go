@@ -153,7 +153,7 @@ func (c *Call) present() *Action {
 	case c.isImmutable():
 		return c.keepFirstWrite()
 	case c.versioned() && c.Kind == Replace && !c.beats(c.doc.Version.Number):
-		return c.answer(Stale)
+		return c.answerStale()
 	case c.relocates():
 		return c.relocate()
 	case !c.reachesDocument():
@@ -187,8 +187,12 @@ func (c *Call) missing() *Action {
 
 // locate answers a create of an ID that has a document.
 func (c *Call) locate() *Action {
+	if next := c.findLikeness(); next != nil {
+		return next
+	}
 	if !c.Fetch {
-		return c.succeed(Located, &c.doc)
+		c.result.Private = c.isPrivate()
+		return c.leaveDocument(Located, &c.doc)
 	}
 	if next := c.requireWholeSource(); next != nil {
 		return next
@@ -204,8 +208,21 @@ func (c *Call) answer(outcome Outcome) *Action {
 	case !c.answered.has(Confirming):
 		return c.confirm()
 	}
-	c.result.Private = c.target.Moves == MoveNever && !c.reachesDocument()
-	return c.succeed(outcome, &c.doc)
+	c.result.Private = c.isPrivate()
+	return c.leaveDocument(outcome, &c.doc)
+}
+
+// isPrivate reports whether the document may be another tenant's.
+func (c *Call) isPrivate() bool { return c.target.Moves == MoveNever && !c.reachesDocument() }
+
+// answerStale compares a write that has the document's own version, since it should then say the same.
+func (c *Call) answerStale() *Action {
+	if c.Version == c.doc.Version.Number {
+		if next := c.findLikeness(); next != nil {
+			return next
+		}
+	}
+	return c.answer(Stale)
 }
 
 func (c *Call) notFound() *Action {
@@ -230,7 +247,7 @@ func (c *Call) confirmed(a *Answer) *Action {
 	now, first := &a.Claim, &c.claim
 	unchanged := now.Version == first.Version ||
 		now.Place == first.Place && now.Move == nil && first.Move == nil && same(now.From, first.From) && c.doc.exists() && c.standing == claimed && !c.Changes()
-	if a.Class != fault.OK || !unchanged {
+	if a.Class != fault.OK || !unchanged || now.Fingerprint != first.Fingerprint {
 		c.evidence = evidence{}
 		return c.claimRead(a)
 	}
@@ -245,9 +262,13 @@ func (c *Call) describe(place Place, detail Detail) *Action {
 }
 
 func (c *Call) described(a *Answer) *Action {
-	if a.Class != fault.OK {
+	switch {
+	case a.Class == fault.OK:
+		c.facts = a.Facts
+	case a.Class == fault.Refused && c.Compare && c.action.Detail == WithSource:
+		c.facts = &IndexFacts{OfSource: true, AltersSource: true} // the role may write, and only cannot compare
+	default:
 		return c.retry(a, (*Call).look)
 	}
-	c.facts = a.Facts
 	return c.decide()
 }

@@ -69,7 +69,7 @@ func (c *Call) failHeldBack() *Action {
 
 // Share ends a call with the result of the one that it has waited for, if that answers it too.
 // It takes the place of Start.
-func (c *Call) Share(req Request, earlier *Call) bool {
+func (c *Call) Share(req Request, earlier *Call, sameBody bool) bool {
 	result := &earlier.result
 	switch {
 	case req.Kind != Create, !result.HasDocument(), !result.Doc.Version.IsSet() && result.Outcome == Unchanged:
@@ -77,8 +77,18 @@ func (c *Call) Share(req Request, earlier *Call) bool {
 	case req.Fetch && (!earlier.Fetch || result.Doc.Source == "" || req.Name != earlier.Name), earlier.SkipRouting && !req.SkipRouting:
 		return false
 	}
+	likeness := result.Likeness
+	if result.Outcome == Created && earlier.Content != nil {
+		likeness = Repeat
+	}
+	if req.Compare && (!sameBody || likeness == 0) {
+		return false
+	}
 	*c = Call{Request: req, setback: earlier.Setback()}
 	c.result = Result{Outcome: Located, Private: result.Private, Doc: result.Doc}
+	if req.Compare {
+		c.result.Likeness = likeness
+	}
 	c.result.Doc.Shards = Shards{}
 	return true
 }

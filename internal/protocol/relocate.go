@@ -124,10 +124,10 @@ func errUndecided(from, to Place, doubt string) error {
 // refuseMove answers a write whose document is to stay out of its reach. A replay has nothing to lose.
 func (c *Call) refuseMove(why string) *Action {
 	switch {
+	case c.Kind == Replace && c.repeats():
+		return c.keepFirstWrite()
 	case c.Kind == Replace && !c.compares:
 		return c.compare()
-	case c.Kind == Replace && c.doc.Repeats:
-		return c.keepFirstWrite()
 	case !c.answered.has(Confirming):
 		return c.confirm()
 	}

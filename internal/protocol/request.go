@@ -27,7 +27,7 @@ const (
 	Release // forget an ID that has no document
 )
 
-// Request is one call's task. The body is no concern of the protocol.
+// Request is one call's task.
 type Request struct {
 	ID string
 	// Name is an index, alias, data stream or pattern. A request without one reaches every covered index.
@@ -38,7 +38,11 @@ type Request struct {
 	// If, when set, is the version that the document must have for a Replace, Patch or Delete.
 	If Version
 
+	Content Content // of a Create or a Replace
+
 	Kind        Kind
+	Compare     bool // if the document stays as it is, say whether the body repeats it
+	Piped       bool // a pipeline of the request's own choice changes the body
 	Fetch       bool // Create and Locate read the stored body
 	SkipRouting bool // nobody is told the routing of a duplicate
 }

@@ -57,6 +57,7 @@ type Result struct {
 	Failure    Failure
 	Unanswered bool // a write of the document got no answer
 	Private    bool // Doc is out of the request's reach, and its source is not for the caller
+	Likeness   Likeness
 	Doc        Sighting
 	From       Place // where the document was, if the call moved it
 	Err        error

@@ -116,7 +116,7 @@ func (c *Call) guessed(a *Answer) *Action {
 		c.doc.Stream = c.target.Stream
 	}
 	switch {
-	case c.onlyLocates():
+	case c.onlyLocates() && (!c.Compare || c.doc.Repeats):
 		// Even the copy of an unfinished move shows that the ID has a document.
 		return c.present()
 	case c.doc.Routing != c.asked.Routing:

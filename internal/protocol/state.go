@@ -53,7 +53,8 @@ const (
 	DiscardingCopy
 	ClearingMove
 
-	// permit.go and release.go
+	// compare.go, permit.go and release.go
+	DroppingFingerprint
 	Undoing
 	Releasing
 )
@@ -69,7 +70,8 @@ var stateNames = [...]string{
 	BeginningMove: "BeginningMove", ReadingSource: "ReadingSource", Copying: "Copying",
 	Readying: "Readying", Committing: "Committing", EndingMove: "EndingMove",
 	ReadingCopy: "ReadingCopy", CheckingRoleToSettle: "CheckingRoleToSettle", Abandoning: "Abandoning",
-	DiscardingCopy: "DiscardingCopy", ClearingMove: "ClearingMove", Undoing: "Undoing", Releasing: "Releasing",
+	DiscardingCopy: "DiscardingCopy", ClearingMove: "ClearingMove",
+	DroppingFingerprint: "DroppingFingerprint", Undoing: "Undoing", Releasing: "Releasing",
 }
 
 func (s State) String() string { return stateNames[s] }
@@ -139,6 +141,8 @@ func (c *Call) hear(a *Answer) *Action {
 		return c.copyDiscarded(a)
 	case ClearingMove:
 		return c.lookAfter(a)
+	case DroppingFingerprint:
+		return c.done()
 	case Undoing:
 		return c.undone(a)
 	case Releasing:

@@ -48,7 +48,7 @@ func (c *Call) copyTakenBack(a *Answer) *Action {
 	if a.Class != fault.OK {
 		c.events |= CopyLeft
 	}
-	if c.onlyLocates() {
+	if c.onlyLocates() && !c.Compare {
 		return c.succeed(Located, &c.doc)
 	}
 	c.result.Outcome, c.result.Doc = Failed, Sighting{}

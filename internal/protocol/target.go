@@ -53,10 +53,13 @@ func (t *Target) answersTo(name string) bool {
 
 // IndexFacts describe the index at a place.
 type IndexFacts struct {
-	Blocked       bool // it refuses writes
-	Aliases       []Alias
-	AliasesErr    error // why the role could not read them
-	PartialSource bool  // its mapping leaves fields out of _source
+	Blocked    bool // it refuses writes
+	Aliases    []Alias
+	AliasesErr error // why the role could not read them
+
+	OfSource      bool // the question was about these two:
+	PartialSource bool // its mapping leaves fields out of _source
+	AltersSource  bool // a pipeline changes what it stores, or the role cannot show that it reads all of that
 }
 
 // Alias is one alias of an index.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
@@ -45,7 +46,11 @@ func (w *work) request(a *action) guard.Request {
 		Update:      a.verb == verbUpdate,
 		Delete:      a.verb == verbDelete,
 		SkipRouting: a.verb == verbCreate,
-		Fetch:       a.verb == verbCreate && (duplicates == DuplicatesVerify || duplicates == DuplicatesOK && w.route.kind != bulk),
+		Compare:     a.verb != verbDelete && !a.versioned() && duplicates == DuplicatesVerify,
+		Fetch:       a.verb == verbCreate && duplicates == DuplicatesSkip && w.route.kind != bulk, // for its version
+	}
+	if a.piped != nil && string(a.piped) != string(a.body) {
+		req.Body = driver.PipedBody{Result: a.piped, Original: string(a.body)}
 	}
 	if a.conditional() {
 		req.If = resolver.Version{SeqNo: *a.ifSeqNo, PrimaryTerm: *a.ifPrimaryTerm}
@@ -64,6 +69,10 @@ func (w *work) takeResult(a *action, result *guard.Result) {
 			stored.status, stored.outcome = http.StatusCreated, created // as the engine would say of that index
 		}
 	case guard.Unchanged:
+		if result.Differs {
+			w.takeDuplicate(a, result)
+			return
+		}
 		stored.outcome = unchanged
 	case guard.Deleted:
 		stored.outcome = deleted
@@ -103,12 +112,16 @@ func missing(a *action, result *guard.Result) answer {
 func (w *work) takeDuplicate(a *action, result *guard.Result) {
 	got := answer{status: http.StatusOK, outcome: located, index: result.Index}
 	switch {
-	case w.config.Duplicates == DuplicatesOK:
+	case w.config.Duplicates == DuplicatesSkip:
 		got.stored = result
 	case w.config.Duplicates == DuplicatesVerify && result.Differs:
 		// Not 409, which shippers take for a harmless duplicate.
 		got.status, got.outcome = http.StatusBadRequest, differs
-		got.failure = documentFailure(got.status, "createonce_content_differs_exception", a.id, "a document with this ID exists, and has other content", result.Index)
+		reason := "a document with this ID exists, and has other content"
+		if result.Difference != "" {
+			reason += " in [" + result.Difference + "]"
+		}
+		got.failure = documentFailure(got.status, "createonce_content_differs_exception", a.id, reason, result.Index)
 	default:
 		got.status = http.StatusConflict
 		got.failure = documentFailure(got.status, "version_conflict_engine_exception", a.id, "version conflict, document already exists", result.Index)

@@ -51,7 +51,7 @@ type Duplicates string
 // The answers to a duplicate.
 const (
 	DuplicatesConflict Duplicates = "conflict" // the engine's 409
-	DuplicatesOK       Duplicates = "ok"       // success
+	DuplicatesSkip     Duplicates = "skip"     // success
 	DuplicatesVerify   Duplicates = "verify"   // 409, or 400 if the stored document has other content
 )
 

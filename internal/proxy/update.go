@@ -6,7 +6,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/pipeline"
 )
 
@@ -40,25 +39,21 @@ func withField(object []byte, name, value string) []byte {
 	return []byte(field + "}")
 }
 
-// pipePartialDocuments does a step of the engine's for doc_as_upsert: its pipelines run on the partial
-// document even if that is then merged. The guard sends a merge without its upsert, so they would not.
+// pipePartialDocuments does a step of the engine's for doc_as_upsert.
 func (w *work) pipePartialDocuments(ctx context.Context) {
 	actions := slices.DeleteFunc(slices.Clone(w.guarded), func(a *action) bool {
 		return a.answered() || a.verb != verbUpdate || !a.docAsUpsert || !gjson.GetBytes(a.body, "doc").IsObject()
 	})
-	docs := make([]pipeline.Document, len(actions))
+	updates := make([]pipeline.Document, len(actions))
 	for i, a := range actions {
-		docs[i] = pipeline.Document{ID: a.id, Index: a.target.Index, Routing: a.routing, Source: gjson.GetBytes(a.body, "doc").Raw}
+		updates[i] = pipeline.Document{ID: a.id, Index: a.target.Index, Routing: a.routing, Source: string(a.body)}
 	}
-	for i, result := range w.caller.pipelines.PrepareMerge(ctx, docs) {
-		a := actions[i]
+	for i, result := range w.caller.pipelines.PrepareUpserts(ctx, updates) {
 		switch {
 		case result.Err != nil:
-			w.failSimulated(a, result.Err)
-		case result.Pipeline == pipeline.None:
-			// The engine runs the pipelines on the upsert by itself.
-			rest := address.Without(gjson.ParseBytes(a.body), "doc", "doc_as_upsert", "upsert")
-			a.body = withField(withField([]byte(rest), "upsert", docs[i].Source), "doc", result.Source)
+			w.failSimulated(actions[i], result.Err)
+		case result.Source != updates[i].Source:
+			actions[i].body = []byte(result.Source)
 		}
 	}
 }

@@ -57,6 +57,8 @@ type Record struct {
 	Line   int
 	Source string // a JSON object
 	Err    error  // why there is no Source, or why it cannot be used
+	// Unpiped is for the caller too: the Source before an ingest pipeline changed it.
+	Unpiped string
 	// Nulls names the cells that hold a database's mark for no value. Source has them as written.
 	Nulls []string
 
@@ -64,8 +66,10 @@ type Record struct {
 	ID, Index, Routing, Pipeline string
 	Replace                      bool
 	Delete                       bool // then there is no Source
-	Version                      int64
-	VersionType                  string // external, external_gte or nothing
+	// Update is the body of an update action. Source is then its partial document or its upsert.
+	Update      string
+	Version     int64
+	VersionType string // external, external_gte or nothing
 
 	// Text is the record as the input has it. Preamble and any number of Texts, each on a new line,
 	// make a valid input of the same kind.

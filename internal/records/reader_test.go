@@ -94,7 +94,7 @@ func TestShapes(t *testing.T) {
 		"too deep":                   {text: strings.Repeat(`{"a":`, 201) + "1" + strings.Repeat("}", 201) + "\n" + b, want: "!1" + b},
 		"too large":                  {text: `{"id":"` + strings.Repeat("x", 1e6) + "\"}\n" + b, options: Options{MaxBytes: 100}, want: "!1" + b},
 		"action with no document":    {text: `{"index":{"_id":1}}` + "\n" + `{"create":{}}` + "\n" + b, want: "!1" + b},
-		"update action":              {text: `{"update":{"_id":1}}` + "\n{\"doc\":{}}\n" + `{"index":{}}` + "\n" + b, want: "!1" + b},
+		"update action":              {text: `{"update":{"_id":1}}` + "\n{\"doc\":{}}\n" + `{"index":{}}` + "\n" + b, want: "{}" + b},
 		"line break in a string":     {text: "[\n  {\n    \"t\": \"one\ntwo\",\n    \"id\": 1\n  },\n  " + b + "\n]", want: "!2" + b},
 		"bad flat object":            {text: "{\n\"t\": \"cut\n\"id\": 1\n}\n" + b, want: "!1" + b},
 		"document with a _source":    {text: `{"id":"d","_source":{"id":"web"}}`, want: `{"id":"d","_source":{"id":"web"}}`},

@@ -149,14 +149,12 @@ func (r *Record) setAction(action string, meta gjson.Result) error {
 	// With no _id, the engine makes one up, and so never replaces.
 	r.Replace = action == "index" && r.ID != ""
 	r.Delete = action == "delete"
-	if action == "update" {
-		return errors.New(`the bulk action "update" is not imported; only create, index and delete are`)
-	}
 	versionType := meta.Get("version_type").Str
-	versioned := action != "create" && (versionType == "external" || versionType == "external_gte")
+	versioned := (action == "index" || action == "delete") && (versionType == "external" || versionType == "external_gte")
 	for key, value := range meta.ForEach {
 		switch {
 		case slices.Contains(actionFields, key.Str), value.Type == gjson.False:
+		case key.Str == "retry_on_conflict" && action == "update": // the guard always retries
 		case key.Str != "version" && key.Str != "version_type":
 			return fmt.Errorf("the action's %q cannot be honoured by an import", key.Str)
 		case !versioned:
@@ -169,6 +167,16 @@ func (r *Record) setAction(action string, meta gjson.Result) error {
 	version, err := address.Version("version", meta.Get("version"))
 	r.Version, r.VersionType = version, versionType
 	return err
+}
+
+// setUpdate leaves in Source the fields that the update would store, which is what types are inferred from.
+func (r *Record) setUpdate() {
+	r.Update, r.Source = r.Source, "{}"
+	for _, field := range []string{"upsert", "doc"} {
+		if fields := gjson.Get(r.Update, field); fields.IsObject() {
+			r.Source = fields.Raw
+		}
+	}
 }
 
 // pair joins an action to the document after it.
@@ -195,6 +203,9 @@ func (r *shapeReader) pair(record *Record, object gjson.Result) error {
 			record.Text += "\n" + document.Text
 			record.Source, record.Overflow = document.Source, document.Overflow
 			record.fail(document.Err)
+			if action == "update" && record.Err == nil {
+				record.setUpdate()
+			}
 			return nil
 		}
 		r.peeked = document

@@ -6,10 +6,12 @@ package store
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/protocol"
 )
@@ -20,6 +22,9 @@ func appendClaim(body []byte, claim *protocol.Claim) []byte {
 	body = appendPlace(body, claim.Place)
 	body = appendWrites(body, &claim.Writes)
 	body = es.AppendField(body, "by", claim.Owner)
+	if claim.Fingerprint != 0 {
+		body = appendFingerprint(body, claim.Fingerprint)
+	}
 	if claim.Vacant {
 		body = append(body, `,"vacant":true`...)
 	}
@@ -36,6 +41,27 @@ func appendClaim(body []byte, claim *protocol.Claim) []byte {
 		body = appendOrigin(body, claim.From)
 	}
 	return append(body, '}')
+}
+
+// A fingerprint is five characters of base64, the highest bits first. Being random, it is the one part of a claim that does not compress.
+const (
+	base64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+	digitBits    = 6
+)
+
+func appendFingerprint(body []byte, fingerprint uint32) []byte {
+	body = append(body, `,"fp":"`...)
+	for shift := canonical.FingerprintBits - digitBits; shift >= 0; shift -= digitBits {
+		body = append(body, base64Digits[fingerprint>>shift%uint32(len(base64Digits))])
+	}
+	return append(body, '"')
+}
+
+func decodeFingerprint(text string) (fingerprint uint32) {
+	for i := range len(text) {
+		fingerprint = fingerprint<<digitBits | uint32(max(strings.IndexByte(base64Digits, text[i]), 0))
+	}
+	return fingerprint
 }
 
 // appendPlace opens an object.
@@ -87,6 +113,8 @@ func DecodeClaim(id, source string) (protocol.Claim, error) {
 		switch key.Str {
 		case "by":
 			claim.Owner = value.Str
+		case "fp":
+			claim.Fingerprint = decodeFingerprint(value.Str)
 		case "vacant":
 			claim.Vacant = value.Bool()
 		case "deleted":

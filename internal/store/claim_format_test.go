@@ -12,7 +12,7 @@ import (
 func TestClaimSurvivesItsFormat(t *testing.T) {
 	origin := protocol.Origin{Place: protocol.Place{Index: ".ds-a-1", Routing: `"r"`, Stream: "a"}, Version: protocol.Version{SeqNo: 7, PrimaryTerm: 2}, Mover: "m"}
 	claim := protocol.Claim{
-		ID: "x", Place: protocol.Place{Index: "b", Routing: "\n"}, Owner: "o.1", Vacant: true, From: &origin,
+		ID: "x", Place: protocol.Place{Index: "b", Routing: "\n"}, Owner: "o.1", Vacant: true, Fingerprint: 1<<29 | 77, From: &origin,
 		Writes:    protocol.Writes{At: time.UnixMilli(5), Marked: time.UnixMilli(4), Highest: protocol.External{Versioning: protocol.Greater}},
 		Tombstone: &protocol.Tombstone{Version: 1 << 62, Deletes: []protocol.Address{{Name: "a-*"}, {Name: "b", Routing: "r"}}},
 		Move: &protocol.Move{

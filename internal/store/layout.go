@@ -76,6 +76,12 @@ func (s *Store) describe(ctx context.Context, l *layout, q Description) (_ *prot
 	switch {
 	case err != nil:
 	case q.Detail == protocol.WithSource:
+		settings, _ := l.settings.get(q.Index) // isBlocked has read them
+		limit := s.CheckRole(ctx, q.Index)
+		if fault.Classify(limit).Transient() {
+			return nil, limit
+		}
+		facts.OfSource, facts.AltersSource = true, len(settings.Pipelines("")) > 0 || limit != nil
 		facts.PartialSource, err = names.KeepsPartOfSource(ctx, s.client, q.Index)
 	case q.Detail == protocol.WithRouting:
 		facts.Aliases, err = names.ReadAliases(ctx, s.client, q.Index)

@@ -3,11 +3,9 @@
 package linear
 
 import (
-	"math"
 	"slices"
 	"strings"
 
-	"github.com/anishathalye/porcupine"
 	"github.com/tidwall/gjson"
 )
 
@@ -68,43 +66,6 @@ type Call struct {
 	// Unanswered means that one of its writes got no answer. It can then take its own write for another's,
 	// and a create can land again after a delete.
 	Unanswered bool
-}
-
-// Check reports whether the history is linearizable. A create that finishes another's job can be stored in any of the indices.
-func Check(calls []Call, indices []string) bool {
-	var history []porcupine.Operation
-	add := func(call Call) {
-		if call.Outcome == InDoubt {
-			call.Ended, call.Told = math.MaxInt64, Document{}
-		}
-		history = append(history, porcupine.Operation{Input: call, Call: call.Began, Return: call.Ended})
-	}
-	for _, call := range calls {
-		add(call)
-		extra := call
-		extra.Outcome = InDoubt
-		if call.Kind == Upsert {
-			extra.Kind = Move // it is a move and then an update
-			add(extra)
-		}
-		if call.Unanswered && (call.Kind == Create || call.Kind == Index || call.Kind == Upsert) {
-			extra.Kind = Create
-			add(extra)
-		}
-	}
-	model := porcupine.NondeterministicModel{
-		Init: func() []any { return []any{Document{}} },
-		Step: func(state, input, _ any) (next []any) {
-			call := input.(Call)
-			for _, call.Reach = range append([][]string{call.Reach}, call.LaterReaches...) {
-				for _, doc := range call.step(state.(Document), indices) {
-					next = append(next, doc)
-				}
-			}
-			return next
-		},
-	}
-	return porcupine.CheckOperations(model.ToModel(), history)
 }
 
 // step returns each document that the call can leave, if its result can be true of this one.

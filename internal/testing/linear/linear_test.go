@@ -26,6 +26,7 @@ func TestCheck(t *testing.T) {
 		"a delete applied twice":   {false, []Call{stored, {Kind: Delete, Outcome: Changed, Unanswered: true}, stored, empty}},
 		"a replace that undoes":    {false, []Call{stored, {Kind: Index, Reach: a, Content: "2"}, holds("a", "2"), {Kind: Update, Content: "3", Outcome: Changed}, holds("a", "2")}},
 		"a write that lands later": {true, []Call{stored, {Kind: Index, Reach: a, Content: "2"}, holds("a", "1"), holds("a", "2")}},
+		"a write that comes early": {false, []Call{stored, holds("a", "2"), {Kind: Index, Reach: a, Content: "2"}}},
 	} {
 		for i := range history.calls {
 			history.calls[i].Began, history.calls[i].Ended = int64(2*i), int64(2*i+1)
