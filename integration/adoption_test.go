@@ -21,7 +21,7 @@ func TestScenarioReload(t *testing.T) {
 	s.load("~-write", 1000, `{}`)
 	s.rollOver()
 	require.Equal(t, map[string]int{"scanned": 1000, "claimed": 1000}, s.command("init", "--json", "--indices", "~-*").exits(0).counts())
-	run := s.importInto("~-write", s.file("in", events(1010)...)).exits(0)
+	run := s.importInto("~-write", s.file("in", events(1010)...), "--on-duplicate", "skip").exits(0)
 	require.Equal(t, map[string]int{"read": 1010, "created": 10, "located": 1000}, run.counts())
 	s.requireUnique(1010)
 }

@@ -11,18 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// ofRelease makes a process run the release's binary, which the test builds under a name of its own.
-func ofRelease(t *testing.T) func(*process) *process {
-	binary := buildInRelease(t, t.Name(), "./cmd/createonce")
-	return func(p *process) *process {
-		p.Path = binary
-		return p
-	}
-}
-
 func TestTheReleasesCheckpointResumes(t *testing.T) {
 	const count = 2000
-	s, old := importing(t), ofRelease(t)
+	s, old := newSite(t), asRelease(t)
+	old(s.command("init", "--indices", "~-*")).exits(0)
 	rows := []string{"id,city,kg", ",first,1"}
 	for i := range count {
 		rows = append(rows, fmt.Sprintf("%s,K\xf6ln,\\N", numberedID(i)))
@@ -48,14 +40,14 @@ func TestTheReleasesCheckpointResumes(t *testing.T) {
 }
 
 func TestInputThatTheReleaseAcceptedKeepsItsIDs(t *testing.T) {
-	old := ofRelease(t)
+	old := asRelease(t)
 	byHash, byID := []string{"--id-hash-record"}, []string{"--id-field", "id"}
 	for name, c := range map[string]struct {
 		text         string
 		rule, needed []string
 	}{
-		"null markers":    {text: "id,kg\na,\\N\nb,NULL", rule: byHash},
-		"hashed markers":  {text: "id,kg\na,\\N\nb,NULL", rule: []string{"--id-hash", "id,kg"}},
+		"null markers":    {"id,kg\na,\\N\nb,NULL", byHash, []string{"--on-duplicate", "skip"}},
+		"hashed markers":  {"id,kg\na,\\N\nb,NULL", []string{"--id-hash", "id,kg"}, []string{"--as-written"}},
 		"Windows-1252":    {"id,city\na,K\xf6ln \x80", byHash, []string{"--encoding", "windows-1252"}},
 		"doubtful header": {"1,bolt\n2,nut", byHash, []string{"--header-line", "1"}},
 		"damaged IDs":     {"id,n\n7.0,1\nnan,2\n8 ,3", byID, []string{"--as-written"}},
@@ -63,7 +55,8 @@ func TestInputThatTheReleaseAcceptedKeepsItsIDs(t *testing.T) {
 		"wrapper":         {`{"items":[{"n":1},{"n":2}]}`, byHash, []string{"--as-written"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := importing(t)
+			s := newSite(t)
+			old(s.command("init", "--indices", "~-*")).exits(0)
 			args := append([]string{"import", "--json", "--index", "~-1", s.file("in", c.text)}, c.rule...)
 			stored := old(s.command(args...)).exits(0).counts()["created"]
 			require.Positive(t, stored)

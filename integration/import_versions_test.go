@@ -34,7 +34,8 @@ func TestABulkFileMeansWhatItMeansToTheEngine(t *testing.T) {
 		`{"index":{"_id":"c"}}`, `{"n":5}`, `{"delete":{"_id":"c"}}`, `{"create":{"_id":"c"}}`, `{"n":6}`,
 	}
 	s.try(http.MethodPost, "/~direct/_bulk", strings.Join(lines, "\n")+"\n")
-	s.command("import", s.file("in", lines...), "--index", "~-1").exits(0)
+	run := s.command("import", s.file("in", lines...), "--index", "~-1").exits(3)
+	require.Contains(t, run.stderr.String(), `in:5: rejected: ID "a"`, "the engine gives this create a 409")
 	require.NotContains(t, s.requireUnique(2), "b")
 	for _, id := range []string{"a", "c"} {
 		require.Equal(t, s.source("~direct", id), s.source("~-1", id))

@@ -59,7 +59,7 @@ func transcript(s *site, client *elastic.Client, seed uint64) (lines []string) {
 			}
 			write.MustExist = name == s.name("~-loose") && roll < 7
 			if write.Action == es.Replace && roll%2 == 0 {
-				write.Action, write.Body = es.Update, []byte(`{"doc":`+string(write.Body)+`}`)
+				write.Action, write.Body = es.Update, fmt.Appendf(nil, `{"doc":{"n":%d}}`, len(lines))
 			}
 			answers, err := es.Bulk{}.Send(ctx, c, []es.Write{write})
 			require.NoError(s.t, err)

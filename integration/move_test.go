@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
@@ -134,4 +136,38 @@ func TestRetryOfAnAbandonedVersionedMoveIsNotStale(t *testing.T) {
 		require.EqualValues(t, 5, s.expect(g, s.versioned(id, february, 5), guard.Replaced, february).Version.Number)
 	}
 	s.requireUnique(2)
+}
+
+func TestAGetFindsADocumentThatMovesUnderIt(t *testing.T) {
+	for route, body := range map[string]string{"GET /~-2025*/_doc/x": "", "POST /~-2025*/_mget": `{"ids":["x"]}`} {
+		t.Run(route, func(t *testing.T) {
+			s := newSite(t)
+			g := s.guard(guard.Config{})
+			s.do("PUT /" + february)
+			s.expect(g, s.request("x", january), guard.Created, january)
+			var moving sync.Once
+			p := s.serve("--url", s.gateway(func(x *exchange) {
+				if x.request.URL.Query().Has("realtime") && x.request.URL.Query().Has("_source_includes") { // the client's own read
+					moving.Do(func() {
+						_, err := g.Move(t.Context(), resolver.Location{ID: "x", Index: s.name(february)})
+						assert.NoError(t, err)
+					})
+				}
+				x.pass()
+			}))
+			reply := p.do(route+"?realtime=true&_source_includes=v", body)
+			require.Contains(t, reply.Raw, `"found":true`)
+			require.Contains(t, reply.Raw, s.name(february))
+		})
+	}
+}
+
+func TestAGetDoesNotSeeTheCopyOfAnOpenMove(t *testing.T) {
+	s := newSite(t)
+	s.expect(s.guard(guard.Config{}), s.request("x", january), guard.Created, january)
+	s.do("PUT /~/_doc/x", `{"index":"`+january+`","by":"mover","to":{"index":"`+february+`","stage":"begun"}}`)
+	s.do("PUT /"+february+"/_doc/x", `{}`)
+	p := s.serve()
+	require.Equal(t, http.StatusNotFound, p.status("GET /"+february+"/_doc/x", ""))
+	require.Equal(t, "[false,true]", p.do("POST /_mget", `{"docs":[{"_id":"x",`+in(february)+`},{"_id":"x",`+in(january)+`}]}`).Get("docs.#.found").Raw)
 }

@@ -136,7 +136,7 @@ func TestProxyMakesAnAliasOnePlainIndex(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := importing(t)
 			const template = `{"settings":{"number_of_shards":2,"number_of_replicas":0,"gc_deletes":"1h"},"mappings":{"properties":{"n":{"type":"long"}}}}`
-			s.do("PUT /_index_template/~", `{"index_patterns":["~-0*","~-stray","~plain*"],"template":`+template+`}`)
+			s.do("PUT /_index_template/~", `{"index_patterns":["~-0*","~-stray*","~plain*"],"template":`+template+`}`)
 			s.rolloverAlias()
 			s.command(append([]string{"init"}, mode...)...).exits(0)
 			s.do("PUT /~plain")
@@ -145,7 +145,7 @@ func TestProxyMakesAnAliasOnePlainIndex(t *testing.T) {
 			const seeds = 4
 			for round := range uint64(3) {
 				for seed := range uint64(seeds) {
-					compareRound(s, p, engine, fmt.Sprint(seed, "-"), rand.New(rand.NewPCG(seed, round)))
+					compareRound(s, p, engine, fmt.Sprint("~-stray", round), fmt.Sprint(seed, "-"), rand.New(rand.NewPCG(seed, round)))
 				}
 				s.rollOver()
 				time.Sleep(1100 * time.Millisecond) // the lifetime of a resolved name
@@ -158,7 +158,7 @@ func TestProxyMakesAnAliasOnePlainIndex(t *testing.T) {
 }
 
 // compareRound plays random steps through the alias, beside a stray copy of one of their IDs, and then removes that.
-func compareRound(s *site, p proxied, engine *switchedEngine, prefix string, random *rand.Rand) {
+func compareRound(s *site, p proxied, engine *switchedEngine, strayIndex, prefix string, random *rand.Rand) {
 	steps := make([]step, 10)
 	for i := range steps {
 		steps[i] = randomStep(s.t, random, prefix)
@@ -172,7 +172,7 @@ func compareRound(s *site, p proxied, engine *switchedEngine, prefix string, ran
 	}
 	stray := step{verb: "index", id: steps[0].id, routing: steps[0].routing, body: `{"n":7}`}
 	play(s, "~plainstray", []step{stray}, true)
-	play(s, "~-stray", []step{stray}, true)
+	play(s, strayIndex, []step{stray}, true)
 
 	inBulk := random.IntN(3) > 0
 	direct := play(s, "~plain", steps, inBulk)
@@ -186,6 +186,6 @@ func compareRound(s *site, p proxied, engine *switchedEngine, prefix string, ran
 	change.verb, change.body = "update", `{"doc":{"m":1}}`
 	remove.verb, remove.body = "delete", ""
 	onStray := []step{change, remove}
-	require.Equal(s.t, play(s, "~plainstray", onStray, inBulk), play(p.site, "~-stray", onStray, inBulk), steps)
+	require.Equal(s.t, play(s, "~plainstray", onStray, inBulk), play(p.site, strayIndex, onStray, inBulk), steps)
 	require.Equal(s.t, contents(s, "~plain", prefix), contents(p.site, "~-write", prefix), steps)
 }

@@ -122,5 +122,5 @@ func TestProxyLooksUpManyNamesTogether(t *testing.T) {
 		deletes = append(deletes, act("delete", fmt.Sprint("none", i), fmt.Sprintf(`"_index":"%s%d"`, []string{"~-none", "~none"}[i%2], i)))
 	}
 	require.NotContains(t, statuses(p.bulk("/_bulk", deletes...)), http.StatusTooManyRequests)
-	require.LessOrEqual(t, lookUps.Load(), int64(20))
+	require.LessOrEqual(t, lookUps.Load(), int64(2*20), "a name that is missing is looked up afresh before the 404")
 }

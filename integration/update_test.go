@@ -98,7 +98,10 @@ func TestLifeOfADocument(t *testing.T) {
 			require.EqualValues(t, s.request("", "").Body, same.Source)
 			_, err = g.Update(t.Context(), "a", increment)
 			require.NoError(t, err)
-			require.True(t, s.expect(g, req, guard.Located, created.Index).Differs)
+			require.False(t, s.expect(g, req, guard.Located, created.Index).Differs, "it repeats the first body")
+			other := req
+			other.Body = `{"v":7}`
+			require.True(t, s.expect(g, other, guard.Located, created.Index).Differs)
 			req.Replace = true
 			s.expect(g, req, guard.Replaced, created.Index)
 

@@ -131,7 +131,7 @@ func (t *turn) hearWrite(j *Job, written *es.Written, now protocol.Instant) {
 		err = fault.Reject(err)
 	}
 	answer := t.newAnswer(err)
-	answer.Noop = written.Noop
+	answer.Noop, answer.Deleted = written.Noop, written.Deleted
 	answer.Doc = protocol.Sighting{Presence: protocol.Absent, Place: action.Place, Version: written.Version, Shards: written.Shards}
 	answer.Doc.Index, answer.Doc.Source = written.Index, written.Source
 	if written.Status == http.StatusOK { // and not 201 or 404

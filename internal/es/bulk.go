@@ -101,6 +101,7 @@ func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, er
 	if b.Alias != "" || b.InOrder {
 		return answers[:count], nil
 	}
+	restoreCheckIDs(writes[count:], answers)
 	return matchByID(writes, answers)[:count], nil
 }
 

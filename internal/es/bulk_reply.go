@@ -19,6 +19,7 @@ type Written struct {
 	Version Version
 	Shards  protocol.Shards
 	Noop    bool   // an update left the document as it was
+	Deleted bool   // by the script of an update
 	Source  string // after an update that asked for it; part of the whole reply
 	Raw     string // the engine's item; empty if the request failed as a whole
 	Err     error
@@ -86,6 +87,8 @@ func (w *Written) parse(r *replyReader, action Action) {
 		w.Err = refusal
 	case result == "noop" && action == Update:
 		w.Noop = true
+	case result == "deleted" && action == Update:
+		w.Deleted = true
 	case result == "noop":
 		w.Err = ErrDropped
 	case aside:

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // A write makes its index if that is missing, and no parameter forbids it. But the engine makes no
@@ -33,4 +34,15 @@ func withExistenceChecks(writes []Write) []Write {
 		checks = append(checks, check)
 	}
 	return append(slices.Clip(writes), checks...)
+}
+
+// restoreCheckIDs keeps the answer to a check apart from that to the write whose body it has. A final pipeline may give both one ID.
+func restoreCheckIDs(checks []Write, answers []Written) {
+	for _, check := range checks {
+		for i := range answers {
+			if answer := &answers[i]; answer.Err != nil && answer.Index == check.Index && strings.Contains(answer.Err.Error(), "[require_alias]") {
+				answer.ID = check.ID
+			}
+		}
+	}
 }

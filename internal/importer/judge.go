@@ -15,6 +15,7 @@ type verdict struct {
 	outcome outcome
 	index   string
 	routing string
+	from    string // the index that the document was moved out of
 	err     error
 }
 
@@ -49,7 +50,7 @@ func (r *Import) record(ctx context.Context, result guard.Result) error {
 }
 
 func (r *Import) judge(ctx context.Context, record *records.Record, result guard.Result) verdict {
-	v := verdict{index: result.Index, routing: result.Routing}
+	v := verdict{index: result.Index, routing: result.Routing, from: result.From.Index}
 	switch {
 	case errors.Is(record.Err, errSetAside):
 		r.summary.Details.SetAside++

@@ -153,6 +153,7 @@ func appendResult(line []byte, record *records.Record, v verdict) []byte {
 	line = appendOrNull(append(line, `,"index":`...), v.index)
 	line = es.AppendField(line, "outcome", string(v.outcome))
 	line = es.AppendField(line, "routing", v.routing)
+	line = es.AppendField(line, "from", v.from)
 	if v.err != nil {
 		line = es.AppendField(line, "file", strings.ToValidUTF8(record.File, "\ufffd"))
 		line = es.AppendNumber(line, "line", int64(record.Line))

@@ -32,15 +32,15 @@ func resolvePattern(ctx context.Context, c es.Client, pattern string) (Target, e
 			matches[index] = append(matches[index], stream.Name)
 		}
 	}
+	byName := maps.Clone(matches)
 	for _, alias := range found.Aliases {
 		for _, index := range alias.Indices {
-			if matches[index] == nil {
-				// "orders-*" also matches the alias through which a registry called "orders" is written.
-				own, err := isOwn(ctx, c, index)
+			if byName[index] == nil {
+				reached, err := reachesWhole(ctx, c, alias.Name, index)
 				if err != nil {
 					return Target{}, fmt.Errorf("resolve %q: %w", pattern, err)
 				}
-				if own {
+				if !reached {
 					continue
 				}
 			}
@@ -49,6 +49,16 @@ func resolvePattern(ctx context.Context, c es.Client, pattern string) (Target, e
 	}
 	unwritable := fault.Reject(fmt.Errorf("%q has a wildcard, so it reaches stored documents and takes no new ID", pattern))
 	return Target{Index: pattern, Unwritable: unwritable, matches: matches}, nil
+}
+
+// reachesWhole reports whether a wildcard that matches only an alias of an index is to reach all of that index.
+func reachesWhole(ctx context.Context, c es.Client, alias, index string) (bool, error) {
+	// "orders-*" also matches the alias through which a registry called "orders" is written.
+	if own, err := isOwn(ctx, c, index); own || err != nil {
+		return false, err
+	}
+	links, err := readLinks(ctx, c, alias)
+	return links[index].Routing == "", err // an alias with a routing is one tenant's
 }
 
 // Reach returns the concrete indices that a request for the name reaches, sorted.

@@ -32,7 +32,7 @@ type Target struct {
 // CoveredBy reports whether the index, its stream or one of its aliases matches.
 func (t Target) CoveredBy(patterns Patterns) bool {
 	if t.matches != nil {
-		return len(t.Reach(patterns)) > 0
+		return patterns.Match(t.Index) || len(t.Reach(patterns)) > 0
 	}
 	return !t.Own && (patterns.Match(cmp.Or(t.Stream, t.Index)) || patterns.Match(t.Aliases...))
 }

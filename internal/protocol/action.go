@@ -128,6 +128,7 @@ type Answer struct {
 	MappingRace bool // a rejection may have come from a race to map a new field
 	MayBeStored bool // a rejection does not show that nothing was stored
 	Noop        bool // there was nothing to write
+	Deleted     bool // an update's script has deleted the document
 	Abandoned   bool // the action was not carried out, because the caller has gone
 
 	Target *Target

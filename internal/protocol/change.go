@@ -15,7 +15,7 @@ func (c *Call) change() *Action {
 	case c.conditional() && !c.If.is(c.doc.Version):
 		return c.answer(Conflict)
 	case c.versioned() && !c.beats(c.doc.Version.Number):
-		return c.answer(Stale)
+		return c.answerStale()
 	case c.refusedBy == c.doc.Index:
 		return c.cannotChange()
 	case c.isHeldBack():
@@ -79,11 +79,11 @@ func (c *Call) changed(a *Answer) *Action {
 		c.noteDoubt(a, &c.doc)
 	}
 	switch {
-	case a.Class == fault.OK && c.Kind == Delete:
+	case a.Class == fault.OK && (c.Kind == Delete || a.Deleted):
 		return c.deleted(&a.Doc)
 	case a.Class == fault.OK && c.action.Place != c.doc.Place:
 		return c.reroute(&a.Doc)
-	case a.Class == fault.OK && a.Noop:
+	case a.Class == fault.OK && a.Noop && c.result.From.Index == "":
 		return c.succeed(Unchanged, &a.Doc)
 	case a.Class == fault.OK:
 		return c.succeed(Replaced, &a.Doc)
@@ -103,6 +103,8 @@ func (c *Call) changed(a *Answer) *Action {
 // cannotChange answers a write for a document in a write-blocked index. A replay has nothing to change.
 func (c *Call) cannotChange() *Action {
 	switch {
+	case c.isOutdated():
+		return c.answerStale()
 	case c.Kind != Replace || c.conditional():
 		return c.fail(Stop, fmt.Errorf("its index %q is write-blocked: %w", c.doc.Index, c.refusal))
 	case c.repeats():

@@ -152,8 +152,6 @@ func (c *Call) present() *Action {
 		return c.locate()
 	case c.isImmutable():
 		return c.keepFirstWrite()
-	case c.versioned() && c.Kind == Replace && !c.beats(c.doc.Version.Number):
-		return c.answerStale()
 	case c.relocates():
 		return c.relocate()
 	case !c.reachesDocument():
@@ -190,6 +188,7 @@ func (c *Call) locate() *Action {
 	if next := c.findLikeness(); next != nil {
 		return next
 	}
+	c.noteNotStored()
 	if !c.Fetch {
 		c.result.Private = c.isPrivate()
 		return c.leaveDocument(Located, &c.doc)
@@ -214,16 +213,6 @@ func (c *Call) answer(outcome Outcome) *Action {
 
 // isPrivate reports whether the document may be another tenant's.
 func (c *Call) isPrivate() bool { return c.target.Moves == MoveNever && !c.reachesDocument() }
-
-// answerStale compares a write that has the document's own version, since it should then say the same.
-func (c *Call) answerStale() *Action {
-	if c.Version == c.doc.Version.Number {
-		if next := c.findLikeness(); next != nil {
-			return next
-		}
-	}
-	return c.answer(Stale)
-}
 
 func (c *Call) notFound() *Action {
 	if !c.claim.Exists() && !c.doc.exists() {

@@ -3,6 +3,7 @@ package protocol
 // This file says what one request on an ID means for the next, when they wait for each other.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -13,6 +14,8 @@ type Setback struct {
 	// Failure is Rejected for a move that was refused for good. Otherwise the request will be sent again.
 	Failure Failure
 	Err     error
+	// NotStoredAt is set if nothing was refused, and the body only did not go to the place that it asked for.
+	NotStoredAt Place
 }
 
 // Setback returns what the later requests of a bulk must know, once the call is done. It may be nil.
@@ -22,7 +25,9 @@ func (c *Call) Setback() *Setback {
 	case c.isOutOfTurn():
 		return c.setback
 	case result.Outcome == Failed && result.Failure != Rejected:
-		return &Setback{c.Request, result.Failure, result.Err}
+		return &Setback{Request: c.Request, Failure: result.Failure, Err: result.Err}
+	case result.Outcome == Failed && c.Offers() && c.setback == nil:
+		return c.notStored()
 	case result.From.Index != "":
 		return nil
 	default:
@@ -56,11 +61,31 @@ func (c *Call) noteRefusedMove() {
 	c.setback = &Setback{Request: c.Request, Failure: Rejected}
 }
 
+// noteNotStored is for a duplicate or a stale write. The engine would have stored one whose document is out of reach.
+func (c *Call) noteNotStored() {
+	if c.Offers() && c.setback == nil && !c.target.Includes(c.doc.Place) {
+		c.setback = c.notStored()
+	}
+}
+
+func (c *Call) notStored() *Setback {
+	return &Setback{Request: c.Request, Failure: Rejected, NotStoredAt: Place{Index: cmp.Or(c.asked.Index, c.Name), Stream: c.asked.Stream}}
+}
+
 // isHeldBack reports whether the call must leave the document alone. After "write it to B" has been
 // refused, "delete it from A" would leave nothing. Another try of the same move may go on.
 func (c *Call) isHeldBack() bool {
-	earlier := c.setback
-	return earlier != nil && earlier.Failure == Rejected && (earlier.Kind != c.Kind || earlier.Name != c.Name || earlier.Routing != c.Routing)
+	switch earlier := c.setback; {
+	case earlier == nil, earlier.Failure != Rejected:
+		return false
+	case earlier.NotStoredAt.Index == "":
+		return earlier.Kind != c.Kind || earlier.Name != c.Name || earlier.Routing != c.Routing
+	case c.Kind != Delete, earlier.versioned() && c.versioned() && c.Version > earlier.Version:
+		return false
+	default:
+		// A delete that reaches B as well is meant to leave nothing.
+		return c.Name != earlier.Name && !c.target.Includes(earlier.NotStoredAt)
+	}
 }
 
 func (c *Call) failHeldBack() *Action {

@@ -168,7 +168,8 @@ func (m *model) effectOf(s *state, who int, was, now modelDoc) Outcome {
 	asked := setOf(role.name.writesTo(false), role.name.writesTo(s.swapped))
 	mayMove := m.cast.settings.Moves != MoveNever && asked.has(now.at)
 	inPlace := reach.has(was.at) && (now.at == was.at || asked.has(now.at) && now.at.index() == was.at.index() && mayMove)
-	if role.ifSeed && was.version != seedVersion || role.version != 0 && role.version <= was.number {
+	keepsVersion := role.kind == Replace && role.version == was.number && now.at != was.at // as in a client's reindex
+	if role.ifSeed && was.version != seedVersion || role.version != 0 && role.version <= was.number && !keepsVersion {
 		return Failed
 	}
 	switch {

@@ -2,7 +2,11 @@ package protocol
 
 // This file says which documents a request reaches: those in the indices that its name stands for.
 
-import "github.com/createonce/createonce/internal/fault"
+import (
+	"encoding/base64"
+
+	"github.com/createonce/createonce/internal/fault"
+)
 
 // onlyLocates reports whether any copy, anywhere, answers the request.
 func (c *Call) onlyLocates() bool { return c.Kind == Create && !c.Fetch }
@@ -33,7 +37,7 @@ func (c *Call) needsFreshName() bool {
 	case c.onlyLocates(), c.skipsNamedRead():
 		return false // it looks the name up beside its write of the claim
 	default:
-		return c.target.Indirect || c.doc.exists() && !c.target.Includes(c.doc.Place)
+		return c.target.Indirect || c.target.Missing || c.doc.exists() && !c.target.Includes(c.doc.Place)
 	}
 }
 
@@ -59,7 +63,30 @@ func (c *Call) nameRefreshed(a *Answer) *Action {
 // skipsNamedRead reports whether the call goes on to create, where a copy at its place would answer with a 409.
 func (c *Call) skipsNamedRead() bool {
 	isFree := !c.claim.Exists() || c.claim.Vacant || c.ownsClaim()
-	return isFree && c.Offers() && !c.doc.exists() && c.target.Unwritable == nil
+	return isFree && c.Offers() && !c.doc.exists() && c.target.Unwritable == nil && !c.mayMeetUnclaimed()
+}
+
+// mayMeetUnclaimed reports whether a document that has no claim could be harmed or doubled, unless the call reads first.
+// Every document whose ID the engine has generated is one.
+func (c *Call) mayMeetUnclaimed() bool {
+	switch {
+	case c.Kind == Create:
+		return false
+	case c.target.Routing != "" && (c.Kind == Upsert || c.versioned()):
+		return true // no 409 would keep these off another tenant's document in the same shard
+	default:
+		return len(c.target.Members) > 1 && looksGenerated(c.ID)
+	}
+}
+
+// looksGenerated knows the engine's IDs by their length, and by the highest byte of the time in them, which is 1 or 2 until 2074.
+func looksGenerated(id string) bool {
+	const length, timeByte = 20, 5
+	if len(id) != length {
+		return false
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(id)
+	return err == nil && len(raw) > timeByte && (raw[timeByte] == 1 || raw[timeByte] == 2)
 }
 
 func (c *Call) needsNamedRead() bool {

@@ -37,6 +37,8 @@ func (c *Call) relocate() *Action {
 		return next
 	}
 	switch {
+	case c.isOutdated():
+		return c.answerStale() // only now, as a rebuild that ignores a 409 would end with nothing
 	case c.isHeldBack():
 		return c.failHeldBack()
 	case c.copiesSource() && !c.answered.has(CheckingRole):
@@ -104,7 +106,7 @@ func (c *Call) reasonToAsk(to Place) string {
 		return "its aliases cannot be read: " + c.facts.AliasesErr.Error()
 	}
 	for _, alias := range c.facts.Aliases {
-		isFormerName := series.Same(alias.Name, c.doc.Index)
+		isFormerName := series.FirstName(alias.Name) == series.FirstName(c.doc.Index)
 		switch {
 		case alias.Routing != "" && alias.Routing == c.doc.Routing && to.Routing != c.doc.Routing:
 			return fmt.Sprintf("alias %q fixes its routing", alias.Name)

@@ -80,6 +80,7 @@ var casts = map[string]cast{
 	"versions":        {faults: 1, roles: roles{replace(toA).at(1), remove(toA).at(3), replace(toB).at(2)}},
 	"new partition":   {faults: 2, roles: roles{replace(toB).at(2), remove(toA).at(2)}, seed: inA, version: 1},
 	"versioned moves": {faults: 2, roles: roles{replace(toB).at(3), replace(toA).at(2)}, seed: inA, version: 1},
+	"equal version":   {faults: 1, roles: roles{replace(toB).at(1), replace(toA).at(2)}, seed: inA, version: 1},
 	"kept version":    {faults: 1, roles: roles{relocate(toB), replace(toBoth).at(6)}, seed: inA, version: 5},
 }
 

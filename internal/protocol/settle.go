@@ -110,7 +110,7 @@ func (c *Call) takesMoveOver() bool {
 	if c.ending || !c.atClaim.exists() || c.refusedBy == c.claim.Index || !c.relocates() || c.destination() != c.claim.Move.To {
 		return false
 	}
-	if c.versioned() && !c.beats(c.doc.Version.Number) {
+	if c.isOutdated() {
 		return false
 	}
 	version := c.versionOfCopy()

@@ -71,7 +71,7 @@ func (c *Call) failUnwritable() *Action {
 // begin claims an ID that is probably new without reading anything. The write fails if it is not new.
 func (c *Call) begin() *Action {
 	// A duplicate must not make a missing index, and during a backfill an ID with no claim can have a document.
-	if !c.Offers() || c.lookFirst || c.target.Missing || c.target.Backfilling || c.target.Unwritable != nil {
+	if !c.Offers() || c.lookFirst || c.target.Missing || c.target.Backfilling || c.target.Unwritable != nil || c.mayMeetUnclaimed() {
 		return c.look()
 	}
 	return c.claimAsked()

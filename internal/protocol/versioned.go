@@ -77,6 +77,26 @@ func (c *Call) outranked() bool {
 	})
 }
 
+// isOutdated reports whether the document's version keeps a write from moving it. An equal version does not,
+// since a client's reindex keeps versions, and would otherwise store nothing.
+func (c *Call) isOutdated() bool {
+	if !c.versioned() || c.beats(c.doc.Version.Number) {
+		return false
+	}
+	return c.Version < c.doc.Version.Number || c.sameShard
+}
+
+// answerStale compares a write that has the document's own version, since it should then say the same.
+func (c *Call) answerStale() *Action {
+	if c.Version == c.doc.Version.Number {
+		if next := c.findLikeness(); next != nil {
+			return next
+		}
+	}
+	c.noteNotStored()
+	return c.answer(Stale)
+}
+
 // versionToSend is the request's own, unless the engine would refuse it for a delete that does not reach it.
 func (c *Call) versionToSend() External {
 	if t := c.claim.Tombstone; t != nil && c.versioned() && c.Version == t.Version {

@@ -16,7 +16,6 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/memo"
-	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
@@ -41,12 +40,12 @@ type caller struct {
 type callers struct {
 	config Config
 	recent *lru.Cache[[sha256.Size]byte, *caller]
-	// patterns are the registry's, as any caller last read them.
-	patterns atomic.Pointer[datedPatterns]
+	// state is the registry's, as any caller last read it.
+	state atomic.Pointer[datedState]
 }
 
-type datedPatterns struct {
-	names.Patterns
+type datedState struct {
+	registry.State
 	at time.Time
 }
 
@@ -97,7 +96,7 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	opened := &caller{client: es.New(client), registry: reg, headers: spy}
 	opened.pipelines = pipeline.New(opened.client, c.config.Guard.RetryFor)
 	opened.targets = newTargets(func(ctx context.Context, asked []string) (map[string]*target, error) {
-		return opened.resolve(ctx, asked, c.patternsFor)
+		return opened.resolve(ctx, asked, c.stateFor)
 	})
 	if es.HasStatus(err, http.StatusForbidden) {
 		opened.denied = registryFault{err}
@@ -116,25 +115,25 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	return opened, err
 }
 
-// borrowedPatternsLifetime is how long one caller's reading of the patterns serves another, who may not read them.
-const borrowedPatternsLifetime = 10 * time.Second
+// borrowedStateLifetime is how long one caller's reading of the registry's state serves another, who may not read it.
+const borrowedStateLifetime = 10 * time.Second
 
-// patternsFor returns what the registry covers now.
-func (c *callers) patternsFor(ctx context.Context, asker *caller) (names.Patterns, error) {
+// stateFor returns what the registry covers now.
+func (c *callers) stateFor(ctx context.Context, asker *caller) (registry.State, error) {
 	if asker.denied != nil {
-		last := c.patterns.Load()
-		if last == nil || time.Since(last.at) > borrowedPatternsLifetime {
-			return nil, asker.denied
+		last := c.state.Load()
+		if last == nil || time.Since(last.at) > borrowedStateLifetime {
+			return registry.State{}, asker.denied
 		}
-		return last.Patterns, nil
+		return last.State, nil
 	}
 	asked := time.Now()
 	state, err := asker.registry.ReadState(ctx)
 	if err != nil {
-		return nil, registryFault{err}
+		return state, registryFault{err}
 	}
-	c.patterns.Store(&datedPatterns{state.Indices, asked})
-	return state.Indices, nil
+	c.state.Store(&datedState{state, asked})
+	return state, nil
 }
 
 // probeRegistry returns the engine's answer to a read of the registry, which needs no further privilege.

@@ -112,7 +112,8 @@ func missing(a *action, result *guard.Result) answer {
 func (w *work) takeDuplicate(a *action, result *guard.Result) {
 	got := answer{status: http.StatusOK, outcome: located, index: result.Index}
 	switch {
-	case w.config.Duplicates == DuplicatesSkip:
+	case w.config.Duplicates == DuplicatesSkip && (a.verb == verbCreate || a.target.immutable):
+		// Any other index action may be a client's reindex, which a success would let drop the only copy.
 		got.stored = result
 	case w.config.Duplicates == DuplicatesVerify && result.Differs:
 		// Not 409, which shippers take for a harmless duplicate.

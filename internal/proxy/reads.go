@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -20,9 +19,9 @@ import (
 type get struct {
 	action
 	place resolver.Location // where it is sent
-	// hidden means that the document is out of the request's reach, and that the engine might find it all the same.
-	// It does where an alias's routing leads to the shard of another tenant's document.
-	hidden bool
+	// One of these is set if the registry was asked. Where the document is absent, the engine may still find one:
+	// the copy of an open move, or another tenant's document in the shard that an alias's routing leads to.
+	located, absent bool
 }
 
 // serveRead points a get at the place where the document lives, and lets the engine answer.
@@ -32,20 +31,26 @@ func (x *exchange) serveRead() (response, error) {
 		return response{}, err
 	}
 	g := &reads[0]
-	switch {
-	case !g.target.covered:
+	if !g.target.covered {
 		return x.pass(), nil
-	case g.hidden && x.route.endpoint == "_source":
+	}
+	request := func() response {
+		params := maps.Clone(x.route.params)
+		params.Del("routing")
+		if g.place.Routing != "" {
+			params.Set("routing", g.place.Routing)
+		}
+		return x.passWithBody(es.Path(g.place.Index, x.route.endpoint, g.id), params.Encode(), nil)
+	}
+	reply, err := x.readSteadily(reads, request, func(reply response) bool { return !g.located || reply.status != http.StatusNotFound })
+	switch {
+	case err != nil || !g.absent || reply.status != http.StatusOK && reply.status != http.StatusConflict:
+		return reply, err
+	case x.route.endpoint == "_source":
 		return response{}, newFailure(http.StatusNotFound, "resource_not_found_exception", "Document not found ["+g.place.Index+"]/["+g.id+"]")
-	case g.hidden:
+	default:
 		return response{status: http.StatusNotFound, body: []byte(g.notFound())}, nil
 	}
-	params := maps.Clone(x.route.params)
-	params.Del("routing")
-	if g.place.Routing != "" {
-		params.Set("routing", g.place.Routing)
-	}
-	return x.passTo(es.Path(g.place.Index, x.route.endpoint, g.id), params.Encode()), nil
 }
 
 func (g *get) notFound() string {
@@ -90,30 +95,21 @@ func (x *exchange) serveMultiGet() (response, error) {
 	if err := x.aimReads(reads); err != nil {
 		return response{}, err
 	}
-	params := maps.Clone(x.route.params)
-	params.Del("routing") // each document now has its own
-	if slices.ContainsFunc(reads, func(g get) bool { return g.hidden }) {
-		return x.getAndHide(es.Request{Method: http.MethodPost, Path: path, Params: params, Body: string(joinMultiGet(docs, reads))}, reads)
+	if !slices.ContainsFunc(reads, func(g get) bool { return g.target.covered }) {
+		return x.passWithBody(path, query, body), nil
 	}
-	return x.passWithBody(path, params.Encode(), joinMultiGet(docs, reads)), nil
-}
-
-// getAndHide answers an _mget with the engine's reply, less the documents that are hidden.
-func (x *exchange) getAndHide(req es.Request, reads []get) (response, error) {
-	req.Params.Del("filter_path") // it could leave out a document, and shift the rest
-	req.Params.Del("format")
-	reply, err := x.caller.client.Do(x.r.Context(), req)
-	if err != nil {
-		return response{}, err
-	}
-	var docs []string
-	for i, doc := range gjson.Get(reply, "docs").Array() {
-		if i < len(reads) && reads[i].hidden {
-			doc.Raw = reads[i].notFound()
+	request := func() response {
+		params := maps.Clone(x.route.params)
+		params.Del("routing") // each document now has its own
+		if slices.ContainsFunc(reads, func(g get) bool { return g.absent && g.target.Routing != "" }) {
+			// Another tenant's document must be taken out of the reply, so that has to be whole, and JSON.
+			params.Del("filter_path")
+			params.Set("format", "json")
 		}
-		docs = append(docs, doc.Raw)
+		return x.passWithBody(path, params.Encode(), joinMultiGet(docs, reads))
 	}
-	return response{status: http.StatusOK, body: []byte(`{"docs":[` + strings.Join(docs, ",") + `]}`)}, nil
+	reply, err := x.readSteadily(reads, request, func(reply response) bool { return showsAll(reply, reads) })
+	return withoutAbsent(reply, reads), err
 }
 
 // splitMultiGet returns the JSON object of each document that a body asks for, by docs or by ids.
@@ -177,6 +173,7 @@ func (x *exchange) aimReads(reads []get) error {
 	for i := range reads {
 		g := &reads[i]
 		g.target, g.place = wanted[g.index], resolver.Location{ID: g.id, Index: g.index, Routing: g.routing}
+		g.located, g.absent = false, false
 		if g.target.covered && g.target.Err != nil {
 			return g.target.Err
 		}
@@ -200,11 +197,13 @@ func (g *get) aim(found *resolver.Result) error {
 	refusal, fromEngine := errors.AsType[*es.Error](found.Err)
 	switch {
 	case found.Err == nil:
-		g.place = found.Location
+		g.place, g.located = found.Location, true
 	case errors.Is(found.Err, resolver.ErrNotFound):
 		g.aimAtNothing()
 	case fromEngine && refusal.Type == "index_closed_exception" && refusal.Index != "" && !fromRegistry(found.Err):
 		g.place = resolver.Location{Index: refusal.Index} // the engine reports it for this document alone
+	case errors.Is(found.Err, resolver.ErrRejected):
+		// Such as a routing that its alias forbids. The engine says so for this document alone.
 	default:
 		return found.Err
 	}
@@ -217,7 +216,7 @@ func (g *get) aimAtNothing() {
 	if len(members) == 0 || g.target.Missing {
 		return
 	}
-	g.place.Index, g.hidden = g.target.Index, g.target.Routing != ""
+	g.place.Index, g.absent = g.target.Index, true
 	if !slices.Contains(members, g.place.Index) {
 		g.place.Index = members[0]
 	}

@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,6 +19,7 @@ const plainJSON = "application/json; charset=UTF-8"
 // response is a reply of the proxy's own, or else a request that the engine is to answer.
 type response struct {
 	status   int
+	header   http.Header // the engine's, if the reply is one that was held
 	body     []byte
 	upstream *http.Request
 }
@@ -112,8 +114,12 @@ func (x *exchange) send(res response) {
 		return
 	}
 	x.keepRoom(len(res.body))
-	x.setHeaders()
-	x.w.Header().Set("Content-Length", strconv.Itoa(len(res.body)))
+	if res.header != nil {
+		maps.Copy(x.w.Header(), res.header)
+	} else {
+		x.setHeaders()
+		x.w.Header().Set("Content-Length", strconv.Itoa(len(res.body)))
+	}
 	x.w.WriteHeader(res.status)
 	_, _ = x.w.Write(res.body) // nobody is left to tell
 }

@@ -14,14 +14,16 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/registry"
 )
 
 // target is what a name stood for when it was looked up. It is shared, and never changed.
 type target struct {
 	names.Resolved
-	covered bool
-	reach   []string // the concrete indices that it stands for
-	expires time.Time
+	covered   bool
+	immutable bool
+	reach     []string // the concrete indices that it stands for
+	expires   time.Time
 }
 
 const targetLifetime = time.Second
@@ -127,13 +129,13 @@ func (t *targets) remember(found map[string]*target) {
 
 // resolve asks the engine about names, and the registry which of them it covers.
 // A name that the caller may not look up has an error of its own.
-func (c *caller) resolve(ctx context.Context, asked []string, patternsFor func(context.Context, *caller) (names.Patterns, error)) (map[string]*target, error) {
+func (c *caller) resolve(ctx context.Context, asked []string, stateFor func(context.Context, *caller) (registry.State, error)) (map[string]*target, error) {
 	var (
 		resolved  []names.Resolved
 		resolving sync.WaitGroup
 	)
 	resolving.Go(func() { resolved = names.ResolveAll(ctx, c.client, asked) })
-	patterns, err := patternsFor(ctx, c)
+	state, err := stateFor(ctx, c)
 	resolving.Wait()
 	if err != nil {
 		return nil, err
@@ -143,7 +145,7 @@ func (c *caller) resolve(ctx context.Context, asked []string, patternsFor func(c
 		t := &target{Resolved: resolved[i]}
 		switch class := fault.Classify(t.Err); {
 		case class == fault.OK:
-			t.covered, t.reach = t.CoveredBy(patterns), t.Reach(patterns)
+			t.covered, t.reach, t.immutable = t.CoveredBy(state.Indices), t.Reach(state.Indices), state.Immutable
 			if t.covered {
 				t.Err = c.denied
 			}

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -48,17 +49,25 @@ func (w *work) run() (err error) {
 	return nil
 }
 
-var errOutOfTurn = busy("an earlier action on this ID must be sent again first")
+var (
+	errOutOfTurn = busy("an earlier action on this ID must be sent again first")
+	errNotMoved  = refuse(http.StatusBadRequest, "an earlier action has failed to store this ID in another index, so this delete was not carried out")
+)
 
-// keepOrder holds back the actions that would overtake one that has failed on its way to the guard.
+// keepOrder does for an action that has failed on its way to the guard what the guard does for its own failures.
+// No later action on its ID may overtake it, or delete the document that it was to move.
 func (w *work) keepOrder() {
-	toResend := map[string]bool{}
+	toResend, notStoredIn := map[string]bool{}, map[string]*target{}
 	for _, a := range w.guarded {
-		switch {
+		switch refused := notStoredIn[a.id]; {
 		case a.answer.unsettled() && a.hasID:
 			toResend[a.id] = true
 		case toResend[a.id]:
 			w.failAction(a, errOutOfTurn)
+		case a.answer.outcome == rejected && a.verb != verbDelete:
+			notStoredIn[a.id] = a.target
+		case refused != nil && a.verb == verbDelete && !a.answered() && !slices.Contains(a.target.reach, refused.Index):
+			w.failAction(a, errNotMoved)
 		}
 	}
 }

@@ -5,6 +5,7 @@ package series
 import (
 	"regexp"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -24,11 +25,23 @@ const (
 )
 
 var (
-	// stamps matches a run of dates and counters at the start of a text, and the character that ends it.
-	stamps = longest(`^((?:` + date + `|` + counter + `)(?:` + sep + `(?:` + date + `|` + counter + `))*)(?:[^a-z0-9]|$)`)
+	// stamps matches a run of dates at the start of a text, and the character that ends it. A counter
+	// can only end the name, since a number like it elsewhere is more often a tenant's.
+	stamps = longest(`^(?:((?:` + date + sep + `)*` + counter + `)$|(` + date + `(?:` + sep + date + `)*)(?:[^a-z0-9]|$))`)
 	// lifecycle matches what lifecycle tools add to the name of an index that they replace.
 	lifecycle = regexp.MustCompile(`^(?:restored-|partial-|shrink-(?:.{4}|[^-]+)-)+|(?:_shrunken)+$`)
+	// withoutWord is for a name of which only numbers would be left, so the word after "shrink-" was no random one.
+	withoutWord = regexp.MustCompile(`^(?:restored-|partial-|shrink-)+|(?:_shrunken)+$`)
 )
+
+// FirstName returns the name that an index had before lifecycle tools replaced it.
+func FirstName(index string) string {
+	name := lifecycle.ReplaceAllString(index, "")
+	if !strings.ContainsFunc(name, unicode.IsLetter) {
+		return withoutWord.ReplaceAllString(index, "")
+	}
+	return name
+}
 
 func longest(pattern string) *regexp.Regexp {
 	compiled := regexp.MustCompile(pattern)
@@ -38,7 +51,7 @@ func longest(pattern string) *regexp.Regexp {
 
 // Of returns the name of an index's series, such as logs-* for logs-2025.01.31-000002.
 func Of(index string) string {
-	name := lifecycle.ReplaceAllString(index, "")
+	name := FirstName(index)
 	var series strings.Builder
 	for at := 0; at < len(name); {
 		if length := stampsAt(name, at); length > 0 {
@@ -61,7 +74,7 @@ func stampsAt(name string, at int) int {
 	if match == nil {
 		return 0
 	}
-	return len(match[1])
+	return len(match[1]) + len(match[2])
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/createonce/createonce/internal/access"
@@ -150,8 +151,13 @@ func (s *Store) target(name string, found memo.Answer[names.Target], state State
 		Place:   protocol.Place{Index: t.Index, Routing: t.Routing, Stream: t.Stream},
 		Members: t.Reach(state.Indices), Aliases: t.Aliases, Missing: t.Missing, Unwritable: t.Unwritable, Settings: state.Settings,
 	}
-	if t.Unwritable != nil && len(target.Members) > 0 && !slices.Contains(target.Members, t.Index) {
-		target.Index = target.Members[len(target.Members)-1] // the claim of a remembered delete needs a place
+	// The claim of a remembered delete needs a place, even if its name takes no write.
+	switch {
+	case t.Unwritable == nil, slices.Contains(target.Members, t.Index):
+	case len(target.Members) > 0:
+		target.Index = target.Members[len(target.Members)-1]
+	default:
+		target.Index = strings.ReplaceAll(t.Index, "*", "none")
 	}
 	target.Indirect = target.WriteName() != name && target.Index != name
 	return Resolved{Target: target}
