@@ -162,12 +162,12 @@ func compareRound(s *site, p proxied, engine *switchedEngine, strayIndex, prefix
 	steps := make([]step, 10)
 	for i := range steps {
 		steps[i] = randomStep(s.t, random, prefix)
-		// Only its own index remembers a delete that has no version. So one ID's deletes all have one, and the others' writes have none.
-		switch step := &steps[i]; {
-		case step.routing != "r1":
-			step.version = ""
-		case step.verb == "delete" && step.version == "":
-			step.ifSeqNo, step.version, step.versionType = "", "300", "external"
+		// The engine counts versions on from a delete only in that delete's index. So one ID's writes all have a version, and the others' have none.
+		for steps[i].routing == "r1" && steps[i].version == "" {
+			steps[i] = randomStep(s.t, random, prefix)
+		}
+		if steps[i].routing != "r1" {
+			steps[i].version = ""
 		}
 	}
 	stray := step{verb: "index", id: steps[0].id, routing: steps[0].routing, body: `{"n":7}`}

@@ -198,7 +198,9 @@ func (a *Admin) auditClaims(ctx context.Context, page []protocol.Claim) ([]Findi
 		findings, err = a.awaitWriters(ctx, findings)
 	}
 	// The scan of the documents reports the other problems.
-	return slices.DeleteFunc(findings, func(f Finding) bool { return f.Problem != Orphan && f.Problem != Expired && f.Problem != Moving }), err
+	return slices.DeleteFunc(findings, func(f Finding) bool {
+		return f.Problem != Orphan && f.Problem != Moving && (f.Problem != Expired || f.isDeleted())
+	}), err
 }
 
 // awaitWriters examines young orphans and moves again, once their writers have had time.
