@@ -552,7 +552,8 @@ func (w *world) offerAll(histories []*history) (failed []*history) {
 		}
 	}
 	for i, c := range w.finish(w.start(plans...)).on.callers {
-		if c.err != nil {
+		isAnswered := c.version != 0 && w.moves != registry.MovesAlways && errors.Is(c.err, guard.ErrMoveRefused) // d-fresh is of no series
+		if c.err != nil && !isAnswered {
 			failed = append(failed, histories[i])
 		}
 	}

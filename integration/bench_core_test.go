@@ -23,24 +23,27 @@ func benchClientCost(b *testing.B) {
 	source, err := filepath.Abs("testdata/cost/main.go")
 	require.NoError(b, err)
 	builds := []string{program(b, "integration/testdata/cost"), buildInRelease(b, "cost", source)}
-	var cpu, allocations [2][2][]float64 // by build, and then by pass
+	old := asRelease(b)
+	var cpu, allocations, rates [2][2][]float64 // by build, and then by pass
 	corpus := newCorpus(largeDocuments)
-	for range *benchRounds {
+	for round := range *benchRounds {
 		var lines []string
 		for _, doc := range corpus.take(30_000) {
 			lines = append(lines, doc.id+" "+doc.text())
 		}
-		for build, path := range builds {
-			s := newSiteAt(b, engineURL(b))
-			s.init(registry.Spec{})
+		for turn := range builds {
+			build := (turn + round) % len(builds)
+			path, s := builds[build], newSiteAt(b, engineURL(b))
+			old(s.command("init", "--indices", "~-*")).exits(0) // both builds know its format
 			s.do("PUT /~-1")
 			out, err := exec.CommandContext(b.Context(), path, s.url, s.prefix, s.name("~-1"), s.file("in", lines...)).Output()
 			require.NoError(b, err)
 			for pass, line := range slices.Collect(strings.Lines(string(out))) {
-				var micros, count float64
-				_, err := fmt.Sscan(line, &micros, &count)
+				var micros, count, rate float64
+				_, err := fmt.Sscan(line, &micros, &count, &rate)
 				require.NoError(b, err)
 				cpu[build][pass] = append(cpu[build][pass], micros)
+				rates[build][pass] = append(rates[build][pass], rate)
 				allocations[build][pass] = append(allocations[build][pass], count)
 			}
 			s.clear()
@@ -51,12 +54,13 @@ func benchClientCost(b *testing.B) {
 			fmt.Printf("  %-9s %-11s %5.1f µs CPU/doc %5.1f allocs/doc\n", work, name, quantile(cpu[build][pass], 0.5), quantile(allocations[build][pass], 0.5))
 		}
 		ratio(&entrant{name: "CPU of this code", rates: cpu[0][pass]}, &entrant{name: "the release's", rates: cpu[1][pass]})
+		ratio(&entrant{name: "speed of this code", rates: rates[0][pass]}, &entrant{name: "the release's", rates: rates[1][pass]})
 	}
 }
 
 // importCommand is the whole binary, from its start to its exit, on a file of NDJSON.
-func importCommand() *entrant {
-	return &entrant{name: "the import command", prepare: func(s *site, docs []document, _ *latencies) func() {
+func importCommand(onDuplicate string) *entrant {
+	return &entrant{name: "import --on-duplicate " + onDuplicate, prepare: func(s *site, docs []document, _ *latencies) func() {
 		if status, _ := s.try(http.MethodGet, "/~", ""); status == http.StatusNotFound {
 			s.init(registry.Spec{})
 		}
@@ -64,7 +68,7 @@ func importCommand() *entrant {
 		for i, doc := range docs {
 			lines[i] = `{"id":"` + doc.id + `",` + doc.text()[1:]
 		}
-		run := s.importInto("~-1", s.file("in", lines...))
+		run := s.importInto("~-1", s.file("in", lines...), "--on-duplicate", onDuplicate)
 		return func() { run.exits(0) }
 	}}
 }

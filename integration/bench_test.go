@@ -37,6 +37,7 @@ func BenchmarkRatios(b *testing.B) {
 		{"Deletes", deleting.bench},
 		{"Moves", moving.bench},
 		{"OneCaller", benchOneCaller},
+		{"RegistrySize", benchRegistrySize},
 		{"LargeRegistry", benchLargeRegistry},
 	} {
 		b.Run(row.name, func(b *testing.B) {
@@ -136,7 +137,7 @@ func benchDuplicates(b *testing.B, nth int) {
 	}
 	limits, others := bestShapes(b, largeDocuments, afterLoading), []*entrant{afterLoading(guardedImport())}
 	if nth == 1 {
-		others = append(others, afterLoading(importCommand()), bareReplay(bulkShape{2000, 4}))
+		others = append(others, afterLoading(importCommand("skip")), afterLoading(importCommand("verify")), bareReplay(bulkShape{2000, 4}))
 	}
 	contest(b, largeDocuments, 30_000, slices.Concat(limits, others)...)
 	for _, e := range others {
@@ -198,23 +199,34 @@ func benchOneCaller(b *testing.B) {
 	ratio(plain, guarded) // the inverse of the rates is the ratio of the times
 }
 
+// fillRegistry returns a site whose registry has so many claims, and whose documents are gone.
+func fillRegistry(b *testing.B, corpus *corpus, count int) (*site, *guard.Guard) {
+	const perLoad = 100_000
+	s := newSiteAt(b, engineURL(b))
+	s.do("PUT /~-1", `{"mappings":{"enabled":false}}`)
+	g := s.guard(guard.Config{})
+	for loaded := 0; loaded < count; loaded += perLoad {
+		docs := corpus.take(perLoad)
+		for i := range docs {
+			docs[i].body = fmt.Appendf(nil, `{"n":%d}`, loaded+i) // only the claims matter, each with its own fingerprint
+		}
+		importAll(s, g, docs)
+	}
+	s.do("DELETE /~-1")
+	return s, g
+}
+
+func benchRegistrySize(b *testing.B) {
+	const count = 300_000
+	s, _ := fillRegistry(b, newCorpus(smallDocuments), count)
+	fmt.Printf("  registry of %d IDs, merged: %.1f bytes an ID\n", count, mergedBytes(s)/count)
+}
+
 func benchLargeRegistry(b *testing.B) {
-	const small, large, perLoad = 300_000, 3_000_000, 100_000
+	const small, large = 300_000, 3_000_000
 	corpus := newCorpus(smallDocuments)
 	filled := func(count int) *entrant {
-		s := newSiteAt(b, engineURL(b))
-		g := s.guard(guard.Config{})
-		for loaded := 0; loaded < count; loaded += perLoad {
-			docs := corpus.take(perLoad)
-			for i := range docs {
-				docs[i].body = []byte(`{}`) // only the claims matter
-			}
-			importAll(s, g, docs)
-		}
-		s.do("DELETE /~-1")
-		if count == small {
-			fmt.Printf("  registry of %d IDs, merged: %.1f bytes an ID\n", count, mergedBytes(s)/float64(count))
-		}
+		s, g := fillRegistry(b, corpus, count)
 		return &entrant{name: fmt.Sprint("Import beside ", count, " IDs"), prepare: func(fresh *site, docs []document, _ *latencies) func() {
 			s.do("PUT /" + fresh.prefix + "-1/_alias/~-" + fresh.prefix) // so that this registry covers it
 			return func() { importAll(fresh, g, docs) }

@@ -49,6 +49,7 @@ func main() {
 		g := must(guard.New(must(registry.Open(ctx, client, name)), guard.Config{}))
 		runtime.GC()
 		cpuBefore, allocationsBefore := spent()
+		began := time.Now()
 		must(0, g.Import(ctx, func(yield func(guard.Request, error) bool) {
 			for _, req := range reqs {
 				if !yield(req, nil) {
@@ -58,6 +59,6 @@ func main() {
 		}, func(result guard.Result) error { return result.Err }))
 		cpu, allocations := spent()
 		count := float64(len(reqs))
-		fmt.Println(float64((cpu-cpuBefore).Microseconds())/count, float64(allocations-allocationsBefore)/count)
+		fmt.Println(float64((cpu-cpuBefore).Microseconds())/count, float64(allocations-allocationsBefore)/count, count/time.Since(began).Seconds())
 	}
 }
