@@ -17,7 +17,7 @@ var layers = []string{
 	"internal/testing/devengine", "internal/testing/simnet", "internal/testing/linear", "internal/testing/devcluster", "internal/testing/memengine",
 	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records",
 	"upkeep", "internal/admin", "internal/pipeline", "internal/address", "internal/spill", "guard/lock", "guard", "resolver", "internal/driver", "registry",
-	"internal/store", "internal/ownindex", "internal/access", "internal/names",
+	"internal/store", "internal/scope", "internal/ownindex", "internal/access", "internal/names",
 	"internal/outfile", "internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/series", "internal/glob", "internal/fault",
 }
 

@@ -15,6 +15,7 @@ import (
 type Guard struct {
 	driver *driver.Driver
 	config driver.Config
+	scope  string
 }
 
 // New returns a guard for a registry. It sends no request.
@@ -27,6 +28,15 @@ func New(r *registry.Registry, config Config) (*Guard, error) {
 	}
 	settings := config.forDriver()
 	return &Guard{driver: driver.New(r, settings), config: settings}, nil
+}
+
+// In returns the same guard, with the scope in which Update, Delete and Release look for an ID.
+// A registry with one scope needs none. For a scope with EachSeries, add a slash and any index of the
+// series, as in "orders/orders-acme-2025.01". Other calls take their scope from the index that they name.
+func (g *Guard) In(scope string) *Guard {
+	in := *g
+	in.scope = scope
+	return &in
 }
 
 // CreateOrLocate stores the request's document if its ID is new, and otherwise says where the ID lives.

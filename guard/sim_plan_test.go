@@ -51,6 +51,9 @@ func (s *search) prepare(faultless bool) {
 		for n := range call {
 			p := &call[n]
 			p.id, p.fetch, p.refresh = pick(s, ids...), s.oneIn(5), refresh
+			if s.twoScopes && p.isRequest() && s.oneIn(2) {
+				p.twinIn = pick(s, twinIndices...)
+			}
 			p.compare = s.oneIn(4)
 			p.badBody = !faultless && s.oneIn(6)
 			if p.isRequest() || p.operation == opMove {

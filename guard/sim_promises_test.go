@@ -151,7 +151,7 @@ func (w *world) check() {
 	}
 	w.watchWrites(ops)
 	for _, h := range w.histories {
-		everywhere := w.Engine.Everywhere(h.id)
+		everywhere := slices.DeleteFunc(w.Engine.Everywhere(h.id), isHeldByTwin)
 		w.checkCopies(h, everywhere)
 		for _, op := range ops {
 			if op.Unreplicated && op.Item.ID == h.id && op.Before.Source != "" {
@@ -180,7 +180,7 @@ func (w *world) check() {
 // copiesIn leaves out the claim, and a copy of the engine's making.
 func (w *world) copiesIn(everywhere []memengine.Holding) []memengine.Holding {
 	return slices.DeleteFunc(slices.Clone(everywhere), func(held memengine.Holding) bool {
-		return held.Index == "registry" || held.Index == w.superseded
+		return held.Index == "registry" || held.Index == w.superseded || isHeldByTwin(held)
 	})
 }
 
@@ -242,7 +242,7 @@ func (w *world) watchWrites(current []*simnet.Op) {
 	}
 	for _, op := range current {
 		isProbe := strings.HasPrefix(op.Item.ID, "createonce")
-		if op.IsWrite() && !isProbe && w.known[op] == nil {
+		if op.IsWrite() && !isProbe && !isOfTwin(op) && w.known[op] == nil {
 			w.known[op] = w.newWrite(op)
 			w.writes = append(w.writes, w.known[op])
 		}

@@ -64,6 +64,7 @@ const (
 	movedDocument    fault = "(moves that were committed)"
 	judgedHistory    fault = "(histories judged linearizable)"
 	externalVersions fault = "(schedules with external versions)"
+	secondScope      fault = "(requests in a second scope with the same IDs)"
 	sharedBatch      fault = "(batches of several items)"
 	noFault          fault = "(schedules with no fault)"
 	streamGapLeft    fault = "(copies from the data-stream gap that stayed)"
@@ -73,7 +74,7 @@ const (
 var allFaults = []fault{
 	crash, cancellation, lostRequest, lostReply, lateRequest, rerun, lateCopy, throttled, unavailable, stored403, stored429,
 	staleRead, failover, pause, clockSkew, rollover, writeBlock, deletedIndex,
-	tooLarge, slowRefresh, blindRole, upkeepRun, shrink, reindex, aliasSwap, movedDocument, judgedHistory, externalVersions, sharedBatch, noFault,
+	tooLarge, slowRefresh, blindRole, upkeepRun, shrink, reindex, aliasSwap, movedDocument, judgedHistory, externalVersions, secondScope, sharedBatch, noFault,
 }
 
 func TestSimulation(t *testing.T) {
@@ -138,7 +139,8 @@ type search struct {
 func runSchedule(t *testing.T, seed uint64) (trace func() string, counts map[fault]int) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &search{random: rand.New(rand.NewPCG(seed, 0)), enabled: map[fault]bool{}, counts: map[fault]int{}}
-		s.world = newWorld(t, seed, pick(s, registry.MovesAlways, registry.MovesAlways, registry.MovesAlways, registry.MovesSeries, registry.MovesNever))
+		moves := pick(s, registry.MovesAlways, registry.MovesAlways, registry.MovesAlways, registry.MovesSeries, registry.MovesNever)
+		s.world = newWorld(t, seed, setUp{moves: moves, twoScopes: s.oneIn(4)})
 		s.disturbed = []string{"d-a", "d-b", "d-missing", "d-1"}
 		defer s.close()
 		faultless := s.oneIn(20)
@@ -155,6 +157,7 @@ func runSchedule(t *testing.T, seed uint64) (trace func() string, counts map[fau
 			s.checkNoStuckID()
 			s.counts[judgedHistory] += s.checkLinearizable()
 		}
+		s.counts[secondScope] += s.checkTwins()
 		s.requirePromisesKept()
 		for _, h := range s.histories {
 			s.counts[movedDocument] += h.moves()
@@ -255,6 +258,10 @@ func (s *search) moveRequest(ops []*simnet.Op, running []*caller) {
 
 func (s *search) moveOp(op *simnet.Op, ops []*simnet.Op) {
 	const odds = 12
+	if isOfTwin(op) {
+		s.moveTwinOp(op)
+		return
+	}
 	if op.Landed {
 		s.moveLanded(op, odds/2)
 		return

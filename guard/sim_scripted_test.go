@@ -142,7 +142,7 @@ func TestScriptedSchedule(t *testing.T) {
 
 func simulate(t *testing.T, script func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 0, registry.MovesAlways)
+		w := newWorld(t, 0, setUp{moves: registry.MovesAlways})
 		defer w.close()
 		script(w)
 		w.requirePromisesKept()

@@ -71,6 +71,7 @@ type plan struct {
 	fetch     bool
 	compare   bool
 	refresh   guard.Refresh
+	twinIn    string // an index of the second scope, in which its call creates the same ID
 
 	on *machine // a new one if nil, which the rest describes
 	machinePlan
@@ -106,12 +107,13 @@ type machine struct {
 
 type caller struct {
 	plan
-	name    string
-	started time.Time
-	cancel  context.CancelFunc
-	ended   chan struct{}
-	result  guard.Result
-	err     error
+	name        string
+	started     time.Time
+	cancel      context.CancelFunc
+	ended       chan struct{}
+	result      guard.Result
+	err         error
+	twinResults []guard.Result
 	record
 }
 
@@ -134,36 +136,46 @@ func (c *caller) done() bool {
 type world struct {
 	*simnet.Net
 	promises
-	t        *testing.T
-	seed     uint64
-	moves    registry.Moves
+	t    *testing.T
+	seed uint64
+	setUp
 	machines map[string]*machine
 	order    []*caller
 	// slowNames makes look-ups of names and settings wait for a move, like reads and writes.
 	slowNames bool
 }
 
-// firstEngines are what a schedule starts from, one for each choice of moves.
-var firstEngines = sync.OnceValue(func() map[registry.Moves]*memengine.Engine {
-	engines := map[registry.Moves]*memengine.Engine{}
+// setUp is how a schedule's registry is set.
+type setUp struct {
+	moves     registry.Moves
+	twoScopes bool
+}
+
+// firstEngines are what a schedule starts from, one for each set-up.
+var firstEngines = sync.OnceValue(func() map[setUp]*memengine.Engine {
+	engines := map[setUp]*memengine.Engine{}
+	initialise := func(engine *memengine.Engine, spec registry.Spec) {
+		if _, err := registry.Init(context.Background(), engine.Client(), "registry", spec); err != nil {
+			panic(err)
+		}
+	}
 	for _, moves := range []registry.Moves{registry.MovesSeries, registry.MovesAlways, registry.MovesNever} {
 		engine := memengine.New()
 		engine.Do(http.MethodPut, "/d-1", `{"aliases":{"`+alias+`":{"is_write_index":true}}}`)
 		engine.Do(http.MethodPut, "/"+retired, `{"aliases":{"`+live+`":{}}}`)
 		engine.Do(http.MethodPut, "/d-a", "")
 		engine.Do(http.MethodPut, "/d-b", "")
-		spec := registry.Spec{Indices: []string{"d-*", live}, Horizon: horizon, Moves: moves}
-		if _, err := registry.Init(context.Background(), engine.Client(), "registry", spec); err != nil {
-			panic(err)
-		}
-		engines[moves] = engine
+		initialise(engine, registry.Spec{Indices: []string{"d-*", live}, Horizon: horizon, Moves: moves})
+		engines[setUp{moves, false}] = engine.Copy()
+		initialise(engine, registry.Spec{Scope: twinScope, Indices: []string{twinPrefix + "*"}})
+		engines[setUp{moves, true}] = engine
 	}
 	return engines
 })
 
-func newWorld(t *testing.T, seed uint64, moves registry.Moves) *world {
-	w := &world{Net: simnet.New(), t: t, seed: seed, moves: moves, machines: map[string]*machine{}, promises: newPromises()}
-	w.Engine = firstEngines()[moves].Copy()
+func newWorld(t *testing.T, seed uint64, set setUp) *world {
+	w := &world{Net: simnet.New(), t: t, seed: seed, setUp: set, machines: map[string]*machine{}, promises: newPromises()}
+	w.Engine = firstEngines()[set].Copy()
 	w.AfterMove, w.Shortcut, w.Hides = w.check, w.shortcut, w.hides
 	return w
 }
@@ -233,11 +245,13 @@ func (w *world) start(plans ...plan) *caller {
 			callers[0].err = callers[0].call(ctx)
 			return
 		}
-		requests := make([]guard.Request, len(callers))
-		for i, c := range callers {
-			requests[i] = c.request()
+		requests := twinRequests(callers)
+		twins := len(requests)
+		for _, c := range callers {
+			requests = append(requests, c.request())
 		}
 		results, _ := m.guard.CreateOrLocateAll(ctx, requests)
+		callers[0].twinResults, results = results[:twins], results[twins:]
 		for i, c := range callers {
 			c.result, c.err = results[i], results[i].Err
 		}
@@ -277,7 +291,7 @@ func (c *caller) request() guard.Request {
 }
 
 func (c *caller) call(ctx context.Context) (err error) {
-	g, reg := c.on.guard, c.on.registry
+	g, reg := c.on.guard.In(registry.DefaultScope), c.on.registry
 	switch c.operation {
 	case opUpdate:
 		var doc resolver.Document
@@ -287,7 +301,7 @@ func (c *caller) call(ctx context.Context) (err error) {
 		c.result.Location = doc.Location
 	case opGet:
 		var doc resolver.Document
-		doc, err = resolver.New(reg).Get(ctx, c.id)
+		doc, err = resolver.New(reg).In(registry.DefaultScope).Get(ctx, c.id)
 		c.result.Location, c.result.Source = doc.Location, doc.Source
 	case opMove:
 		c.result, err = g.Move(ctx, resolver.Location{ID: c.id, Index: c.index, Routing: c.routing})
@@ -296,7 +310,7 @@ func (c *caller) call(ctx context.Context) (err error) {
 	case opRelease:
 		err = g.Release(ctx, c.id)
 	case opBackfill:
-		_, err = registry.Init(ctx, reg.Client(), reg.Name(), registry.Spec{})
+		_, err = registry.Init(ctx, reg.Client(), reg.Name(), registry.Spec{Scope: registry.DefaultScope})
 	default:
 		err = runUpkeep(ctx, reg, c.operation)
 	}
@@ -308,7 +322,7 @@ type noBackup struct{}
 func (noBackup) Save([][]byte) error { return nil }
 
 func runUpkeep(ctx context.Context, reg *registry.Registry, op operation) error {
-	a, err := admin.New(ctx, reg, admin.Scope{})
+	a, err := admin.New(ctx, reg, admin.Options{Scope: registry.DefaultScope})
 	if err != nil {
 		return err
 	}

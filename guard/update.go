@@ -89,7 +89,7 @@ func (g *Guard) modify(ctx context.Context, j *driver.Job, options WriteOptions)
 	if err := options.Refresh.check(); err != nil {
 		return nil, newError(j.ID, protocol.Rejected, err)
 	}
-	j.Refresh = string(options.Refresh)
+	j.Scope, j.Refresh = g.scope, string(options.Refresh)
 	result := g.driver.Run(ctx, j)
 	if result.Outcome == protocol.NotFound {
 		return nil, newError(j.ID, protocol.Rejected, result.Err)
@@ -97,7 +97,7 @@ func (g *Guard) modify(ctx context.Context, j *driver.Job, options WriteOptions)
 	return result, errorOf(j.ID, result)
 }
 
-// Move takes the document with this ID to another index or routing, whatever the registry's Moves says.
+// Move takes the document with this ID to another index or routing, whatever its scope's Moves says.
 // Its source stays as it is, though a final pipeline runs. The outcome is Moved, or Located if it is there already.
 // For a missing document the error matches resolver.ErrNotFound and ErrRejected.
 func (g *Guard) Move(ctx context.Context, to resolver.Location) (Result, error) {
@@ -123,6 +123,6 @@ func (g *Guard) Move(ctx context.Context, to resolver.Location) (Result, error) 
 func (g *Guard) Release(ctx context.Context, id string) error {
 	j := driver.NewJob()
 	defer j.Recycle()
-	j.ID, j.Kind = id, protocol.Release
+	j.ID, j.Kind, j.Scope = id, protocol.Release, g.scope
 	return errorOf(id, g.driver.Run(ctx, j))
 }

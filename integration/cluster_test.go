@@ -102,7 +102,7 @@ func faultyProxy(t *testing.T, cluster *devcluster.Cluster, oneIn int, onFault f
 		const lostReply, delayed, repeated, throttled, unavailable = 0, 1, 2, 3, 4
 		kind := rand.IntN(oneIn)
 		if kind > unavailable {
-			x.pass()
+			passNotingFailure(x, func() { onFault(x, false) })
 			return
 		}
 		injected.Add(1)
@@ -136,6 +136,19 @@ func faultyProxy(t *testing.T, cluster *devcluster.Cluster, oneIn int, onFault f
 		late.Wait()
 	})
 	return server.URL, injected
+}
+
+// passNotingFailure calls failed if the request or an item gets a 5xx, as it does at a node that is down.
+func passNotingFailure(x *exchange, failed func()) {
+	reply := httptest.NewRecorder()
+	x.request.Header.Del("Accept-Encoding")
+	x.sendTo(reply)
+	if reply.Code >= http.StatusInternalServerError || strings.Contains(reply.Body.String(), `"status":5`) {
+		failed()
+	}
+	maps.Copy(x.Header(), reply.Header())
+	x.WriteHeader(reply.Code)
+	_, _ = reply.Body.WriteTo(x)
 }
 
 // team is three importers of one design, each with an index of its own.

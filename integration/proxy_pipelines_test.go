@@ -99,7 +99,8 @@ func TestProxyDerivesAnIDBeforeThePipelineRuns(t *testing.T) {
 	s := importing(t)
 	needIngest(t)
 	s.putPipeline("~", `{"set":{"field":"n","value":"changed"}}`)
-	for want, flags := range [][]string{{"--id-hash", "n"}, {"--id-hash", "n", "--resolve-pipelines"}} {
+	s.command("init", "--id-hash", "n").exits(0)
+	for want, flags := range [][]string{nil, {"--resolve-pipelines"}} {
 		items := s.serve(flags...).bulk("/~-1/_bulk?pipeline=~", `{"create":{}}`, `{"n":"a"}`)
 		require.Equal(t, []int{201, 409}[want], statuses(items)[0])
 	}
@@ -109,7 +110,8 @@ func TestProxyHashesADocumentAsItWasSent(t *testing.T) {
 	s := importing(t)
 	needIngest(t)
 	s.putPipeline("~", `{"remove":{"field":"n"}},{"set":{"field":"_index","value":"~-1"}}`)
-	p := s.serve("--id-hash", "kind,n", "--resolve-pipelines")
+	s.command("init", "--id-hash", "kind,n").exits(0)
+	p := s.serve("--resolve-pipelines")
 	events := []string{`{"create":{}}`, `{"kind":"k","n":1}`, `{"create":{}}`, `{"kind":"k","n":2}`}
 	items := p.bulk("/~uncovered/_bulk?pipeline=~", events...)
 	require.Equal(t, []int{201, 201}, statuses(items))

@@ -76,9 +76,10 @@ func TestProxyGuardsAStreamsBackingIndices(t *testing.T) {
 }
 
 func TestProxyReportsAMisspeltHashField(t *testing.T) {
-	p, observer := importing(t).observed("--id-hash", "a,b")
-	res, _ := p.ask("POST /~-1/_bulk", strings.Repeat(`{"create":{}}`+"\n"+`{"a":1,"B":2}`+"\n", 15), nil)
-	require.Contains(t, res.Header.Get("Warning"), "--id-hash")
+	s := importing(t)
+	s.command("init", "--id-hash", "a,b").exits(0)
+	p, observer := s.observed()
+	p.ask("POST /~-1/_bulk", strings.Repeat(`{"create":{}}`+"\n"+`{"a":1,"B":2}`+"\n", 15), nil)
 	require.Contains(t, metricsAt(t, observer), `createonce_id_hash_missing_total{field="b"} 15`)
 	p.server.prints("WARN.*--id-hash.*field=b")
 }

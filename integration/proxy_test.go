@@ -156,13 +156,14 @@ func TestProxyPassesOnWhatItDoesNotCover(t *testing.T) {
 func TestProxyDerivesIDsAndForgivesDuplicates(t *testing.T) {
 	s := importing(t)
 	s.command("import", "--index", "~-1", "--id-hash", "host,n").reading(strings.NewReader(`{"host":"a","n":1}`)).exits(0)
-	p := s.serve("--id-hash", "host,n", "--on-duplicate", "skip")
+	s.command("init", "--id-hash", "host,n").exits(0)
+	p := s.serve("--on-duplicate", "skip")
 	items := p.bulk("/"+january+"/_bulk", `{"create":{}}`, `{"n":1,"host":"a"}`, `{"create":{}}`, `{"host":"a","n":2}`, `{"create":{}}`, `{"other":1}`)
-	require.Equal(t, []int{200, 201, 400}, statuses(items))
+	require.Equal(t, []int{200, 201, 201}, statuses(items))
 	require.Equal(t, s.name("~-1"), items[0].Get("_index").Str)
 	require.Equal(t, items[1].Get("_id").Str, p.do("POST /"+february+"/_doc", `{"host":"a","n":2}`).Get("_id").Str)
 	require.EqualValues(t, 1, p.do("PUT /~-3/_create/"+items[0].Get("_id").Str, `{}`).Get("_version").Int())
-	s.requireUnique(2)
+	s.requireUnique(3)
 }
 
 func TestProxyRefusesByName(t *testing.T) {

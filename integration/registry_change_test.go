@@ -20,7 +20,7 @@ func (s *site) requirePatterns(patterns ...string) {
 	patterns = strings.Split(s.name(strings.Join(patterns, ",")), ",")
 	state, err := s.openVia(s.url).State(s.t.Context())
 	require.NoError(s.t, err)
-	require.Equal(s.t, registry.State{Indices: patterns, Moves: registry.MovesSeries, Format: 2}, state)
+	require.Equal(s.t, []registry.Scope{{Name: registry.DefaultScope, Indices: patterns, Moves: registry.MovesSeries}}, state.Scopes)
 	require.Equal(s.t, `["`+strings.Join(patterns, `","`)+`"]`, s.do("GET /~/_mapping").Get("*.mappings._meta.createonce.indices").Raw)
 }
 

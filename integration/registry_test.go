@@ -36,7 +36,7 @@ func TestScenarioFailedSetUp(t *testing.T) {
 		require.NoError(t, err)
 		state, err := reg.State(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, registry.State{Indices: spec.Indices, Moves: registry.MovesSeries, Format: 2}, state)
+		require.Equal(t, []registry.Scope{{Name: registry.DefaultScope, Indices: spec.Indices, Moves: registry.MovesSeries}}, state.Scopes)
 		mappings := s.do("GET /~/_mapping").Get("*.mappings")
 		require.Equal(t, "false", mappings.Get("enabled").Raw)
 		require.EqualValues(t, 2, mappings.Get("_meta.createonce.format").Int())

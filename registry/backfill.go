@@ -9,6 +9,7 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/store"
 )
 
@@ -31,41 +32,42 @@ type backfill struct {
 	client   es.Client
 	store    *store.Store
 	spec     Spec
-	indices  names.Indices
+	space    string        // the one being read
+	indices  names.Indices // of that space
 	progress Progress
 	// readFirst is set while most IDs turn out to be claimed, as a read costs less than a conflict.
 	readFirst bool
 }
 
-func adoptable(ctx context.Context, c es.Client, patterns []string, skipClosed bool) (names.Indices, error) {
-	indices, err := names.List(ctx, c, patterns)
-	if err != nil {
-		return nil, err
-	}
-	return indices.Open(skipClosed)
-}
-
-// adopt adds the spec's patterns, and backfills all that the registry has.
+// adopt adds the spec's patterns, and backfills its scope, or all if it names none.
 func (r *Registry) adopt(ctx context.Context, spec Spec) error {
 	c := es.New(r.client)
 	b := &backfill{
 		registry: r, client: c, spec: spec,
 		store: store.New(c, store.Config{Name: r.name, Alias: r.alias}),
 	}
-	m, err := r.update(ctx, change{add: spec.Indices, edit: func(m *meta) {
+	own, _ := scope.List(r.Scopes()).Find(spec.Scope)
+	found, err := r.update(ctx, change{scope: spec.Scope, add: spec.Indices, edit: func(m *meta) {
 		if !m.backfilling() {
 			m.Resume = nil
 		}
-		m.Adopted = nil
+		m.Adopted = without(m.Adopted, own.Indices)
+		if spec.Scope == "" {
+			m.Adopted = nil
+		}
 	}})
 	// A further round is for a pattern that a racing Init added, whose record of its backfill this one may have erased.
 	var done []string
-	for err == nil && len(without(m.Indices, union(done, m.Adopted))) > 0 {
-		if err := b.run(ctx, m); err != nil {
+	for err == nil {
+		pending := slices.DeleteFunc(found.scopes(), func(s Scope) bool { return len(without(s.Indices, union(done, found.meta.Adopted))) == 0 })
+		if len(pending) == 0 {
+			return nil
+		}
+		if err := b.run(ctx, pending, found.meta.Resume); err != nil {
 			return err
 		}
-		done = union(done, m.Indices)
-		m, err = r.update(ctx, change{edit: func(m *meta) {
+		done = union(done, pending.Patterns())
+		found, err = r.update(ctx, change{edit: func(m *meta) {
 			m.Adopted = union(m.Adopted, done)
 			m.Resume = nil
 		}})
@@ -73,33 +75,51 @@ func (r *Registry) adopt(ctx context.Context, spec Spec) error {
 	return err
 }
 
+// task is an index that is still to be read.
+type task struct {
+	names.Index
+	space  string
+	extent es.Extent
+}
+
 // run lists the indices until none is new, because a shrink moves documents to a new one.
-func (b *backfill) run(ctx context.Context, m meta) (err error) {
+func (b *backfill) run(ctx context.Context, scopes scope.List, resume map[string]int64) error {
 	done := map[string]bool{}
 	for {
-		if b.indices, err = adoptable(ctx, b.client, m.Indices, b.spec.SkipClosed); err != nil {
+		spaces, err := scopes.ListSpaces(ctx, b.client)
+		if err != nil {
 			return err
 		}
-		pending := slices.DeleteFunc(slices.Clone(b.indices), func(index names.Index) bool {
-			return done[index.UUID] || m.Resume[index.UUID] == indexDone
-		})
-		if len(pending) == 0 {
-			return nil
+		tasks, err := b.plan(ctx, spaces, func(index names.Index) bool { return done[index.UUID] || resume[index.UUID] == indexDone })
+		if err != nil || len(tasks) == 0 {
+			return err
 		}
-		extents := make([]es.Extent, len(pending))
-		for i, index := range pending {
-			if extents[i], err = b.measure(ctx, index); err != nil {
-				return fmt.Errorf("backfill of %q: %w", index.Name, err)
+		for _, next := range tasks {
+			b.space, b.indices = next.space, spaces[next.space]
+			if err := b.adoptIndex(ctx, next.Index, resume[next.UUID], next.extent); err != nil {
+				return fmt.Errorf("backfill of %q: %w", next.Name, err)
 			}
-			b.progress.Total += extents[i].Documents
-		}
-		for i, index := range pending {
-			if err := b.adoptIndex(ctx, index, m.Resume[index.UUID], extents[i]); err != nil {
-				return fmt.Errorf("backfill of %q: %w", index.Name, err)
-			}
-			done[index.UUID] = true
+			done[next.UUID] = true
 		}
 	}
+}
+
+func (b *backfill) plan(ctx context.Context, spaces scope.Spaces, isDone func(names.Index) bool) (tasks []task, _ error) {
+	for _, space := range spaces.Names() {
+		open, err := spaces[space].Open(b.spec.SkipClosed)
+		if err != nil {
+			return nil, err
+		}
+		for _, index := range slices.DeleteFunc(open, isDone) {
+			extent, err := b.measure(ctx, index)
+			if err != nil {
+				return nil, fmt.Errorf("backfill of %q: %w", index.Name, err)
+			}
+			b.progress.Total += extent.Documents
+			tasks = append(tasks, task{index, space, extent})
+		}
+	}
+	return tasks, nil
 }
 
 func (b *backfill) measure(ctx context.Context, index names.Index) (extent es.Extent, err error) {

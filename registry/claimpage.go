@@ -58,7 +58,7 @@ func (b *backfill) adoptPage(ctx context.Context, index names.Index, page []es.H
 func (b *backfill) write(ctx context.Context, claims []protocol.Claim) (conflicts []bool, _ error) {
 	writes := make([]store.ClaimWrite, len(claims))
 	for i := range claims {
-		writes[i].Claim = &claims[i]
+		writes[i] = store.ClaimWrite{Space: b.space, Claim: &claims[i]}
 	}
 	for _, written := range b.store.WriteClaims(ctx, writes) {
 		conflict := fault.Classify(written.Err) == fault.Conflict
@@ -89,7 +89,7 @@ func (b *backfill) dropClaimed(ctx context.Context, wanted []protocol.Claim) (fr
 	for i, claim := range wanted {
 		ids[i] = claim.ID
 	}
-	stored := b.store.ReadClaims(ctx, ids)
+	stored := b.store.ReadClaims(ctx, store.KeysIn(b.space, ids))
 	if err := b.confirm(ctx, stored); err != nil {
 		return nil, err
 	}

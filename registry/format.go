@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/ownindex"
+	"github.com/createonce/createonce/internal/scope"
 )
 
 // kind's Format covers the layout of meta and of a claim.
@@ -49,13 +51,30 @@ type index struct {
 	meta meta // with every pattern that is marked as covered
 	// listed are the patterns in the stored meta, which are all that the oldest builds read.
 	listed []string
+	marks  ownindex.Marks
 }
 
 // The values of a pattern's mark.
 const (
-	markCovered = "covered"
+	markCovered = "covered" // by the default scope
+	markInScope = "in "     // and the name of another scope
 	markRemoved = "removed"
 )
+
+// scopeOfMark returns the scope that has a pattern with this mark, if any has.
+func scopeOfMark(mark string) (name string, covered bool) {
+	if mark == markCovered {
+		return scope.Default, true
+	}
+	return strings.CutPrefix(mark, markInScope)
+}
+
+func markOfScope(name string) string {
+	if name == scope.Default {
+		return markCovered
+	}
+	return markInScope + name
+}
 
 func without(all, unwanted []string) []string {
 	return slices.DeleteFunc(slices.Clone(all), func(pattern string) bool { return slices.Contains(unwanted, pattern) })
@@ -76,7 +95,7 @@ func createIndex(ctx context.Context, c es.Client, name string, spec Spec) (inde
 	if err != nil {
 		return index{}, err
 	}
-	return parseIndex(kind.Create(ctx, c, name, cmp.Or(spec.Shards, 1), m.Alias, text, spec.settingMarks()))
+	return parseIndex(kind.Create(ctx, c, name, cmp.Or(spec.Shards, 1), m.Alias, text, change{scope: spec.Scope, add: spec.Indices, settings: spec.settingMarks(nil)}.marks()))
 }
 
 func parseIndex(found ownindex.Index, err error) (index, error) {
@@ -86,17 +105,24 @@ func parseIndex(found ownindex.Index, err error) (index, error) {
 	if err != nil {
 		return index{}, err
 	}
-	parsed := index{Index: found}
+	parsed := index{Index: found, marks: found.Marks()}
 	if err := json.Unmarshal(found.Meta, &parsed.meta); err != nil || parsed.meta.HorizonMillis <= 0 || len(parsed.meta.Indices) == 0 {
 		return index{}, fmt.Errorf("%w: %q has a damaged _meta", ErrNotReady, found.Name)
 	}
 	parsed.listed = parsed.meta.Indices
-	parsed.meta.Indices = slices.Clip(union(parsed.listed, found.Marked(markCovered)))
-	if found.Mark(markMovesFrom) != "" {
+	for pattern, mark := range parsed.marks {
+		if _, covered := scopeOfMark(mark); covered {
+			parsed.meta.Indices = union(parsed.meta.Indices, []string{pattern})
+		}
+	}
+	parsed.meta.Indices = slices.Clip(union(nil, parsed.meta.Indices))
+	if parsed.marks[markMovesFrom] != "" {
 		parsed.meta.Format = kind.Format // a write that raced the upgrade must not undo it
 	}
-	if err := parsed.state().Moves.check(); err != nil {
-		return index{}, fmt.Errorf("%w: %q has a damaged setting: %w", ErrNotReady, found.Name, err)
+	for _, s := range parsed.scopes() {
+		if err := checkMoves(s.Moves); err != nil {
+			return index{}, fmt.Errorf("%w: %q has a damaged setting: %w", ErrNotReady, found.Name, err)
+		}
 	}
 	return parsed, nil
 }
@@ -105,6 +131,9 @@ func (r *Registry) read(ctx context.Context) (index, error) {
 	found, err := readIndex(ctx, es.New(r.client), r.alias)
 	if fault.Classify(err) == fault.NoIndex {
 		return index{}, fmt.Errorf("%w: %q was deleted or replaced", ErrNotReady, r.name)
+	}
+	if err == nil {
+		r.noteScopes(found)
 	}
 	return found, err
 }

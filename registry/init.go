@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/olivere/elastic/v7"
@@ -13,17 +14,37 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/scope"
 )
 
 const defaultHorizon = 15 * time.Minute
 
 // Spec describes a registry.
 type Spec struct {
+	// Scope names the scope that the next fields make or change. A new registry's is DefaultScope. On an existing
+	// registry it is by default the scope that shares a pattern or an index with Indices, and Init fails if none does.
+	Scope string
 	// Indices are the indices, aliases and data streams over which IDs are unique; * is a wildcard.
-	// On an existing registry they are added to the ones it has, and may be empty.
+	// In an existing scope they are added to the ones it has, and may be empty.
 	Indices []string
-	// Remove are patterns that an existing registry is to cover no longer. Their claims stay.
+	// Remove are patterns that an existing registry is to cover no longer. That frees the IDs in their indices.
 	Remove []string
+	// EachSeries, if set, says whether every series within the patterns has its own IDs, as tenants do.
+	// It cannot change once the scope has documents.
+	EachSeries *bool
+	// Moves, if set, changes what a write does when its ID is stored in an index that it does not name.
+	// A new scope starts with MovesSeries.
+	Moves Moves
+	// Immutable, if set, says whether the first write of an ID stands. If so, a replace of a stored ID
+	// changes nothing. Updates and deletes still work.
+	Immutable *bool
+	// IDHash, if set, names the fields from which the proxy and the importer derive an ID for a document that has none.
+	// A field that ends with ? is optional. Once set, it cannot change while the scope has documents.
+	IDHash []string
+	// Confirm covers new patterns although two of their indices share most IDs with different content,
+	// or one is an alias that seems to move from index to index.
+	Confirm bool
+
 	// Shards is the registry's number of primary shards. The default is 1. An existing registry that has
 	// fewer is split, while its writers wait. One shard splits into any number, and more into 2, 4, 8... times as many.
 	// While one split is under way, another fails with a temporary error.
@@ -35,12 +56,6 @@ type Spec struct {
 	// land within half of it, pauses and clock skew included. The default is 15 minutes.
 	Horizon time.Duration
 
-	// Moves, if set, changes what a write does when its ID is stored in an index that it does not name.
-	// A new registry starts with MovesSeries.
-	Moves Moves
-	// Immutable, if set, says whether the first write of an ID stands. If so, a replace of a stored ID
-	// changes nothing. Updates and deletes still work.
-	Immutable *bool
 	// Upgrade takes a registry of format 1 to format 2, which builds that know nothing of moves refuse.
 	// Set it once every writer has been replaced. Moves begin a Horizon later.
 	Upgrade bool
@@ -80,20 +95,24 @@ func initialise(ctx context.Context, client *elastic.Client, name string, spec S
 	if err != nil && !missing {
 		return nil, err
 	}
-	patterns, err := spec.patternsAfter(found)
-	if err != nil {
+	if err := spec.checkPatterns(found); err != nil {
+		return nil, err
+	}
+	given := spec
+	if spec.Scope, err = spec.chooseScope(ctx, c, found.scopes()); err != nil {
 		return nil, err
 	}
 	backfills := missing || found.meta.backfilling() || !spec.onlyReshapes(found)
-	if backfills {
-		if err := prepareBackfill(ctx, c, patterns, spec); err != nil {
-			return nil, err
-		}
+	if err := spec.prepare(ctx, c, found, backfills); err != nil {
+		return nil, err
 	}
 	if missing {
 		found, err = createIndex(ctx, c, name, spec)
 		if err != nil {
 			return nil, err
+		}
+		if own, _ := found.scopes().Find(spec.Scope); len(without(spec.Indices, own.Indices)) > 0 {
+			return initialise(ctx, client, name, given) // another call has made it, perhaps for another dataset
 		}
 	}
 	if err := access.New(c).SeesAll(ctx, found.Name); err != nil {
@@ -102,12 +121,12 @@ func initialise(ctx context.Context, client *elastic.Client, name string, spec S
 	if err := reshape(ctx, c, name, found, spec); err != nil {
 		return nil, err
 	}
-	r := newRegistry(client, name, found.meta)
+	r := newRegistry(client, name, found)
 	if err := r.configure(ctx, found, spec); err != nil {
 		return nil, err
 	}
 	if len(spec.Remove) > 0 {
-		if _, err := r.update(ctx, change{add: spec.Indices, remove: spec.Remove}); err != nil {
+		if _, err := r.update(ctx, change{scope: spec.Scope, add: spec.Indices, remove: spec.Remove}); err != nil {
 			return nil, err
 		}
 	}
@@ -119,12 +138,34 @@ func initialise(ctx context.Context, client *elastic.Client, name string, spec S
 	return r, nil
 }
 
-// prepareBackfill fails, before anything has changed, if the covered indices cannot be read.
+// prepare fails, before anything has changed, if the spec cannot or should not be carried out.
+func (s Spec) prepare(ctx context.Context, c es.Client, found index, backfills bool) error {
+	patterns := without(found.meta.Indices, s.Remove)
+	if s.Scope != "" {
+		if err := s.checkScope(ctx, c, found); err != nil {
+			return err
+		}
+		before, _ := found.scopes().Find(s.Scope)
+		patterns = s.after(before).Indices
+	}
+	if !backfills || len(patterns) == 0 {
+		return nil
+	}
+	if err := prepareBackfill(ctx, c, patterns, s); err != nil {
+		return err
+	}
+	return s.vet(ctx, c, found)
+}
+
+// prepareBackfill fails if the covered indices cannot be read.
 func prepareBackfill(ctx context.Context, c es.Client, patterns []string, spec Spec) error {
 	if err := access.New(c).RequireWhole(ctx, patterns, spec.TrustRole); err != nil {
 		return err
 	}
-	indices, err := adoptable(ctx, c, patterns, spec.SkipClosed)
+	indices, err := names.List(ctx, c, patterns)
+	if err == nil {
+		indices, err = indices.Open(spec.SkipClosed)
+	}
 	if err != nil {
 		return err
 	}
@@ -182,35 +223,39 @@ func (s Spec) check() error {
 		return fmt.Errorf("the number of replicas is %d, and must not be negative", *s.Replicas)
 	case s.Horizon != 0 && s.Horizon < time.Second:
 		return fmt.Errorf("the horizon is %v, and must be at least 1s", s.Horizon)
+	case slices.ContainsFunc(s.IDHash, func(field string) bool { return strings.TrimSuffix(field, "?") == "" || strings.Contains(field, ",") }):
+		return fmt.Errorf("the fields of an ID's hash are %q, and each needs a name with no comma", s.IDHash)
+	case s.Scope != "" && scope.CheckName(s.Scope) != nil:
+		return scope.CheckName(s.Scope)
 	case len(s.Indices) > 0:
-		return errors.Join(names.Patterns(s.Indices).Check(), s.Moves.check())
+		return errors.Join(names.Patterns(s.Indices).Check(), checkMoves(s.Moves))
 	}
-	return s.Moves.check()
+	return checkMoves(s.Moves)
 }
 
 func (s Spec) splits(found index) bool { return s.Shards != 0 && s.Shards != found.Shards() }
 
 func (s Spec) onlyReshapes(found index) bool {
-	return len(s.Indices) == 0 && (len(s.Remove) > 0 || s.Replicas != nil || s.splits(found) || s.Upgrade || len(s.settingMarks()) > 0)
+	return len(s.Indices) == 0 && (len(s.Remove) > 0 || s.Replicas != nil || s.splits(found) || s.Upgrade || s.hasSettings())
 }
 
-// patternsAfter returns what the registry will cover. found is zero if there is none yet.
-func (s Spec) patternsAfter(found index) ([]string, error) {
+// checkPatterns looks at what the registry will cover. found is zero if there is none yet.
+func (s Spec) checkPatterns(found index) error {
 	for _, pattern := range s.Remove {
 		if slices.Contains(s.Indices, pattern) {
-			return nil, fmt.Errorf("pattern %q is both added and removed", pattern)
+			return fmt.Errorf("pattern %q is both added and removed", pattern)
 		}
-		if !slices.Contains(found.meta.Indices, pattern) && !slices.Contains(found.Marked(markRemoved), pattern) {
-			return nil, fmt.Errorf("pattern %q cannot be removed, as the registry's patterns are %q", pattern, found.meta.Indices)
+		if !slices.Contains(found.meta.Indices, pattern) && found.marks[pattern] != markRemoved {
+			return fmt.Errorf("pattern %q cannot be removed, as the registry's patterns are %q", pattern, found.meta.Indices)
 		}
 	}
 	patterns := without(union(found.meta.Indices, s.Indices), s.Remove)
 	switch {
 	case len(patterns) > 0:
-		return patterns, nil
+		return nil
 	case len(s.Remove) > 0:
-		return nil, errLastPattern
+		return errLastPattern
 	default:
-		return nil, errors.New("a new registry needs at least one index pattern")
+		return errors.New("a new registry needs at least one index pattern")
 	}
 }

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/olivere/elastic/v7"
@@ -33,18 +34,18 @@ type Registry struct {
 	horizon time.Duration
 	client  *elastic.Client
 	state   memo.Memo[State]
+	scopes  atomic.Pointer[[]Scope]
 }
 
 // State is the part of a registry that Init can change while it is open.
 type State struct {
-	// Indices are the patterns over which IDs are unique. Do not modify the slice.
-	Indices []string
+	// Scopes are in order of their names. Do not modify the slices.
+	Scopes []Scope
+	// Indices are the patterns of all the scopes, and Removed those that were taken out.
+	Indices, Removed []string
 	// Backfilling is true until Init has claimed every document that the patterns cover.
 	// Meanwhile an ID without a claim is searched for, which is correct but slower.
 	Backfilling bool
-	// Moves and Immutable are as in [Spec].
-	Moves     Moves
-	Immutable bool
 	// Format is 1 until [Spec.Upgrade] has been used on a registry that an older build made. No document
 	// moves before that, or before MovesFrom.
 	Format    int
@@ -60,11 +61,12 @@ func Open(ctx context.Context, client *elastic.Client, name string) (*Registry, 
 	if err != nil {
 		return nil, fault.Public(err)
 	}
-	return newRegistry(client, name, found.meta), nil
+	return newRegistry(client, name, found), nil
 }
 
-func newRegistry(client *elastic.Client, name string, m meta) *Registry {
-	r := &Registry{name: name, alias: m.Alias, horizon: m.horizon(), client: client}
+func newRegistry(client *elastic.Client, name string, found index) *Registry {
+	r := &Registry{name: name, alias: found.meta.Alias, horizon: found.meta.horizon(), client: client}
+	r.noteScopes(found)
 	r.state.Lifetime = stateLifetime
 	r.state.Load = func(ctx context.Context, _ string) (State, error) {
 		found, err := r.read(ctx)
@@ -85,6 +87,11 @@ func (r *Registry) Horizon() time.Duration { return r.horizon }
 
 // Client returns the client that the registry was opened with.
 func (r *Registry) Client() *elastic.Client { return r.client }
+
+// Scopes returns the registry's scopes as they were last read, however long ago. It makes no request.
+func (r *Registry) Scopes() []Scope { return *r.scopes.Load() }
+
+func (r *Registry) noteScopes(found index) { r.scopes.Store(new([]Scope(found.scopes()))) }
 
 // State returns the registry's state as of at most a second ago.
 func (r *Registry) State(ctx context.Context) (State, error) {

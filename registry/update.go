@@ -18,6 +18,7 @@ var errLastPattern = errors.New("a registry keeps at least one pattern; add anot
 
 // change is one update of a registry's meta. It may be applied more than once.
 type change struct {
+	scope       string   // that gets the added patterns
 	add, remove []string // patterns
 	settings    ownindex.Marks
 	edit        func(*meta) // the rest, if any
@@ -27,7 +28,7 @@ func (c change) marks() ownindex.Marks {
 	marks := ownindex.Marks{}
 	maps.Copy(marks, c.settings)
 	for _, pattern := range c.add {
-		marks[pattern] = markCovered
+		marks[pattern] = markOfScope(c.scope)
 	}
 	for _, pattern := range c.remove {
 		marks[pattern] = markRemoved
@@ -35,40 +36,41 @@ func (c change) marks() ownindex.Marks {
 	return marks
 }
 
-// update applies a change, and returns the meta that it wrote. Its write can erase one that raced it,
+// update applies a change, and returns the registry with the meta that it wrote. Its write can erase one that raced it,
 // so it reads the marks afterwards and writes again until the meta agrees with them.
-func (r *Registry) update(ctx context.Context, c change) (meta, error) {
+func (r *Registry) update(ctx context.Context, c change) (index, error) {
 	const pause = 200 * time.Millisecond
 	before, err := r.read(ctx)
 	if err != nil {
-		return meta{}, err
+		return index{}, err
 	}
 	for deadline := time.Now().Add(patience); ; {
 		written, err := r.write(ctx, before.meta, c)
 		// The index goes away under a write when a split ends. If it was deleted, the read says so.
 		replaced := fault.Classify(err) == fault.NoIndex
 		if err != nil && !replaced {
-			return meta{}, fmt.Errorf("update registry %q: %w", r.name, err)
+			return index{}, fmt.Errorf("update registry %q: %w", r.name, err)
 		}
 		after, err := r.read(ctx)
 		if err != nil {
-			return meta{}, err
+			return index{}, err
 		}
-		removedMeanwhile := without(after.Marked(markRemoved), before.Marked(markRemoved))
+		removedMeanwhile := without(after.marks.With(markRemoved), before.marks.With(markRemoved))
 		c.remove = without(union(c.remove, removedMeanwhile), c.add)
 		agrees := slices.Equal(after.listed, without(after.meta.Indices, c.remove)) && after.Format == after.meta.Format
 		// A split may have copied the mapping before this write.
 		splitting := replaced || after.Blocked() || after.Name != before.Name
 		switch {
 		case agrees && !splitting:
-			return written, nil
+			after.meta = written
+			return after, nil
 		case time.Now().After(deadline) && splitting:
-			return meta{}, fault.Uncertain(fmt.Errorf("registry %q is write-blocked; if a split was interrupted, delete its lock %q, and run init with the same shard count", r.name, ownindex.SplitLock(r.Alias())))
+			return index{}, fault.Uncertain(fmt.Errorf("registry %q is write-blocked; if a split was interrupted, delete its lock %q, and run init with the same shard count", r.name, ownindex.SplitLock(r.Alias())))
 		case time.Now().After(deadline):
-			return meta{}, fault.Uncertain(fmt.Errorf("the patterns of registry %q keep changing", r.name))
+			return index{}, fault.Uncertain(fmt.Errorf("the patterns of registry %q keep changing", r.name))
 		}
 		if err := fault.Sleep(ctx, pause); err != nil {
-			return meta{}, err
+			return index{}, err
 		}
 		before = after
 	}

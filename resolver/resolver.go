@@ -59,14 +59,19 @@ type Result struct {
 // Resolver is safe for concurrent use and needs no closing.
 type Resolver struct {
 	driver *driver.Driver
+	scope  string
 }
 
 // New returns a resolver for the IDs of a registry.
 func New(r *registry.Registry) *Resolver {
 	config := driver.Defaults()
 	config.RetryFor = 0
-	return &Resolver{driver.New(r, config)}
+	return &Resolver{driver: driver.New(r, config)}
 }
+
+// In returns the same resolver for the IDs of one scope. A registry with one scope needs none, and neither does LocateIn.
+// For a scope with EachSeries, add a slash and any index of the series, as in "orders/orders-acme-2025.01".
+func (r *Resolver) In(scope string) *Resolver { return &Resolver{driver: r.driver, scope: scope} }
 
 // Locate returns the place that holds id. It checks that the document is really there.
 func (r *Resolver) Locate(ctx context.Context, id string) (Location, error) {
@@ -115,7 +120,7 @@ func (r *Resolver) findOne(ctx context.Context, id string, withSource bool) (Doc
 func (r *Resolver) find(ctx context.Context, questions []Location, withSource bool) (results []Result, firstErr error) {
 	request := func(i int) protocol.Request {
 		q := questions[i]
-		return protocol.Request{Kind: protocol.Locate, ID: q.ID, Name: q.Index, Routing: q.Routing, Fetch: withSource}
+		return protocol.Request{Kind: protocol.Locate, ID: q.ID, Name: q.Index, Routing: q.Routing, Scope: r.scope, Fetch: withSource}
 	}
 	results = make([]Result, len(questions))
 	for i, found := range r.driver.RunAll(ctx, len(questions), request) {

@@ -78,6 +78,7 @@ type Place struct{ Index, Routing string }
 // Finding is one ID with a problem.
 type Finding struct {
 	Problem Problem
+	Scope   string // as Guard.In and Resolver.In take it
 	ID      string
 	Copies  []Place
 	Claim   *Place // nil if it has none
@@ -87,8 +88,9 @@ type Finding struct {
 type AuditOptions struct {
 	// OnFinding, if set, is called for each finding, from one goroutine at a time. Its error ends the audit.
 	OnFinding  func(Finding) error
-	SkipClosed bool // pass over closed indices, which are otherwise an error
-	TrustRole  bool // as in [registry.Spec]
+	Scope      string // the only one to audit, if set
+	SkipClosed bool   // pass over closed indices, which are otherwise an error
+	TrustRole  bool   // as in [registry.Spec]
 }
 
 // AuditReport counts what Audit read and found.
@@ -99,7 +101,7 @@ type AuditReport struct {
 
 // Audit compares every covered document with its claim, and every claim with its place. It changes nothing.
 func Audit(ctx context.Context, r *registry.Registry, options AuditOptions) (AuditReport, error) {
-	a, err := admin.New(ctx, r, admin.Scope{SkipClosed: options.SkipClosed, TrustRole: options.TrustRole})
+	a, err := admin.New(ctx, r, admin.Options{Scope: options.Scope, SkipClosed: options.SkipClosed, TrustRole: options.TrustRole})
 	if err != nil {
 		return AuditReport{}, public(err)
 	}
@@ -122,7 +124,7 @@ func Audit(ctx context.Context, r *registry.Registry, options AuditOptions) (Aud
 func toFinding(f admin.Finding) Finding {
 	toPlace := func(p protocol.Place) Place { return Place{p.Index, p.Routing} }
 	// The ID is part of a whole page, which a kept finding must not hold on to.
-	finding := Finding{Problem: Problem(f.Problem), ID: strings.Clone(f.ID)}
+	finding := Finding{Problem: Problem(f.Problem), Scope: strings.Clone(f.Space), ID: strings.Clone(f.ID)}
 	for _, place := range f.Copies {
 		finding.Copies = append(finding.Copies, toPlace(place))
 	}
@@ -134,10 +136,11 @@ func toFinding(f admin.Finding) Finding {
 
 // PruneOptions say which claims Prune releases.
 type PruneOptions struct {
-	Apply      bool // release them; otherwise they are only counted
-	Deleted    bool // also those of deleted documents, which takes a read for every claim
-	SkipClosed bool // go on although a closed index cannot be searched for the IDs
-	TrustRole  bool // as in [registry.Spec]
+	Scope      string // the only one to prune, if set
+	Apply      bool   // release them; otherwise they are only counted
+	Deleted    bool   // also those of deleted documents, which takes a read for every claim
+	SkipClosed bool   // go on although a closed index cannot be searched for the IDs
+	TrustRole  bool   // as in [registry.Spec]
 }
 
 // PruneReport counts claims.
@@ -152,7 +155,7 @@ type PruneReport struct {
 
 // Prune releases the claims that retention has left behind. It never deletes a document.
 func Prune(ctx context.Context, r *registry.Registry, options PruneOptions) (PruneReport, error) {
-	a, err := admin.New(ctx, r, admin.Scope{SkipClosed: options.SkipClosed, TrustRole: options.TrustRole})
+	a, err := admin.New(ctx, r, admin.Options{Scope: options.Scope, SkipClosed: options.SkipClosed, TrustRole: options.TrustRole})
 	if err != nil {
 		return PruneReport{}, public(err)
 	}

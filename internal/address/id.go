@@ -3,7 +3,6 @@ package address
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -18,7 +17,7 @@ import (
 // The derivation is a stored format: a change would give old records new IDs, and so duplicates.
 type IDRule struct {
 	Fields     []string
-	HashFields []string
+	HashFields []string // one that ends with ? is optional
 	HashRecord bool
 }
 
@@ -33,7 +32,7 @@ func (r IDRule) ID(document Fields) (string, error) {
 	case r.HashRecord:
 		return hash(document.Object), nil
 	case len(r.HashFields) > 0:
-		return r.hashFields(document)
+		return r.hashFields(document), nil
 	case len(r.Fields) == 1:
 		return document.Text(r.Fields[0])
 	}
@@ -48,17 +47,37 @@ func (r IDRule) ID(document Fields) (string, error) {
 	return strings.Join(parts, ":"), nil
 }
 
-func (r IDRule) hashFields(document Fields) (string, error) {
+// Hashed returns the paths of HashFields.
+func (r IDRule) Hashed() []string {
+	paths := make([]string, len(r.HashFields))
+	for i, field := range r.HashFields {
+		paths[i] = strings.TrimSuffix(field, "?")
+	}
+	return paths
+}
+
+// Lacking returns a field that the hash needs, and that the document lacks or has null in.
+func (r IDRule) Lacking(document Fields) string {
+	for _, field := range r.HashFields {
+		if !strings.HasSuffix(field, "?") && document.Get(field).Type == gjson.Null {
+			return field
+		}
+	}
+	return ""
+}
+
+// hashFields hashes a document whole if its fields do not identify it, so that different documents get different IDs.
+func (r IDRule) hashFields(document Fields) string {
 	var members []string
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(r.HashFields))) {
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(r.Hashed()))) {
 		if value := document.Get(path); value.Exists() {
 			members = append(members, es.Quote(path)+":"+value.Raw)
 		}
 	}
-	if len(members) == 0 {
-		return "", fmt.Errorf("%w among %q", errNoField, r.HashFields)
+	if len(members) == 0 || r.Lacking(document) != "" {
+		return hash(document.Object)
 	}
-	return hash(gjson.Parse("{" + strings.Join(members, ",") + "}")), nil
+	return hash(gjson.Parse("{" + strings.Join(members, ",") + "}"))
 }
 
 func hash(object gjson.Result) string {

@@ -54,8 +54,8 @@ type Listener struct {
 }
 
 type audit struct {
-	*Admin
 	listener Listener
+	total    int64 // of documents and claims, roughly
 
 	mu     sync.Mutex
 	totals Totals
@@ -64,19 +64,22 @@ type audit struct {
 // Audit compares every document with its claim, and every claim with its place. It holds one page of
 // each at a time. What the scans suggest is confirmed in realtime, so live writers cause no findings.
 func (a *Admin) Audit(ctx context.Context, listener Listener) (Totals, error) {
-	run := &audit{Admin: a, listener: listener}
+	run := &audit{listener: listener, total: a.documents + a.claims}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		for _, index := range a.open {
-			if err := run.auditIndex(ctx, index); err != nil {
-				return fmt.Errorf("audit index %q: %w", index.Name, err)
+		for _, space := range a.spaces.Names() {
+			readable, _ := a.spaces[space].Open(true) // New has refused a closed one, if it is to
+			for _, index := range readable {
+				if err := a.in(space).auditIndex(ctx, index, run); err != nil {
+					return fmt.Errorf("audit index %q: %w", index.Name, err)
+				}
 			}
 		}
 		return nil
 	})
 	group.Go(func() error {
-		return a.eachClaims(ctx, func(page []protocol.Claim) error {
-			findings, err := run.auditClaims(ctx, page)
+		return a.eachClaims(ctx, func(within *Admin, page []protocol.Claim) error {
+			findings, err := within.auditClaims(ctx, page)
 			if err != nil {
 				return err
 			}
@@ -92,7 +95,7 @@ func (a *audit) report(total *int64, read int, findings []Finding) error {
 	defer a.mu.Unlock()
 	*total += int64(read)
 	if a.listener.Progress != nil {
-		a.listener.Progress(a.totals.Documents+a.totals.Claims, a.documents+a.claims)
+		a.listener.Progress(a.totals.Documents+a.totals.Claims, a.total)
 	}
 	findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Problem == "" })
 	if len(findings) == 0 {
@@ -104,7 +107,7 @@ func (a *audit) report(total *int64, read int, findings []Finding) error {
 	return a.listener.Findings(findings)
 }
 
-func (a *audit) auditIndex(ctx context.Context, index names.Index) error {
+func (a *Admin) auditIndex(ctx context.Context, index names.Index, run *audit) error {
 	sameIndex := map[string]bool{index.Name: true} // by the name in a claim
 	err := es.EachPage(ctx, a.client, es.Search{Indices: []string{index.Name}}, func(page []es.Hit) error {
 		ids := make([]string, len(page))
@@ -115,7 +118,7 @@ func (a *audit) auditIndex(ctx context.Context, index names.Index) error {
 			suspects []es.Ref
 			err      error
 		)
-		for i, claim := range a.store.ReadClaims(ctx, ids) {
+		for i, claim := range a.readClaims(ctx, ids) {
 			if claim.Err != nil {
 				return claim.Err
 			}
@@ -132,7 +135,7 @@ func (a *audit) auditIndex(ctx context.Context, index names.Index) error {
 		if err != nil {
 			return err
 		}
-		return a.report(&a.totals.Documents, len(page), findings)
+		return run.report(&run.totals.Documents, len(page), findings)
 	})
 	if fault.Classify(err) == fault.NoIndex {
 		return nil // deleted meanwhile

@@ -15,6 +15,7 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -46,10 +47,11 @@ type SetUp struct {
 
 // Checked is what Check found.
 type Checked struct {
-	Safe      bool   `json:"safe"`      // the check finished, and no note is Unsafe
-	Unchecked int    `json:"unchecked"` // how many of the warnings say what could not be checked
-	Notes     []Note `json:"checks"`
-	Registry  *Size  `json:"registry"` // nil if it could not be read
+	Safe      bool             `json:"safe"`      // the check finished, and no note is Unsafe
+	Unchecked int              `json:"unchecked"` // how many of the warnings say what could not be checked
+	Notes     []Note           `json:"checks"`
+	Registry  *Size            `json:"registry"` // nil if it could not be read
+	Scopes    []registry.Scope `json:"scopes"`
 }
 
 type checker struct {
@@ -79,7 +81,6 @@ func (c *checker) run(ctx context.Context, s SetUp) {
 	covered, err := names.List(ctx, c.client, patterns)
 	if !c.failed("indices", err) {
 		c.indices(ctx, patterns, covered)
-		c.templates(ctx, patterns, covered)
 		c.claims(ctx, sample, patterns, covered)
 	}
 	for _, name := range s.Targets {
@@ -186,22 +187,6 @@ func (c *checker) indices(ctx context.Context, patterns names.Patterns, covered 
 	}
 }
 
-// templates looks for indices that only a template's alias would cover. Until one exists, nothing shows that it will be covered.
-func (c *checker) templates(ctx context.Context, patterns names.Patterns, covered names.Indices) {
-	aliases, err := names.TemplateAliases(ctx, c.client)
-	coveredByAlias := slices.ContainsFunc(covered, func(index names.Index) bool { return !patterns.Match(index.Name, index.Stream) })
-	if fault.Classify(err) == fault.Refused && !coveredByAlias {
-		return // few roles may read templates, and nothing suggests that they matter here
-	}
-	c.unchecked("templates", "whether they give new indices a covered alias", err)
-	for _, pattern := range slices.Sorted(maps.Keys(aliases)) {
-		if patterns.Match(aliases[pattern]...) && !patterns.Match(pattern) {
-			c.note("templates", Warning, fmt.Sprintf("a new index that matches %q gets a covered alias, but is not covered until it exists, "+
-				"so serve does not guard the write that creates it; init --indices '%[1]s' covers it", pattern))
-		}
-	}
-}
-
 func (c *checker) runs(index string, settings names.Settings) {
 	for _, name := range settings.Pipelines("") {
 		c.pipelines[name] = fmt.Sprintf("index %q", index)
@@ -209,7 +194,7 @@ func (c *checker) runs(index string, settings names.Settings) {
 }
 
 func (c *checker) target(ctx context.Context, name string, patterns names.Patterns) {
-	target, err := names.Resolve(ctx, c.client, name)
+	target, err := scope.List(c.report.Scopes).LookAhead(ctx, c.client, name)
 	if c.failed("target", err) {
 		return
 	}

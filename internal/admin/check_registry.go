@@ -12,6 +12,7 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/ownindex"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -42,7 +43,7 @@ func (c *checker) registry(ctx context.Context, s SetUp) (names.Patterns, es.Sam
 	}
 	c.note("registry", OK, fmt.Sprintf("%q covers %s, with a horizon of %v; its writes are durable and run no pipeline",
 		r.Name(), strings.Join(state.Indices, ", "), r.Horizon()))
-	c.note("moves", OK, DescribeMoves(state))
+	c.scopes(ctx, state)
 	if state.Backfilling {
 		c.note("registry", Warning, "its backfill is unfinished, so creates are correct but slower; run init to finish it")
 	} else {
@@ -59,6 +60,21 @@ func (c *checker) registry(ctx context.Context, s SetUp) (names.Patterns, es.Sam
 		c.size(ctx, r, Size{Claims: sample.Documents, Shards: sample.Shards, Backfilling: state.Backfilling})
 	}
 	return state.Indices, sample
+}
+
+func (c *checker) scopes(ctx context.Context, state registry.State) {
+	c.report.Scopes = state.Scopes
+	for _, s := range state.Scopes {
+		detail := fmt.Sprintf("%s keeps an ID unique %s. %s", s.Name, s.Unique(), DescribeMoves(state, s))
+		if len(s.IDHash) > 0 {
+			detail += " A document with no ID gets a hash of " + strings.Join(s.IDHash, ", ") + "."
+		}
+		c.note("scope", OK, detail)
+	}
+	if len(state.Scopes) > 1 {
+		_, err := scope.List(state.Scopes).ListSpaces(ctx, c.client)
+		c.failed("scope", err)
+	}
 }
 
 func (c *checker) registryIsUp(ctx context.Context, r *registry.Registry) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/store"
 )
 
@@ -28,6 +29,7 @@ const (
 // Finding is one ID with a problem.
 type Finding struct {
 	Problem Problem
+	Space   string // across which the ID is to be unique
 	ID      string
 	Copies  []protocol.Place
 	Claim   *protocol.Claim
@@ -100,7 +102,7 @@ func (a *Admin) examineOnce(ctx context.Context, findings []*Finding) error {
 		return err
 	}
 	for i, f := range findings {
-		*f = Finding{ID: f.ID, Claim: claimed[i].claim, claimed: -1, claimRead: began}
+		*f = Finding{Space: a.space, ID: f.ID, Claim: claimed[i].claim, claimed: -1, claimRead: began}
 		if f.Claim == nil || !a.covered.Find(f.Claim.Index).Closed {
 			f.Copies = copies[i]
 			f.judge(claimed[i].doc, covered)
@@ -121,7 +123,9 @@ func (a *Admin) coveredNow(ctx context.Context, claimed []atClaim) (names.Indice
 	if err != nil {
 		return nil, err
 	}
-	return names.List(ctx, a.client, state.Indices)
+	own, _ := scope.List(state.Scopes).Find(a.space)
+	spaces, err := scope.List{own}.ListSpaces(ctx, a.client)
+	return spaces[a.space], err
 }
 
 // atClaim is an ID's claim, if it has one, and what its place holds.
@@ -137,7 +141,7 @@ func (a *Admin) readClaimed(ctx context.Context, ids []string) ([]atClaim, error
 		lookups   []store.Lookup
 		positions []int
 	)
-	for i, read := range a.store.ReadClaims(ctx, ids) {
+	for i, read := range a.readClaims(ctx, ids) {
 		if read.Err != nil {
 			return nil, read.Err
 		}
@@ -153,9 +157,24 @@ func (a *Admin) readClaimed(ctx context.Context, ids []string) ([]atClaim, error
 		if found.Err != nil {
 			return nil, found.Err
 		}
+		disowned, err := a.isDisowned(ctx, found.Place)
+		if err != nil {
+			return nil, err
+		}
+		if disowned {
+			found.Presence = protocol.IndexGone // as far as this space goes
+		}
 		all[positions[n]].doc = found.Sighting
 	}
 	return all, nil
+}
+
+// isDisowned reports whether a place's pattern was removed, so that its IDs are free.
+func (a *Admin) isDisowned(ctx context.Context, place protocol.Place) (bool, error) {
+	if a.covered.Find(place.Index).Exists() {
+		return false, nil
+	}
+	return a.store.IsDisowned(ctx, a.space, place)
 }
 
 func (f *Finding) judge(atClaim protocol.Sighting, covered names.Indices) {
@@ -231,7 +250,7 @@ func (f *Finding) markClaimed(seen protocol.Sighting, covered names.Indices) {
 // liveCopies returns, for each ID, the copies that a search finds and that are still there.
 // The two sides of a shrink count as one.
 func (a *Admin) liveCopies(ctx context.Context, ids []string) ([][]protocol.Place, error) {
-	copies, err := a.store.Copies(ctx, ids)
+	copies, err := a.store.Copies(ctx, a.space, ids)
 	if err != nil {
 		return nil, err
 	}

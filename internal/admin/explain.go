@@ -7,7 +7,9 @@ import (
 
 	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -35,7 +37,7 @@ func (e Explanation) DeletedAt() (version int64, deleted bool) {
 }
 
 // Explain reads everything about each ID, and changes nothing. It passes over closed indices, with a warning.
-func Explain(ctx context.Context, r *registry.Registry, ids []string, trustRole bool, warn func(string)) ([]Explanation, error) {
+func Explain(ctx context.Context, r *registry.Registry, ids []string, options Options, warn func(string)) ([]Explanation, error) {
 	for _, id := range ids {
 		if err := es.CheckID(id); err != nil {
 			return nil, fmt.Errorf("ID %.80q: %w", id, err)
@@ -45,21 +47,27 @@ func Explain(ctx context.Context, r *registry.Registry, ids []string, trustRole 
 	if err != nil {
 		return nil, err
 	}
-	client, scope := es.New(r.Client()), Scope{SkipClosed: true, TrustRole: trustRole}
-	if err := access.New(client).SeesAll(ctx, r.Alias()); err != nil && !access.Forbidden(err) {
-		return nil, err
-	}
-	if err := checkReader(ctx, client, state.Indices, scope, warn); err != nil {
-		return nil, err
-	}
-	a, err := open(ctx, r, state.Indices, scope)
+	client := es.New(r.Client())
+	placed, err := scope.List(state.Scopes).Resolve(options.Scope, func(name string) (names.Target, error) { return names.Resolve(ctx, client, name) })
 	if err != nil {
 		return nil, err
 	}
-	if closed := len(a.covered) - len(a.open); closed > 0 {
+	if err := access.New(client).SeesAll(ctx, r.Alias()); err != nil && !access.Forbidden(err) {
+		return nil, err
+	}
+	if err := checkReader(ctx, client, placed.Scope.Indices, options, warn); err != nil {
+		return nil, err
+	}
+	a, err := open(ctx, r, scope.List{placed.Scope}, options)
+	if err != nil {
+		return nil, err
+	}
+	a = a.in(placed.Space)
+	readable, _ := a.covered.Open(true) // it passes over the closed ones
+	if closed := len(a.covered) - len(readable); closed > 0 {
 		warn(Counted(closed, "covered index is closed, so copies in it", "covered indices are closed, so copies in them") + " are left out")
 	}
-	if err := refreshAsReader(ctx, client, state.Indices, warn); err != nil {
+	if err := refreshAsReader(ctx, client, placed.Scope.Indices, warn); err != nil {
 		return nil, err
 	}
 	findings, err := a.examine(ctx, ids)
@@ -71,7 +79,7 @@ func Explain(ctx context.Context, r *registry.Registry, ids []string, trustRole 
 		if f.Claim != nil && a.covered.Find(f.Claim.Index).Closed {
 			return nil, fmt.Errorf("ID %.80q is claimed for index %q, which is closed; open it to see whether the document is there", f.ID, f.Claim.Index)
 		}
-		explanations[i] = a.explain(f, state.Backfilling)
+		explanations[i] = a.explain(f, placed.Scope.Backfilling)
 	}
 	return explanations, nil
 }
@@ -95,7 +103,7 @@ func (a *Admin) explain(f Finding, backfilling bool) Explanation {
 	case f.Problem == Misclaimed:
 		a.explainMisclaimed(&e)
 	case f.Problem == Expired:
-		e.Meaning = "Its index was deleted, and no covered index has it. It can be stored again under the same name at once."
+		e.Meaning = "Its index was deleted or is covered no longer, and no covered index has it. It can be stored again under the same name at once."
 		a.adviseRelease(&e, "To store it in another index, send it again")
 	case f.Claim == nil:
 		e.Problem = Unknown

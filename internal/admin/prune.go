@@ -45,11 +45,9 @@ func (a *Admin) Prune(ctx context.Context, prune Prune) (Pruned, error) {
 	if err != nil {
 		return Pruned{}, err
 	}
-	p := &pruner{
-		Admin: a, Prune: prune, registryMade: own.Created,
-		pruned: Pruned{Indices: map[string]int64{}}, uncovered: map[string]names.Settings{},
-	}
-	err = a.eachClaims(ctx, func(page []protocol.Claim) error {
+	p := pruner{Prune: prune, registryMade: own.Created, pruned: Pruned{Indices: map[string]int64{}}, uncovered: map[string]names.Settings{}}
+	err = a.eachClaims(ctx, func(within *Admin, page []protocol.Claim) error {
+		p.Admin = within
 		ids, err := p.suspects(ctx, page)
 		if err != nil {
 			return err
@@ -95,6 +93,9 @@ func (p *pruner) suspects(ctx context.Context, page []protocol.Claim) (ids []str
 func (p *pruner) indexOf(ctx context.Context, claim protocol.Claim) (names.Settings, error) {
 	if index := p.covered.Find(claim.Index); index.Exists() {
 		return index.Settings, nil
+	}
+	if disowned, err := p.isDisowned(ctx, claim.Place); disowned || err != nil {
+		return names.Settings{}, err
 	}
 	if settings, known := p.uncovered[claim.Index]; known {
 		return settings, nil

@@ -10,8 +10,8 @@ import (
 
 // Scan and Explain change nothing, so they work with a role that can only read, and warn of what it may not do.
 
-func checkReader(ctx context.Context, client es.Client, patterns []string, scope Scope, warn func(string)) error {
-	err := access.New(client).RequireWhole(ctx, patterns, scope.TrustRole)
+func checkReader(ctx context.Context, client es.Client, patterns []string, options Options, warn func(string)) error {
+	err := access.New(client).RequireWhole(ctx, patterns, options.TrustRole)
 	if access.Forbidden(err) {
 		warn("the role may not ask whether it sees every document, so this is about those that it sees")
 		return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/createonce/createonce/internal/names"
@@ -45,10 +46,25 @@ type Mending struct {
 
 var errChanged = errors.New("it changed meanwhile")
 
-// Mend mends the findings of an audit. Each step is one request for a whole chunk of them.
+// Mend mends the findings of an audit.
 func (a *Admin) Mend(ctx context.Context, repair Repair, findings []Finding, each func(Mending) error) error {
+	bySpace := map[string][]Finding{}
+	for _, f := range findings {
+		if repair.Mends(f.Problem) {
+			bySpace[f.Space] = append(bySpace[f.Space], f)
+		}
+	}
+	for _, space := range slices.Sorted(maps.Keys(bySpace)) {
+		if err := a.in(space).mend(ctx, repair, bySpace[space], each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mend makes each step one request for a whole chunk of findings.
+func (a *Admin) mend(ctx context.Context, repair Repair, findings []Finding, each func(Mending) error) error {
 	const withSources = 250 // findings whose documents are in memory together
-	findings = slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return !repair.Mends(f.Problem) })
 	for chunk := range slices.Chunk(findings, withSources) {
 		mendings := make([]*Mending, len(chunk))
 		for i, f := range chunk {

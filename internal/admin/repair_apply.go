@@ -42,7 +42,9 @@ func (a *Admin) apply(ctx context.Context, backup Backup, mendings []*Mending) e
 
 // settleMoves finishes or abandons each move, as the next writer of its ID would.
 func (a *Admin) settleMoves(ctx context.Context, moving []*Mending) {
-	request := func(i int) protocol.Request { return protocol.Request{Kind: protocol.Mend, ID: moving[i].ID} }
+	request := func(i int) protocol.Request {
+		return protocol.Request{Kind: protocol.Mend, Space: a.space, ID: moving[i].ID}
+	}
 	for i, result := range a.driver.RunAll(ctx, len(moving), request) {
 		if result.Outcome == protocol.Failed {
 			moving[i].Left = result.Err
@@ -96,7 +98,7 @@ func (a *Admin) pointClaims(ctx context.Context, mendings []*Mending) error {
 			m.mended.Place = m.Claim.Place
 		}
 		written := m.mended
-		writes[i].Claim = &written
+		writes[i] = store.ClaimWrite{Space: a.space, Claim: &written}
 		if len(m.losers) > 0 {
 			// It is young while the deletes are under way, so that another repair cannot choose a loser as its keeper.
 			written.At = time.Now()
@@ -119,7 +121,7 @@ func (a *Admin) pointClaims(ctx context.Context, mendings []*Mending) error {
 func (a *Admin) restoreAges(ctx context.Context, mendings []*Mending) {
 	writes := make([]store.ClaimWrite, len(mendings))
 	for i, m := range mendings {
-		writes[i].Claim = &m.mended
+		writes[i] = store.ClaimWrite{Space: a.space, Claim: &m.mended}
 	}
 	a.store.WriteClaims(ctx, writes)
 }

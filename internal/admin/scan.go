@@ -13,6 +13,7 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/spill"
 )
 
@@ -20,7 +21,7 @@ import (
 type Scan struct {
 	Patterns names.Patterns
 	Key      []string // fields whose values identify a document; without any, its ID does
-	Scope
+	Options
 
 	// These are called from one goroutine at a time.
 	OnProgress  func(done, total int64, sorting bool)
@@ -36,6 +37,8 @@ type Scanned struct {
 	Surplus    int64  `json:"surplus"`    // the documents of those, beyond one each
 	Unkeyed    int64  `json:"unkeyed"`    // documents that lack a field of the key
 	Pairs      []Pair `json:"pairs"`      // the worst first
+	// Unrelated are two indices whose equal IDs are probably no duplicates.
+	Unrelated *scope.Unrelated `json:"unrelated,omitempty"`
 }
 
 const (
@@ -79,6 +82,9 @@ func (s Scan) Run(ctx context.Context, client es.Client) (Scanned, error) {
 		s.OnWarning(fmt.Sprintf("%s %v", unkeyed, run.keyFault))
 	}
 	err := run.count(ctx)
+	if err == nil && len(s.Key) == 0 && run.scanned.Duplicates > 0 {
+		run.scanned.Unrelated, err = scope.FindUnrelated(ctx, client, run.indices)
+	}
 	return run.scanned, err
 }
 
@@ -86,7 +92,7 @@ func (s *scanner) prepare(ctx context.Context) error {
 	if err := s.Patterns.Check(); err != nil {
 		return err
 	}
-	if err := checkReader(ctx, s.client, s.Patterns, s.Scope, s.OnWarning); err != nil {
+	if err := checkReader(ctx, s.client, s.Patterns, s.Options, s.OnWarning); err != nil {
 		return err
 	}
 	covered, unmatched, err := s.list(ctx)

@@ -21,18 +21,18 @@ func Agreeing[N int | int64](count N, one, many string) string {
 }
 
 // DescribeMoves says what becomes of a write whose ID is stored elsewhere, and when it would have to wait for a person.
-func DescribeMoves(state registry.State) string {
+func DescribeMoves(state registry.State, s registry.Scope) string {
 	const blocked = " A write that would change a write-blocked index waits for a person; --immutable lets the first write stand instead."
 	switch {
-	case state.Immutable:
+	case s.Immutable:
 		return "The first write of each ID stands (--immutable)."
-	case state.Moves == registry.MovesNever:
+	case s.Moves == registry.MovesNever:
 		return "A write for an ID that is stored in another index is rejected (--moves never)." + blocked
 	case state.Format == 1:
 		return "The registry has format 1, so a write that would move a document waits for a person. Replace every writer with this build, and run init --upgrade."
 	case time.Now().Before(state.MovesFrom):
 		return "The registry has been upgraded, and documents can move from " + state.MovesFrom.UTC().Format(time.RFC3339) + "."
-	case state.Moves == registry.MovesAlways:
+	case s.Moves == registry.MovesAlways:
 		return "A write moves its ID's document from any other index (--moves always)." + blocked
 	default:
 		return "A write moves its ID's document between indices that differ only in a date or a counter. Any other move waits for a person; --moves always or never decides it." + blocked

@@ -7,12 +7,14 @@ import (
 
 	"github.com/createonce/createonce/internal/admin"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/registry"
 )
 
 type auditCommand struct {
-	SkipClosed bool      `help:"Pass over closed indices and their claims."`
-	Findings   string    `placeholder:"FILE" help:"Write one JSON line for each finding."`
-	Role       roleFlags `embed:""`
+	Filter     scopeFilter `embed:""`
+	SkipClosed bool        `help:"Pass over closed indices and their claims."`
+	Findings   string      `placeholder:"FILE" help:"Write one JSON line for each finding."`
+	Role       roleFlags   `embed:""`
 }
 
 func describeTotals(t admin.Totals) string {
@@ -31,6 +33,7 @@ type placeJSON struct {
 
 type findingLine struct {
 	Problem admin.Problem `json:"problem"`
+	Scope   string        `json:"scope,omitempty"` // unless it is the default one
 	ID      string        `json:"id"`
 	Copies  []placeJSON   `json:"copies"`
 	Claim   *placeJSON    `json:"claim"`
@@ -49,6 +52,9 @@ func (p placeJSON) String() string {
 
 func toFindingLine(f admin.Finding) findingLine {
 	line := findingLine{Problem: f.Problem, ID: f.ID, Copies: []placeJSON{}}
+	if f.Space != registry.DefaultScope {
+		line.Scope = f.Space
+	}
 	for _, place := range f.Copies {
 		line.Copies = append(line.Copies, *toPlaceJSON(place))
 	}
@@ -60,6 +66,9 @@ func toFindingLine(f admin.Finding) findingLine {
 
 func (l findingLine) String() string {
 	var facts []string
+	if l.Scope != "" {
+		facts = append(facts, "of scope "+l.Scope)
+	}
 	for _, place := range l.Copies {
 		facts = append(facts, "in "+place.String())
 	}
@@ -99,7 +108,7 @@ func (c *auditCommand) Run(ctx context.Context, env *environment) error {
 func (c *auditCommand) audit(
 	ctx context.Context, env *environment, handle func(*admin.Admin, []admin.Finding, func(findingLine) error) error,
 ) (admin.Totals, error) {
-	a, err := env.admin(ctx, admin.Scope{SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole})
+	a, err := env.admin(ctx, admin.Options{Scope: c.Filter.Scope, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole})
 	if err != nil {
 		return admin.Totals{}, err
 	}
@@ -125,10 +134,10 @@ func (c *auditCommand) audit(
 	return totals, file.closeAfter(err)
 }
 
-func (e *environment) admin(ctx context.Context, scope admin.Scope) (*admin.Admin, error) {
+func (e *environment) admin(ctx context.Context, options admin.Options) (*admin.Admin, error) {
 	reg, err := e.openRegistry(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return admin.New(ctx, reg, scope)
+	return admin.New(ctx, reg, options)
 }

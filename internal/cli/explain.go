@@ -11,8 +11,9 @@ import (
 )
 
 type explainCommand struct {
-	IDs  []string  `arg:"" name:"id" help:"IDs to explain."`
-	Role roleFlags `embed:""`
+	IDs  []string    `arg:"" name:"id" help:"IDs to explain."`
+	In   scopeChoice `embed:""`
+	Role roleFlags   `embed:""`
 }
 
 type explainLine struct {
@@ -41,7 +42,7 @@ func (c *explainCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	explanations, err := admin.Explain(ctx, reg, c.IDs, c.Role.TrustRole, func(text string) { env.notef("warning: %s", text) })
+	explanations, err := admin.Explain(ctx, reg, c.IDs, admin.Options{Scope: c.In.Scope, TrustRole: c.Role.TrustRole}, func(text string) { env.notef("warning: %s", text) })
 	if err != nil {
 		return err
 	}

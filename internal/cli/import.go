@@ -37,7 +37,7 @@ type importCommand struct {
 type addressFlags struct {
 	Index        string   `placeholder:"NAME" help:"Index, alias or data stream for new IDs. May hold {field} and {field:yyyy.MM.dd}, in UTC."`
 	IDField      []string `name:"id-field" xor:"id" placeholder:"FIELD" help:"Dotted path of the field that holds the ID, or several that do together."`
-	IDHash       []string `name:"id-hash" xor:"id" placeholder:"FIELD" help:"Make the ID a hash of these fields."`
+	IDHash       []string `name:"id-hash" xor:"id" placeholder:"FIELD" help:"Make the ID a hash of these fields. FIELD? is optional. By default a record with no ID gets the hash that its scope has."`
 	IDHashRecord bool     `name:"id-hash-record" xor:"id" help:"Make the ID a hash of the whole record."`
 	RoutingField string   `placeholder:"FIELD" help:"Field that holds the routing."`
 	VersionField string   `placeholder:"FIELD" help:"Field that holds a whole number or a timestamp. The record with the highest stands, in whatever order they come."`

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,30 +14,34 @@ import (
 )
 
 type initCommand struct {
-	Indices    []string       `placeholder:"PATTERN" help:"Indices, aliases or data streams over which IDs are unique; * is a wildcard. Added to those that the registry has."`
-	Remove     []string       `env:"-" placeholder:"PATTERN" help:"Patterns that the registry is to cover no longer."`
-	Shards     int            `placeholder:"N" help:"Primary shards of the registry (default 1). One that has fewer is split, while its writers wait."`
-	Replicas   *int           `placeholder:"N" help:"Replicas of the registry (default: one where there is a second node)."`
-	Horizon    time.Duration  `placeholder:"15m" help:"Age after which a claim with no document may be released. Fixed when the registry is created."`
-	Moves      registry.Moves `placeholder:"series|always|never" help:"What a write does when its ID is stored in an index that it does not name: move the document within a series of indices (the default), always move it, or reject the write."`
-	Immutable  *bool          `negatable:"" help:"Let the first write of each ID stand, so that a replay by index actions changes nothing."`
-	Upgrade    bool           `env:"-" help:"Take a registry of format 1 to format 2, once every writer has been replaced with this build."`
-	SkipClosed bool           `help:"Pass over closed indices, whose IDs then stay unguarded."`
-	Role       roleFlags      `embed:""`
+	Scope      string         `group:"Scope" placeholder:"NAME" help:"The scope to make or change. By default the first is called default, and later patterns join the scope that they overlap."`
+	Indices    []string       `group:"Scope" placeholder:"PATTERN" help:"Indices, aliases or data streams over which IDs are unique; * is a wildcard. Added to those that the scope has."`
+	Remove     []string       `group:"Scope" env:"-" placeholder:"PATTERN" help:"Patterns to cover no longer, which frees their IDs."`
+	EachSeries *bool          `group:"Scope" negatable:"" help:"Give every series of indices, and every data stream, its own IDs, as tenants need."`
+	Moves      registry.Moves `group:"Scope" placeholder:"series|always|never" help:"What a write does when its ID is stored in an index that it does not name: move the document within a series of indices (the default), always move it, or reject the write."`
+	Immutable  *bool          `group:"Scope" negatable:"" help:"Let the first write of each ID stand, so that a replay by index actions changes nothing."`
+	IDHash     []string       `group:"Scope" name:"id-hash" placeholder:"FIELD" help:"In serve and import, give a document that has no ID a hash of these fields. FIELD? is optional."`
+	Confirm    bool           `group:"Scope" env:"-" help:"Go on although two indices share most IDs with different content, or an alias seems to move from index to index."`
+
+	Shards     int           `placeholder:"N" help:"Primary shards of the registry (default 1). One that has fewer is split, while its writers wait."`
+	Replicas   *int          `placeholder:"N" help:"Replicas of the registry (default: one where there is a second node)."`
+	Horizon    time.Duration `placeholder:"15m" help:"Age after which a claim with no document may be released. Fixed when the registry is created."`
+	Upgrade    bool          `env:"-" help:"Take a registry of format 1 to format 2, once every writer has been replaced with this build."`
+	SkipClosed bool          `help:"Pass over closed indices, whose IDs then stay unguarded."`
+	Role       roleFlags     `embed:""`
 }
 
 type initReport struct {
-	Registry   string         `json:"registry"`
-	Indices    []string       `json:"indices"`
-	Format     int            `json:"format"`
-	Moves      registry.Moves `json:"moves"`
-	Immutable  bool           `json:"immutable"`
-	Scanned    int64          `json:"scanned"`
-	Claimed    int64          `json:"claimed"`
-	Duplicates int64          `json:"duplicates"`
-	Misclaimed int64          `json:"misclaimed"`
-	Unmatched  []string       `json:"unmatched"`
-	Split      *splitReport   `json:"split,omitempty"`
+	Registry   string           `json:"registry"`
+	Indices    []string         `json:"indices"`
+	Format     int              `json:"format"`
+	Scopes     []registry.Scope `json:"scopes"`
+	Scanned    int64            `json:"scanned"`
+	Claimed    int64            `json:"claimed"`
+	Duplicates int64            `json:"duplicates"`
+	Misclaimed int64            `json:"misclaimed"`
+	Unmatched  []string         `json:"unmatched"`
+	Split      *splitReport     `json:"split,omitempty"`
 }
 
 // splitReport counts the registry's shards.
@@ -61,7 +66,7 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 	bar := env.newProgress(1, false)
 	reg, err := registry.Init(ctx, client, env.registry, registry.Spec{
 		Indices: c.Indices, Remove: c.Remove, Shards: c.Shards, Replicas: c.Replicas, Horizon: c.Horizon, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
-		Moves: c.Moves, Immutable: c.Immutable, Upgrade: c.Upgrade,
+		Scope: c.Scope, EachSeries: c.EachSeries, Moves: c.Moves, Immutable: c.Immutable, IDHash: c.IDHash, Confirm: c.Confirm, Upgrade: c.Upgrade,
 		OnUnmatched: func(pattern string) {
 			report.Unmatched = append(report.Unmatched, pattern)
 			env.notef("warning: pattern %q matches no index yet; if it is misspelt, init --remove takes it out", pattern)
@@ -89,9 +94,28 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	report.Indices, report.Format, report.Moves, report.Immutable = state.Indices, state.Format, state.Moves, state.Immutable
-	env.notef("%s", admin.DescribeMoves(state))
-	return result(env.console, report, report.String())
+	report.Indices, report.Format, report.Scopes = state.Indices, state.Format, state.Scopes
+	concerned := slices.DeleteFunc(slices.Clone(state.Scopes), func(s registry.Scope) bool { return !c.concerns(s) })
+	for _, s := range concerned {
+		env.notef("%s", admin.DescribeMoves(state, s))
+	}
+	if err := result(env.console, report, report.String()); err != nil {
+		return err
+	}
+	for _, s := range concerned {
+		if err := env.detail(fmt.Sprintf("An ID is now unique %s (scope %s).", s.Unique(), s.Name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// concerns reports whether the command was about a scope, by its name or a pattern, or about all of them.
+func (c *initCommand) concerns(s registry.Scope) bool {
+	if c.Scope != "" {
+		return s.Name == c.Scope
+	}
+	return len(c.Indices) == 0 || slices.Contains(s.Indices, c.Indices[0])
 }
 
 // plannedSplit returns the split that init makes if it succeeds, or nil.

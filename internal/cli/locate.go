@@ -10,7 +10,8 @@ import (
 )
 
 type locateCommand struct {
-	IDs []string `arg:"" name:"id" help:"IDs to find."`
+	IDs []string    `arg:"" name:"id" help:"IDs to find."`
+	In  scopeChoice `embed:""`
 }
 
 type locateLine struct {
@@ -24,7 +25,7 @@ func (c *locateCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	found, _ := resolver.New(reg).LocateAll(ctx, c.IDs) // each result has its own error
+	found, _ := resolver.New(reg).In(c.In.Scope).LocateAll(ctx, c.IDs) // each result has its own error
 	var outcome error
 	for i, id := range c.IDs {
 		at := found[i]

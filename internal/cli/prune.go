@@ -10,14 +10,15 @@ import (
 )
 
 type pruneCommand struct {
-	Apply      bool      `env:"-" help:"Release the claims. Without this, only count them."`
-	Deleted    bool      `help:"Also release the claims of deleted documents. This reads the place of every claim."`
-	SkipClosed bool      `help:"Go on although a closed index cannot be searched for the IDs."`
-	Role       roleFlags `embed:""`
+	Filter     scopeFilter `embed:""`
+	Apply      bool        `env:"-" help:"Release the claims. Without this, only count them."`
+	Deleted    bool        `help:"Also release the claims of deleted documents. This reads the place of every claim."`
+	SkipClosed bool        `help:"Go on although a closed index cannot be searched for the IDs."`
+	Role       roleFlags   `embed:""`
 }
 
 func (c *pruneCommand) Run(ctx context.Context, env *environment) error {
-	a, err := env.admin(ctx, admin.Scope{SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole})
+	a, err := env.admin(ctx, admin.Options{Scope: c.Filter.Scope, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole})
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,9 @@ import (
 )
 
 type releaseCommand struct {
-	IDs  []string  `arg:"" name:"id" help:"IDs that have no document."`
-	Role roleFlags `embed:""`
+	IDs  []string    `arg:"" name:"id" help:"IDs that have no document."`
+	In   scopeChoice `embed:""`
+	Role roleFlags   `embed:""`
 }
 
 type releaseLine struct {
@@ -31,7 +32,7 @@ func (c *releaseCommand) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	var refused, failed error
-	for i, err := range forEachID(c.IDs, func(_ int, id string) error { return g.Release(ctx, id) }) {
+	for i, err := range forEachID(c.IDs, func(_ int, id string) error { return g.In(c.In.Scope).Release(ctx, id) }) {
 		line, text := releaseLine{ID: c.IDs[i], Released: err == nil}, "released"
 		if err != nil {
 			line.Error = errors.Unwrap(err).Error()

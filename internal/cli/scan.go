@@ -47,7 +47,7 @@ func (c *scanCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 	}
 	bar := env.newProgress(1, false)
 	scanned, err := admin.Scan{
-		Patterns: c.Indices, Key: c.Key, Scope: admin.Scope{SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole},
+		Patterns: c.Indices, Key: c.Key, Options: admin.Options{SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole},
 		OnProgress: func(done, total int64, sorting bool) {
 			verb := "read"
 			if sorting {
@@ -65,7 +65,16 @@ func (c *scanCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 	if err := file.closeAfter(err); err != nil {
 		return err
 	}
-	if err := c.print(env.console, scanned, c.nextCommand(env, parsed)); err != nil {
+	next := c.nextCommand(env, parsed)
+	switch {
+	case len(c.Key) > 0:
+		next += " --id-hash " + shellWord(strings.Join(c.Key, ","))
+	case scanned.Unrelated != nil && scanned.Unrelated.OfOneSeries():
+		next += " --confirm"
+	case scanned.Unrelated != nil:
+		next += " --each-series"
+	}
+	if err := c.print(env.console, scanned, next); err != nil {
 		return err
 	}
 	if scanned.Duplicates > 0 {
@@ -115,8 +124,11 @@ func (c *scanCommand) headline(scanned admin.Scanned) string {
 		noun = "key"
 	}
 	found := fmt.Sprintf("%s several documents, which makes %d too many", admin.Counted(scanned.Duplicates, noun+" has", noun+"s have"), scanned.Surplus)
-	if scanned.Duplicates == 0 {
+	switch {
+	case scanned.Duplicates == 0:
 		found = "no duplicate " + noun + "s"
+	case scanned.Unrelated != nil:
+		found = scanned.Unrelated.String()
 	}
 	return fmt.Sprintf("read %s in %s: %s", admin.Counted(scanned.Documents, "document", "documents"), admin.Counted(scanned.Indices, "index", "indices"), found)
 }
@@ -124,8 +136,11 @@ func (c *scanCommand) headline(scanned admin.Scanned) string {
 func (c *scanCommand) advice(scanned admin.Scanned) string {
 	switch {
 	case len(c.Key) > 0:
-		return fmt.Sprintf("To store each new key once, give import or serve --id-hash %s, which derives the ID from it. First set up a registry:",
-			shellWord(strings.Join(c.Key, ",")))
+		return "To store each new key once, set up a registry that derives the ID from it:"
+	case scanned.Unrelated != nil && scanned.Unrelated.OfOneSeries():
+		return "Such indices are best left uncovered. Only if their documents are duplicates, set up a registry:"
+	case scanned.Unrelated != nil:
+		return "Those are probably no duplicates. To give each series of indices its own IDs, set up a registry:"
 	case scanned.Duplicates > 0:
 		return "To stop new duplicates, and to let repair remove these, set up a registry:"
 	default:

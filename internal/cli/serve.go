@@ -13,7 +13,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/proxy"
 )
 
@@ -26,7 +25,6 @@ type serveCommand struct {
 	Identity identityFlags `embed:""`
 
 	OnDuplicate string        `enum:"conflict,skip,verify" default:"conflict" help:"Answer a duplicate create with the engine's 409 (conflict), with success (skip), or with 409 if its content is the same and 400 if not (verify)."`
-	IDHash      []string      `name:"id-hash" placeholder:"FIELD" help:"Give a document that has no ID a hash of these fields, as import does."`
 	RetryFor    time.Duration `default:"10s" help:"How long a pending or throttled item is retried before it is answered with 429."`
 	Guard       guardFlags    `embed:"" group:"Guard"`
 
@@ -132,7 +130,7 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 	return proxy.New(proxy.Config{
 		Upstream: up.urls[0], Transport: up.transport, TransportHoldsBodies: env.connection.AWSSigV4,
 		Client: up.client, Registry: env.registry, Guard: config,
-		Duplicates: proxy.Duplicates(c.OnDuplicate), IDHash: address.IDRule{HashFields: c.IDHash}, ResolvePipelines: c.ResolvePipelines,
+		Duplicates: proxy.Duplicates(c.OnDuplicate), ResolvePipelines: c.ResolvePipelines,
 		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,
 	})
 }

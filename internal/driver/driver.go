@@ -53,10 +53,13 @@ func Defaults() Config {
 
 // Driver is safe for concurrent use.
 type Driver struct {
-	config Config
-	store  *store.Store
-	epoch  time.Time
-	window Window
+	config   Config
+	registry *registry.Registry
+	store    *store.Store
+	epoch    time.Time
+	window   Window
+
+	spaces knownSpaces
 
 	// life ends when Close gives up waiting.
 	life    context.Context
@@ -67,7 +70,7 @@ type Driver struct {
 	ownLanes [stageCount]int // how many lanes of each kind serve a single index
 	ranks    int             // given to lanes and turns
 	timers   timers
-	changing map[string]*Job // the newest job that is changing each ID
+	changing map[store.Key]*Job // the newest job that is changing each ID
 	history  history
 	stats    stats
 	started  uint64 // calls
@@ -94,10 +97,10 @@ func New(r *registry.Registry, config Config) *Driver {
 		*limit = min(*limit, forEver)
 	}
 	d := &Driver{
-		config: config, store: newStore(r, config), epoch: time.Now(),
+		config: config, registry: r, store: newStore(r, config), epoch: time.Now(),
 		window:   NewWindow(config.MaxInFlight, config.MaxInFlightBytes),
 		lanes:    map[laneKey]*lane{},
-		changing: map[string]*Job{},
+		changing: map[store.Key]*Job{},
 		history:  newHistory(),
 		drained:  make(chan struct{}),
 	}
@@ -106,19 +109,12 @@ func New(r *registry.Registry, config Config) *Driver {
 	return d
 }
 
-var movePolicies = map[registry.Moves]protocol.MovePolicy{
-	registry.MovesSeries: protocol.MoveWithinSeries, registry.MovesAlways: protocol.MoveAlways, registry.MovesNever: protocol.MoveNever,
-}
-
 func newStore(r *registry.Registry, config Config) *store.Store {
 	client := es.New(r.Client()).WithTimeout(config.RequestTimeout)
 	settings := store.Config{Name: r.Name(), Alias: r.Alias(), TrustRole: config.TrustRole}
 	settings.State = func(ctx context.Context) (store.State, error) {
 		state, err := r.State(ctx)
-		return store.State{Indices: state.Indices, Settings: protocol.Settings{
-			Moves: movePolicies[state.Moves], Immutable: state.Immutable, Backfilling: state.Backfilling,
-			OldFormat: state.Format == 1, MovesFrom: state.MovesFrom,
-		}}, err
+		return store.State{Scopes: state.Scopes, Removed: state.Removed, OldFormat: state.Format == 1, MovesFrom: state.MovesFrom}, err
 	}
 	switch {
 	case config.RequireIndex:

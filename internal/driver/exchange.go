@@ -9,6 +9,7 @@ import (
 	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/store"
 )
 
@@ -45,16 +46,16 @@ func (t *turn) step(j *Job, answer *protocol.Answer, now protocol.Instant) {
 	}
 }
 
-func idsOf(jobs []*Job) []string {
-	ids := make([]string, len(jobs))
+func keysOf(jobs []*Job) []store.Key {
+	keys := make([]store.Key, len(jobs))
 	for i, j := range jobs {
-		ids[i] = j.ID
+		keys[i] = j.claimKey()
 	}
-	return ids
+	return keys
 }
 
 func (t *turn) readClaims(ctx context.Context) {
-	reads := t.driver.store.ReadClaims(ctx, idsOf(t.due))
+	reads := t.driver.store.ReadClaims(ctx, keysOf(t.due))
 	now := t.driver.now()
 	for i, j := range t.due {
 		answer := t.newAnswer(reads[i].Err)
@@ -109,13 +110,13 @@ func (t *turn) find(ctx context.Context, jobs []*Job, detail protocol.Detail) []
 		read = s.ReadIndices
 	}
 	found := read(ctx, lookups, detail)
-	s.MarkUncovered(ctx, found, fresh)
+	s.MarkUncovered(ctx, found, func(i int) string { return jobs[i].call.ResolvedSpace() }, fresh)
 	return found
 }
 
 func (t *turn) search(ctx context.Context, jobs []*Job, detail protocol.Detail) []store.Found {
 	except := func(i int) protocol.Place { return jobs[i].call.Action().Place }
-	found := t.driver.store.Search(ctx, idsOf(jobs), except, detail)
+	found := t.driver.store.Search(ctx, keysOf(jobs), except, detail)
 	for i, j := range jobs {
 		if found[i].Err != nil && !j.call.Action().Everywhere && store.IsBeyondRole(found[i].Err) {
 			found[i] = store.Found{Sighting: protocol.Sighting{Presence: protocol.Absent}}
@@ -149,22 +150,28 @@ func (t *turn) describe(ctx context.Context) {
 }
 
 func (t *turn) checkRoles(ctx context.Context) {
-	verdicts := map[string]error{}
-	check := func(index string) error {
-		if _, asked := verdicts[index]; !asked {
-			verdicts[index] = t.driver.store.CheckRole(ctx, index)
-		}
-		return verdicts[index]
-	}
+	ofIndex := remembering(func(index string) error { return t.driver.store.CheckRole(ctx, index) })
+	ofScope := remembering(func(name string) error { return t.driver.store.CheckRoleInScope(ctx, name) })
 	for _, j := range t.due {
 		var err error
 		action := j.call.Action()
 		for _, index := range action.Indices {
-			err = cmp.Or(err, check(index))
+			err = cmp.Or(err, ofIndex(index))
 		}
 		if err == nil && action.Everywhere {
-			err = check("")
+			err = ofScope(scope.NameOf(j.call.ResolvedSpace()))
 		}
 		t.step(j, t.newAnswer(err), t.driver.now())
+	}
+}
+
+// remembering makes a check ask about each name once.
+func remembering(check func(string) error) func(string) error {
+	verdicts := map[string]error{}
+	return func(name string) error {
+		if _, asked := verdicts[name]; !asked {
+			verdicts[name] = check(name)
+		}
+		return verdicts[name]
 	}
 }

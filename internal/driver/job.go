@@ -14,6 +14,7 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store"
 )
 
 // Job is one call on its way to a result. Its maker fills in the exported fields.
@@ -32,6 +33,7 @@ type Job struct {
 	Original string
 
 	state atomic.Uint32
+	space string // as its session has found it, for the order of jobs; see spaces.go
 
 	// These are guarded by the driver's mutex.
 	session    *Session
@@ -60,6 +62,12 @@ func (j *Job) BodyText() string { return unsafe.String(unsafe.SliceData(j.Body),
 
 // Fingerprint implements protocol.Content.
 func (j *Job) Fingerprint() uint32 { return canonical.Fingerprint(cmp.Or(j.Original, j.BodyText())) }
+
+// turnKey is what jobs that must take turns have in common.
+func (j *Job) turnKey() store.Key { return store.Key{Space: j.space, ID: j.ID} }
+
+// claimKey names the job's claim, once its name is resolved.
+func (j *Job) claimKey() store.Key { return store.Key{Space: j.call.ResolvedSpace(), ID: j.ID} }
 
 // result is the call's own, even for a job that ends without one.
 func (j *Job) result() *protocol.Result { return j.call.Result() }

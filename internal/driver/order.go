@@ -8,6 +8,7 @@ import (
 	"errors"
 
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store"
 )
 
 // admit starts a job, or puts it behind an earlier one of its session with the same ID.
@@ -22,11 +23,11 @@ func (d *Driver) admit(s *Session, j *Job, now protocol.Instant) {
 		return
 	}
 	if s.newest == nil {
-		s.newest = make(map[string]*Job, len(s.pending))
-		s.newest[s.only.ID] = s.only
+		s.newest = make(map[store.Key]*Job, len(s.pending))
+		s.newest[s.only.turnKey()] = s.only
 	}
-	earlier := s.newest[j.ID]
-	s.newest[j.ID] = j
+	earlier := s.newest[j.turnKey()]
+	s.newest[j.turnKey()] = j
 	if earlier != nil {
 		earlier.nextOfID = j
 		return
@@ -38,8 +39,8 @@ func (d *Driver) admit(s *Session, j *Job, now protocol.Instant) {
 // An Update stays out of the line, since its caller's function can take any time.
 func (d *Driver) line(j *Job, now protocol.Instant) {
 	if j.Changes() && j.Kind != protocol.Update {
-		earlier := d.changing[j.ID]
-		d.changing[j.ID], j.isChanging = j, true
+		earlier := d.changing[j.turnKey()]
+		d.changing[j.turnKey()], j.isChanging = j, true
 		if earlier != nil {
 			earlier.nextChange = j
 			return
@@ -51,7 +52,7 @@ func (d *Driver) line(j *Job, now protocol.Instant) {
 func (d *Driver) start(j *Job, now protocol.Instant) {
 	d.started++
 	j.number = d.started
-	j.call.Start(&d.config.Rules, j.Request, j.session.setbacks.find(j.ID, now), now, uint64(d.epoch.UnixNano())+d.started)
+	j.call.Start(&d.config.Rules, j.Request, j.session.setbacks.find(j.turnKey(), now), now, uint64(d.epoch.UnixNano())+d.started)
 	d.route(j, now)
 }
 
@@ -60,10 +61,10 @@ func (d *Driver) passTurn(j *Job, now protocol.Instant) {
 	s := j.session
 	d.noteSetback(j, now)
 	if j.nextOfID == nil {
-		delete(s.newest, j.ID)
+		delete(s.newest, j.turnKey())
 	}
 	if j.isChanging && j.nextChange == nil {
-		delete(d.changing, j.ID)
+		delete(d.changing, j.turnKey())
 	}
 	if next := j.nextChange; next != nil && !d.share(next, j, now) {
 		d.start(next, now)
@@ -93,28 +94,28 @@ func (d *Driver) noteSetback(j *Job, now protocol.Instant) {
 	s, setback := j.session, j.call.Setback()
 	switch {
 	case setback == nil:
-		s.setbacks.forget(j.ID)
+		s.setbacks.forget(j.turnKey())
 	case s.isBulk:
-		s.setbacks.add(j.ID, datedSetback{setback, forEver})
+		s.setbacks.add(j.turnKey(), datedSetback{setback, forEver})
 	case j.nextOfID == nil && setback.Failure != protocol.Rejected && setback.Failure != protocol.Stop:
-		s.setbacks.forget(j.ID) // its caller may send it again on this stream
+		s.setbacks.forget(j.turnKey()) // its caller may send it again on this stream
 	default:
 		s.setbacks.limit(d.config.MaxInFlight)
-		s.setbacks.add(j.ID, datedSetback{setback, now + d.config.RetryFor})
+		s.setbacks.add(j.turnKey(), datedSetback{setback, now + d.config.RetryFor})
 	}
 }
 
 // setbacks holds a session's latest, by ID.
-type setbacks struct{ recent, older map[string]datedSetback }
+type setbacks struct{ recent, older map[store.Key]datedSetback }
 
 type datedSetback struct {
 	*protocol.Setback
 	until protocol.Instant
 }
 
-func (s *setbacks) add(id string, setback datedSetback) {
+func (s *setbacks) add(id store.Key, setback datedSetback) {
 	if s.recent == nil {
-		s.recent = map[string]datedSetback{}
+		s.recent = map[store.Key]datedSetback{}
 	}
 	s.recent[id] = setback
 }
@@ -126,12 +127,12 @@ func (s *setbacks) limit(count int) {
 	}
 }
 
-func (s *setbacks) forget(id string) {
+func (s *setbacks) forget(id store.Key) {
 	delete(s.recent, id)
 	delete(s.older, id)
 }
 
-func (s *setbacks) find(id string, now protocol.Instant) *protocol.Setback {
+func (s *setbacks) find(id store.Key, now protocol.Instant) *protocol.Setback {
 	found, known := s.recent[id]
 	if !known {
 		found = s.older[id]

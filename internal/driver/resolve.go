@@ -13,9 +13,15 @@ import (
 // resolve asks about each of the batch's names once, and gives every job its nonce and the history's advice.
 func (t *turn) resolve(ctx context.Context) {
 	d := t.driver
-	questions, positions := t.questions()
+	questions, positions := questionsOf(t.due)
+	for i, j := range t.due {
+		action, q := j.call.Action(), &questions[positions[i]]
+		q.Fresh = q.Fresh || action.Fresh
+		q.MakeIndex = q.MakeIndex || action.MakeIndex
+	}
 	resolved := d.store.Resolve(ctx, questions)
 	d.config.World.Resume(t.rank)
+	d.spaces.note(questions, resolved)
 
 	d.mu.Lock()
 	plan := d.history.plan()
@@ -44,24 +50,28 @@ func (t *turn) resolve(ctx context.Context) {
 	}
 }
 
-// questions returns the batch's names, and for each job the position of its own.
-func (t *turn) questions() (questions []store.Question, positions []int) {
-	positions = make([]int, len(t.due))
-	byName := map[string]int{}
-	at := -1
-	for i, j := range t.due {
-		if at < 0 || questions[at].Name != j.Name {
-			var known bool
-			if at, known = byName[j.Name]; !known {
-				at = len(questions)
-				byName[j.Name] = at
-				questions = append(questions, store.Question{Name: j.Name})
-			}
+// questionsOf returns the jobs' names, and for each job the position of its own.
+func questionsOf(jobs []*Job) (questions []store.Question, positions []int) {
+	positions = make([]int, len(jobs))
+	asked := map[store.Question]int{}
+	at, last := -1, store.Question{}
+	for i, j := range jobs {
+		question := store.Question{Name: j.Name}
+		if j.Name == "" {
+			question.Scope, question.Space = j.Scope, j.Space
 		}
-		action, q := j.call.Action(), &questions[at]
-		q.Fresh = q.Fresh || action.Fresh
-		q.MakeIndex = q.MakeIndex || action.MakeIndex
+		if at < 0 || question != last {
+			var known bool
+			if at, known = asked[question]; !known {
+				at = len(questions)
+				asked[question] = at
+				questions = append(questions, question)
+			}
+			last = question
+		}
+		q := &questions[at]
 		q.Writer = q.Writer || j.Kind != protocol.Locate
+		q.Offers = q.Offers || j.Offers()
 		positions[i] = at
 	}
 	return questions, positions

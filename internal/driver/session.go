@@ -8,6 +8,8 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store"
 )
 
 // Session runs the jobs of one public call: side by side, but those with one ID in order.
@@ -17,14 +19,15 @@ type Session struct {
 	ctx     context.Context
 	wake    chan struct{}
 	pending []*Job
-	isBulk  bool // its jobs are the requests of one slice
+	isBulk  bool     // its jobs are the requests of one slice
+	placing *placing // nil if the registry has one ID space
 
 	// Guarded by the driver's mutex.
 	err        error // why the caller has gone
 	unfinished int
-	only       *Job            // the one unfinished job, until newest is needed
-	newest     map[string]*Job // the newest unfinished job for each ID
-	storedIn   map[string]bool // the names under which a job has ended with a document
+	only       *Job               // the one unfinished job, until newest is needed
+	newest     map[store.Key]*Job // the newest unfinished job for each ID
+	storedIn   map[string]bool    // the names under which a job has ended with a document
 	setbacks   setbacks
 	isWaking   bool
 }
@@ -37,7 +40,12 @@ func (d *Driver) Open(ctx context.Context) (*Session, error) {
 		return nil, ErrClosed
 	}
 	d.active++
-	return &Session{driver: d, ctx: ctx, wake: make(chan struct{}, 1)}, nil
+	s := &Session{driver: d, ctx: ctx, wake: make(chan struct{}, 1)}
+	if !scope.List(d.registry.Scopes()).IsOneSpace() {
+		d.ranks++
+		s.placing = &placing{rank: d.ranks, failed: map[string]bool{}}
+	}
+	return s, nil
 }
 
 func (s *Session) noteStored(name string) {
@@ -133,9 +141,10 @@ func (s *Session) Refuse(j *Job, why error) {
 	}
 	d := s.driver
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlock(d.now())
 	d.stats.record(j)
 	j.state.Store(done)
+	d.wake(s) // its caller may be waiting already
 }
 
 // Flush starts the jobs that have been submitted. They travel together and in order, up to a batch.
@@ -144,6 +153,9 @@ func (s *Session) Flush() {
 		return
 	}
 	d := s.driver
+	if s.placing != nil {
+		s.findSpaces()
+	}
 	d.mu.Lock()
 	now := d.now()
 	for _, j := range s.pending {

@@ -140,23 +140,25 @@ func (t *turn) keep(j *Job, now protocol.Instant) bool {
 	return false
 }
 
-// pickDue keeps one ID out of the same bulk twice, since its reply is matched by ID.
+// pickDue keeps one ID out of the same bulk twice for one index, since its reply is matched by those two.
 func (t *turn) pickDue(now protocol.Instant) {
-	var ids map[string]bool
+	type item struct{ id, index string }
+	var items map[item]bool
 	if t.mixed && t.stage == writing {
-		ids = make(map[string]bool, len(t.jobs))
+		items = make(map[item]bool, len(t.jobs))
 	}
 	t.due = t.due[:0]
 	t.jobs = slices.DeleteFunc(t.jobs, func(j *Job) bool {
 		if stageOf(j) != t.stage {
 			return false
 		}
-		if ids[j.ID] {
-			t.driver.route(j, now)
-			return true
-		}
-		if ids != nil {
-			ids[j.ID] = true
+		if items != nil {
+			own := item{j.ID, j.call.Action().Place.WriteName()}
+			if items[own] {
+				t.driver.route(j, now)
+				return true
+			}
+			items[own] = true
 		}
 		if t.stage == writing {
 			j.outlook.inDoubt, j.outlook.unanswered = !j.Repeatable(), true

@@ -27,7 +27,7 @@ func (t *turn) writeClaims(ctx context.Context) {
 	writes := make([]store.ClaimWrite, len(t.due))
 	for i, j := range t.due {
 		action := j.call.Action()
-		writes[i] = store.ClaimWrite{Claim: action.Claim, SentAt: t.sent.Wall, Delete: action.Op == protocol.DeleteClaim}
+		writes[i] = store.ClaimWrite{Space: j.call.ResolvedSpace(), Claim: action.Claim, SentAt: t.sent.Wall, Delete: action.Op == protocol.DeleteClaim}
 	}
 	var (
 		targets   map[string]*protocol.Target

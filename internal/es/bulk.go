@@ -78,7 +78,7 @@ type Bulk struct {
 	InOrder bool
 }
 
-// Send writes all items in one request. Without Alias or InOrder, their IDs must differ.
+// Send writes all items in one request. Without Alias or InOrder, no two may have the same ID and index.
 func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, error) {
 	count := len(writes)
 	writes = withExistenceChecks(writes)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -115,12 +117,20 @@ func parseShards(r *replyReader) (s protocol.Shards) {
 	return s
 }
 
+// mayLandIn reports whether an index is the write's own, or a backing index of its data stream.
+func (w *Write) mayLandIn(index string) bool {
+	const generation, dated = len("-000001"), len("-2025.01.31-000001")
+	backing, isBacking := strings.CutPrefix(index, ".ds-")
+	rest, isOwn := strings.CutPrefix(backing, w.Index)
+	return index == w.Index || w.Index == "" || isBacking && isOwn && (len(rest) == generation || len(rest) == dated)
+}
+
 // matchByID puts answers in the order of writes: items that a pipeline dropped or failed come back
 // out of order. A write with no answer of its own, or with two, met a pipeline that changes IDs.
 func matchByID(writes []Write, answers []Written) []Written {
 	inOrder := true
 	for i := range writes {
-		inOrder = inOrder && writes[i].ID == answers[i].ID
+		inOrder = inOrder && writes[i].ID == answers[i].ID && writes[i].mayLandIn(answers[i].Index)
 	}
 	if inOrder {
 		return answers
@@ -137,6 +147,9 @@ func matchByID(writes []Write, answers []Written) []Written {
 	var unanswered []int
 	for i := range writes {
 		own := byID[writes[i].ID]
+		if len(own) > 1 { // writes to different ID spaces can share an ID
+			own = slices.DeleteFunc(slices.Clone(own), func(answer Written) bool { return !writes[i].mayLandIn(answer.Index) })
+		}
 		if len(own) == 1 {
 			answers[i] = own[0]
 		} else {

@@ -21,3 +21,14 @@ func Match(pattern, name string) bool {
 		pattern = rest
 	}
 }
+
+// Overlap reports whether some name fits both patterns.
+func Overlap(a, b string) bool {
+	if !strings.Contains(a, "*") || !strings.Contains(b, "*") {
+		return Match(a, b) || Match(b, a)
+	}
+	// What lies between the first and the last wildcard of each can be put in one name, side by side.
+	startA, startB := a[:strings.Index(a, "*")], b[:strings.Index(b, "*")]
+	endA, endB := a[strings.LastIndex(a, "*")+1:], b[strings.LastIndex(b, "*")+1:]
+	return (strings.HasPrefix(startA, startB) || strings.HasPrefix(startB, startA)) && (strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
+}

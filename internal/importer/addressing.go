@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 )
 
 var (
-	errNoID    = errors.New("the record has no _id; choose one with --id-field, --id-hash or --id-hash-record, or use --resolve-pipelines if an ingest pipeline sets it")
+	errNoID    = errors.New("the record has no _id; choose one with --id-field, --id-hash or --id-hash-record (a dry run does not read the scope's --id-hash), or use --resolve-pipelines if an ingest pipeline sets it")
 	errNoIndex = errors.New("the record has no _index; choose one with --index")
 )
 
@@ -25,6 +26,8 @@ type addresser struct {
 	version   *address.VersionField
 	id        address.IDRule
 	index     address.Template
+	// scopeHash returns the fields from which the scope of an index derives IDs. It is nil in a dry run.
+	scopeHash func(index string) ([]string, error)
 	name      []byte            // scratch
 	indices   map[string]string // names that have passed the check, each as one string of its own
 }
@@ -41,7 +44,7 @@ func newAddresser(flags Address, asWritten bool) (*addresser, error) {
 
 // fields returns every field that an address is made from.
 func (a *addresser) fields() []string {
-	fields := slices.Concat(a.id.Fields, a.id.HashFields, a.index.Fields())
+	fields := slices.Concat(a.id.Fields, a.id.Hashed(), a.index.Fields())
 	for _, field := range []string{a.flags.RoutingField, a.flags.VersionField} {
 		if field != "" {
 			fields = append(fields, field)
@@ -64,10 +67,14 @@ func (a *addresser) apply(record *records.Record) error {
 		return errors.New("an update is sent as it is written, so the flags can neither take an address or a version from it nor drop a field")
 	}
 	document := fieldsOf(record)
-	if err := a.setID(record, document); err != nil {
-		return err
+	idErr := a.setID(record, document)
+	if idErr != nil && !errors.Is(idErr, errNoID) {
+		return idErr
 	}
 	if err := a.setIndex(record, document); err != nil {
+		return cmp.Or(idErr, err)
+	}
+	if err := a.setScopeID(record, document, idErr); err != nil {
 		return err
 	}
 	if err := a.setVersion(record, document); err != nil {
@@ -116,11 +123,24 @@ func (a *addresser) setID(record *records.Record, document address.Fields) (err 
 	return a.checkParts(record, document)
 }
 
+// setScopeID gives a record that has no ID the one that serve would, if its scope derives IDs.
+func (a *addresser) setScopeID(record *records.Record, document address.Fields, otherwise error) error {
+	if record.ID != "" || a.scopeHash == nil || record.Delete || record.Update != "" {
+		return otherwise
+	}
+	fields, err := a.scopeHash(record.Index)
+	if err != nil || len(fields) == 0 {
+		return cmp.Or(err, otherwise)
+	}
+	record.ID, err = address.IDRule{HashFields: fields}.ID(document)
+	return err
+}
+
 // checkParts looks for damage in the values that an ID is made from.
 func (a *addresser) checkParts(record *records.Record, document address.Fields) error {
 	switch {
-	case len(a.id.HashFields) == 1: // among several, one may well be empty or a rounded measurement
-		field := a.id.HashFields[0]
+	case len(a.id.HashFields) == 1 && a.id.Lacking(document) == "": // among several, one may well be empty or a rounded measurement
+		field := a.id.Hashed()[0]
 		return checkUndamaged(field, document.Get(field).String(), isTable(record))
 	case len(a.id.Fields) == 1:
 		return checkUndamaged(a.id.Fields[0], record.ID, isTable(record))

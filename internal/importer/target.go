@@ -18,6 +18,7 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -28,6 +29,7 @@ type target struct {
 	guard        *guard.Guard
 	unavailable  *unavailable
 	writeIndices memo.Memo[string]
+	hashes       memo.Memo[[]string]
 	retryFor     time.Duration
 	inFlight     atomic.Int64
 }
@@ -44,6 +46,7 @@ func newTarget(ctx context.Context, config Config, messages *messages, createInd
 		found, _ := names.Resolve(ctx, t.client, name) // only a count depends on it
 		return found.Index, nil
 	}
+	t.hashes.Lifetime, t.hashes.Load = time.Minute, t.loadScopeHash
 	err = fault.Retry(ctx, config.Guard.RetryFor, func() error { return t.checkFixedIndex(ctx, config, messages) })
 	if err != nil {
 		return nil, err
@@ -79,7 +82,7 @@ func (t *target) checkFixedIndex(ctx context.Context, config Config, messages *m
 	if err != nil {
 		return err
 	}
-	found, err := names.Resolve(ctx, t.client, name)
+	found, err := scope.List(state.Scopes).LookAhead(ctx, t.client, name)
 	switch {
 	case err != nil:
 		return err
@@ -89,6 +92,26 @@ func (t *target) checkFixedIndex(ctx context.Context, config Config, messages *m
 		messages.say(fmt.Sprintf("index %q exists, so its mapping stays as it is", found.Index))
 	}
 	return nil
+}
+
+// scopeHash returns the fields from which the scope of an index derives IDs, if it does.
+func (t *target) scopeHash(ctx context.Context, index string) ([]string, error) {
+	if !scope.List(t.registry.Scopes()).DeriveIDs() {
+		return nil, nil
+	}
+	fields, err := t.hashes.Get(ctx, index)
+	return fields, pipelineError(err)
+}
+
+func (t *target) loadScopeHash(ctx context.Context, index string) (fields []string, err error) {
+	scopes := scope.List(t.registry.Scopes())
+	err = fault.Retry(ctx, t.retryFor, func() error {
+		found, err := scopes.LookAhead(ctx, t.client, index)
+		placed, _ := scopes.Place(found) // the guard says what is wrong with the name
+		fields = placed.Scope.IDHash
+		return err
+	})
+	return fields, err
 }
 
 // indexFacts is what the engine says about the index that a name leads to.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -71,7 +72,10 @@ func errAliasChanged(alias string) error {
 func readLinks(ctx context.Context, c es.Client, alias string) (map[string]aliasLink, error) {
 	reply, err := es.Get[aliasesByIndex](ctx, c, es.Path(alias, "_alias", alias), nil)
 	if es.HasStatus(err, http.StatusNotFound) {
-		return nil, errAliasChanged(alias)
+		// That is also Elasticsearch's answer for an alias of data streams.
+		if reply, err = es.Get[aliasesByIndex](ctx, c, es.Path("_alias", alias), nil); err != nil {
+			return nil, errAliasChanged(alias)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("resolve alias %q: %w", alias, err)
@@ -86,6 +90,31 @@ func readLinks(ctx context.Context, c es.Client, alias string) (map[string]alias
 		return nil, errAliasChanged(alias)
 	}
 	return links, nil
+}
+
+// readStreamAliases gives none if the role may not ask.
+func readStreamAliases(ctx context.Context, c es.Client, stream string) ([]string, error) {
+	reply, err := es.Get[aliasesByIndex](ctx, c, es.Path(stream, "_alias"), nil)
+	if fault.Classify(err).Transient() {
+		return nil, fmt.Errorf("read the aliases of %q: %w", stream, err)
+	}
+	return slices.Sorted(maps.Keys(reply[stream].Aliases)), nil
+}
+
+// ownAlias is the form of the alias through which a registry or a lock index is written.
+var ownAlias = regexp.MustCompile(`-(?:claims|leases)-[a-z2-7]{10}$`)
+
+func isOwnAlias(name string) bool { return ownAlias.MatchString(name) }
+
+// OwnAliases lists those of all registries or all lock indices, by what they hold, that the role can see.
+func OwnAliases(ctx context.Context, c es.Client, holds string) (aliases []string, _ error) {
+	found, err := resolveExpression(ctx, c, "*-"+holds+"-*")
+	for _, alias := range found.Aliases {
+		if isOwnAlias(alias.Name) {
+			aliases = append(aliases, alias.Name)
+		}
+	}
+	return aliases, err
 }
 
 func writeIndexOf(links map[string]aliasLink) string {
@@ -107,15 +136,18 @@ func sharedRouting(links map[string]aliasLink) (routing string) {
 	return routing
 }
 
+// Alias is one alias of an index.
+type Alias = protocol.Alias
+
 // ReadAliases returns the aliases of a concrete index.
-func ReadAliases(ctx context.Context, c es.Client, index string) ([]protocol.Alias, error) {
+func ReadAliases(ctx context.Context, c es.Client, index string) ([]Alias, error) {
 	reply, err := es.Get[aliasesByIndex](ctx, c, es.Path(index, "_alias"), nil)
 	if err != nil {
 		return nil, err
 	}
 	links := reply[index].Aliases
 	names := slices.Sorted(maps.Keys(links))
-	var aliases []protocol.Alias
+	var aliases []Alias
 	for _, group := range lists(names) {
 		found, err := resolveExpression(ctx, c, strings.Join(pick(names, group), ","))
 		if err != nil {
@@ -123,7 +155,7 @@ func ReadAliases(ctx context.Context, c es.Client, index string) ([]protocol.Ali
 		}
 		for _, alias := range found.Aliases {
 			if link, ok := links[alias.Name]; ok {
-				aliases = append(aliases, protocol.Alias{Name: alias.Name, Routing: link.Routing, Sole: len(alias.Indices) == 1})
+				aliases = append(aliases, Alias{Name: alias.Name, Routing: link.Routing, Sole: len(alias.Indices) == 1, Writes: link.Write != nil && *link.Write})
 			}
 		}
 	}

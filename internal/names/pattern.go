@@ -54,8 +54,8 @@ func resolvePattern(ctx context.Context, c es.Client, pattern string) (Target, e
 // reachesWhole reports whether a wildcard that matches only an alias of an index is to reach all of that index.
 func reachesWhole(ctx context.Context, c es.Client, alias, index string) (bool, error) {
 	// "orders-*" also matches the alias through which a registry called "orders" is written.
-	if own, err := isOwn(ctx, c, index); own || err != nil {
-		return false, err
+	if isOwnAlias(alias) {
+		return false, nil
 	}
 	links, err := readLinks(ctx, c, alias)
 	return links[index].Routing == "", err // an alias with a routing is one tenant's

@@ -37,6 +37,11 @@ func (t Target) CoveredBy(patterns Patterns) bool {
 	return !t.Own && (patterns.Match(cmp.Or(t.Stream, t.Index)) || patterns.Match(t.Aliases...))
 }
 
+// IsSet reports whether the name stands for some indices alike, and for none in particular.
+func (t Target) IsSet() bool {
+	return t.matches != nil || t.IsAlias && t.Unwritable != nil && slices.Equal(t.Aliases, t.Members)
+}
+
 // Resolve asks the engine what name stands for. It changes nothing. A backing index is an error.
 func Resolve(ctx context.Context, c es.Client, name string) (Target, error) {
 	target, err := resolveAlone(ctx, c, name)
@@ -100,7 +105,13 @@ func (r resolution) target(ctx context.Context, c es.Client, name string) (Targe
 		}
 	}
 	if backing := r.backing(name); len(backing) > 0 {
-		return Target{Index: backing[len(backing)-1], Stream: name, Members: slices.Sorted(slices.Values(backing))}, nil
+		target := Target{Index: backing[len(backing)-1], Stream: name, Members: slices.Sorted(slices.Values(backing))}
+		var err error
+		// Only Elasticsearch gives a stream aliases, and only it puts a date in the name of a backing index.
+		if len(target.Index) > len(".ds-"+name+"-000001") {
+			target.Aliases, err = readStreamAliases(ctx, c, name)
+		}
+		return target, err
 	}
 	for _, index := range r.Indices {
 		if index.Name == name {

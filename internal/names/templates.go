@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -68,40 +67,4 @@ func readLegacyTemplates(ctx context.Context, c es.Client, index, section string
 		sections = append(sections, template.Get(section))
 	}
 	return sections, nil
-}
-
-// TemplateAliases returns, for each index pattern of any template, the aliases that a new index would get.
-// Where an alias is named after its index, the pattern stands for the index's name.
-func TemplateAliases(ctx context.Context, c es.Client) (map[string][]string, error) {
-	params := url.Values{"filter_path": {"*.name,**.index_patterns,**.composed_of,**.aliases"}}
-	replies := map[string]gjson.Result{}
-	for _, kind := range []string{"_template", "_index_template", "_component_template"} {
-		reply, err := c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path(kind), Params: params})
-		if err != nil {
-			return nil, err
-		}
-		replies[kind] = gjson.Parse(reply)
-	}
-	components := map[string]gjson.Result{}
-	for _, component := range replies["_component_template"].Get("component_templates").Array() {
-		components[component.Get("name").Str] = component.Get("component_template.template.aliases")
-	}
-	found := map[string][]string{}
-	add := func(template, aliases gjson.Result) {
-		for _, pattern := range template.Get("index_patterns").Array() {
-			for alias := range aliases.Map() {
-				found[pattern.Str] = append(found[pattern.Str], strings.ReplaceAll(alias, "{index}", pattern.Str))
-			}
-		}
-	}
-	for _, template := range replies["_template"].Map() {
-		add(template, template.Get("aliases"))
-	}
-	for _, template := range replies["_index_template"].Get("index_templates.#.index_template").Array() {
-		add(template, template.Get("template.aliases"))
-		for _, name := range template.Get("composed_of").Array() {
-			add(template, components[name.Str])
-		}
-	}
-	return found, nil
 }

@@ -31,19 +31,19 @@ func (m Marks) fields() string {
 	return "{" + strings.Join(fields, ",") + "}"
 }
 
-// Mark returns the value of one mark, or nothing.
-func (i Index) Mark(name string) string {
-	return i.Mappings.Fields[markPrefix+hex.EncodeToString([]byte(name))].Meta.Mark
-}
-
-// Marked returns the names whose mark has this value, in no order.
-func (i Index) Marked(value string) (marked []string) {
+// Marks returns all of the index's.
+func (i Index) Marks() Marks {
+	marks := Marks{}
 	for field, definition := range i.Mappings.Fields {
 		encoded, isMark := strings.CutPrefix(field, markPrefix)
-		name, err := hex.DecodeString(encoded)
-		if isMark && err == nil && definition.Meta.Mark == value {
-			marked = append(marked, string(name))
+		if name, err := hex.DecodeString(encoded); isMark && err == nil {
+			marks[string(name)] = definition.Meta.Mark
 		}
 	}
-	return marked
+	return marks
+}
+
+// With returns the names whose mark has this value, in order.
+func (m Marks) With(value string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m)), func(name string) bool { return m[name] != value })
 }

@@ -57,8 +57,8 @@ func (k Kind) NewHeader(name string) Header {
 // aliasSuffix is what NewHeader adds to the name.
 var aliasSuffix = regexp.MustCompile(`-[a-z]+-[a-z0-9]+$`)
 
-// firstName returns the name that the index was created under. After a split that is an alias.
-func (h Header) firstName() string { return aliasSuffix.ReplaceAllString(h.Alias, "") }
+// FirstName returns the name that the index was created under. After a split that is an alias.
+func (h Header) FirstName() string { return aliasSuffix.ReplaceAllString(h.Alias, "") }
 
 // safeSettings are set explicitly and verified, because index templates reach these indices too.
 // Each is also the engine's default.
@@ -197,7 +197,7 @@ func (i Index) unsafety() (flaw string) {
 // It keeps the one that the user opened it by, and the one that a split made of its name.
 func (i Index) DropForeignAliases(ctx context.Context, c es.Client, openedAs string) error {
 	for alias := range i.Aliases {
-		if alias == i.Alias || alias == openedAs || alias == i.firstName() {
+		if alias == i.Alias || alias == openedAs || alias == i.FirstName() {
 			continue
 		}
 		_, err := c.Do(ctx, es.Request{Method: http.MethodDelete, Path: es.Path(i.Name, "_alias", alias)})

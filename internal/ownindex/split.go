@@ -201,7 +201,7 @@ func (s split) lastWrites(ctx context.Context, index Index) ([]int64, error) {
 // handOver deletes the source and gives its names to the target, in one step.
 func (s split) handOver(ctx context.Context) error {
 	aliases := []string{s.source.Alias, s.name}
-	first := s.source.firstName()
+	first := s.source.FirstName()
 	if s.source.Name == first || s.source.Aliases[first] != nil {
 		aliases = append(aliases, first)
 	}

@@ -84,6 +84,9 @@ func (c *Call) Events() (Events, error) { return c.events, c.cause }
 // Asked returns the place that the request's name resolved to.
 func (c *Call) Asked() Place { return c.asked }
 
+// ResolvedSpace returns the ID space that the call works in, once its name is resolved.
+func (c *Call) ResolvedSpace() string { return c.target.Space }
+
 // Found returns the document that the call last read.
 func (c *Call) Found() *Sighting { return &c.doc }
 

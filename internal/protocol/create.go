@@ -152,7 +152,7 @@ func (c *Call) claimed(a *Answer) *Action {
 
 // nameStillMeans reports whether a fresh look-up, if it succeeded, would have led to the same claim.
 func (c *Call) nameStillMeans(fresh *Target) bool {
-	return fresh != nil && fresh.Same(c.target.Place) && (c.claim.Same(c.asked) || fresh.Includes(c.claim.Place) == c.target.Includes(c.claim.Place))
+	return fresh != nil && fresh.Space == c.target.Space && fresh.Same(c.target.Place) && (c.claim.Same(c.asked) || fresh.Includes(c.claim.Place) == c.target.Includes(c.claim.Place))
 }
 
 // write sends the write that the permit is for.

@@ -48,7 +48,7 @@ func (c *Call) search() *Action {
 // not count for this request. Its owner is about to drop that index, so "it is stored" would lose it.
 // One of the same series still counts, as an alias with no write flag leaves its index at each rollover.
 func (c *Call) isLeftBehind() bool {
-	return c.doc.exists() && c.doc.Uncovered && c.claims() && !series.Same(c.doc.Index, c.asked.Index)
+	return c.doc.exists() && (c.doc.Disowned || c.doc.Uncovered && c.claims() && !series.Same(c.doc.Index, c.asked.Index))
 }
 
 // follow points the claim at the document. It need not wait for Horizon: a late write to the old

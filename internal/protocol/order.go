@@ -99,6 +99,8 @@ func (c *Call) Share(req Request, earlier *Call, sameBody bool) bool {
 	switch {
 	case req.Kind != Create, !result.HasDocument(), !result.Doc.Version.IsSet() && result.Outcome == Unchanged:
 		return false
+	case req.Name != earlier.Name && (earlier.target == nil || !earlier.target.OnlySpace):
+		return false // the same ID may be another dataset's
 	case req.Fetch && (!earlier.Fetch || result.Doc.Source == "" || req.Name != earlier.Name), earlier.SkipRouting && !req.SkipRouting:
 		return false
 	}

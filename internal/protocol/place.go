@@ -58,7 +58,8 @@ const (
 // Sighting is the answer to a read or a write of a document.
 type Sighting struct {
 	Presence  Presence
-	Uncovered bool // the registry's patterns no longer cover the index
+	Uncovered bool // the index is not in the call's ID space
+	Disowned  bool // and that on purpose, so its documents do not count
 	Repeats   bool // the source was read, and the request's body says the same
 	Shards    Shards
 	// Place has the concrete index that answered. Its routing is the stored one only if the read

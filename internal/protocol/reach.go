@@ -51,6 +51,9 @@ func (c *Call) nameRefreshed(a *Answer) *Action {
 	if a.Class != fault.OK {
 		return c.retry(a, (*Call).look)
 	}
+	if a.Target.Space != c.target.Space {
+		return c.resolved(a) // what the call has read was about another ID
+	}
 	if err := c.aimAt(a.Target); err != nil {
 		return c.fail(Rejected, err)
 	}

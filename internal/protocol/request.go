@@ -30,9 +30,11 @@ const (
 // Request is one call's task.
 type Request struct {
 	ID string
-	// Name is an index, alias, data stream or pattern. A request without one reaches every covered index.
-	Name    string
-	Routing string
+	// Name is an index, alias, data stream or pattern. A request without one reaches every index of its space.
+	Name string
+	// Scope names that space as a user does, and Space as the registry does. A request with a Name needs neither.
+	Scope, Space string
+	Routing      string
 	// External orders the replaces and deletes of an ID, if it is set.
 	External
 	// If, when set, is the version that the document must have for a Replace, Patch or Delete.

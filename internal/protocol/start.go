@@ -34,6 +34,9 @@ func (c *Call) resolved(a *Answer) *Action {
 	if c.nonce == "" {
 		c.nonce = a.Nonce
 	}
+	if c.mustStayInSpace(a.Target) {
+		return c.fail(Temporary, errNameChanged)
+	}
 	c.evidence = evidence{}
 	if err := c.aimAt(a.Target); err != nil {
 		return c.fail(Rejected, err)
@@ -51,6 +54,12 @@ func (c *Call) resolved(a *Answer) *Action {
 		return c.guess(index)
 	}
 	return c.begin()
+}
+
+// mustStayInSpace reports whether the name has come to stand for another ID space, after the call has written in the first.
+func (c *Call) mustStayInSpace(fresh *Target) bool {
+	isOpen := c.permit.status != noPermit || c.usedOwner != "" || c.doubt != nil || c.deletion != nil || c.ownMove != nil
+	return c.target != nil && c.target.Space != fresh.Space && isOpen
 }
 
 func (c *Call) aimAt(target *Target) error {

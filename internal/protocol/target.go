@@ -15,10 +15,12 @@ type Target struct {
 	Indirect   bool     // the name is an alias, a pattern or date math, so it can stand for another index at any moment
 	Missing    bool     // nothing has the name yet
 	Unwritable error    // why no document can be created here, if none can
+	Space      string   // across which an ID is unique
+	OnlySpace  bool     // the registry has no other
 	Settings
 }
 
-// Settings are the registry's, so that all writers agree.
+// Settings are the scope's, so that all writers agree.
 type Settings struct {
 	Moves       MovePolicy
 	Immutable   bool // a Replace of a stored ID changes nothing
@@ -67,4 +69,5 @@ type Alias struct {
 	Name    string
 	Routing string
 	Sole    bool // it has no other index
+	Writes  bool // it has is_write_index there
 }

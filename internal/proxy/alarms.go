@@ -69,6 +69,6 @@ func (a *alarms) otherContent(write *action) {
 
 func (a *alarms) missingHashField(field string) {
 	a.hashField.Do(func() {
-		a.logger.Warn("documents lack a field of --id-hash; if it is misspelt, different documents get one ID and only the first is stored", "field", field)
+		a.logger.Warn("documents lack a field of --id-hash, so each is hashed whole, and only an exact replay is a duplicate", "field", field)
 	})
 }

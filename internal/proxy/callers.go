@@ -16,7 +16,9 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/memo"
+	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/pipeline"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
@@ -31,6 +33,7 @@ type caller struct {
 	targets   *targets
 	pipelines *pipeline.Resolver
 	hasTypes  memo.Memo[bool]
+	aliasUse  memo.Memo[names.AliasUse]
 	headers   *headerSpy
 	// denied is why the caller may not read the registry. It then has no guard, and can use only uncovered indices.
 	denied error
@@ -106,6 +109,10 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 		return nil, registryFault{err}
 	}
 	opened.resolver = resolver.New(reg)
+	opened.aliasUse.Lifetime = targetLifetime
+	opened.aliasUse.Load = func(ctx context.Context, _ string) (names.AliasUse, error) {
+		return names.ReadAliasUse(ctx, opened.client, scope.List(reg.Scopes()).Patterns())
+	}
 	opened.hasTypes.Lifetime = time.Minute
 	opened.hasTypes.Load = func(ctx context.Context, _ string) (bool, error) {
 		doc, err := opened.probeRegistry(ctx)
@@ -134,6 +141,14 @@ func (c *callers) stateFor(ctx context.Context, asker *caller) (registry.State, 
 	}
 	c.state.Store(&datedState{state, asked})
 	return state, nil
+}
+
+// lastState returns the registry's state as any caller last read it, however long ago.
+func (c *callers) lastState() registry.State {
+	if last := c.state.Load(); last != nil {
+		return last.State
+	}
+	return registry.State{}
 }
 
 // probeRegistry returns the engine's answer to a read of the registry, which needs no further privilege.

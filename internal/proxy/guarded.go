@@ -112,7 +112,7 @@ func missing(a *action, result *guard.Result) answer {
 func (w *work) takeDuplicate(a *action, result *guard.Result) {
 	got := answer{status: http.StatusOK, outcome: located, index: result.Index}
 	switch {
-	case w.config.Duplicates == DuplicatesSkip && (a.verb == verbCreate || a.target.immutable):
+	case w.config.Duplicates == DuplicatesSkip && (a.verb == verbCreate || a.target.scope.Immutable):
 		// Any other index action may be a client's reindex, which a success would let drop the only copy.
 		got.stored = result
 	case w.config.Duplicates == DuplicatesVerify && result.Differs:

@@ -34,7 +34,7 @@ func newMetrics(c *callers) *metrics {
 		requests:      counters("createonce_requests_total", "Requests, by route and status.", "route", "status"),
 		actions:       counters("createonce_actions_total", "Actions of requests that reach a guarded index, by outcome.", "outcome"),
 		moved:         counters("createonce_moved_total", "Documents that a write took from another index or routing.").WithLabelValues(),
-		missingFields: counters("createonce_id_hash_missing_total", "Documents whose derived ID was made without this field.", "field"),
+		missingFields: counters("createonce_id_hash_missing_total", "Documents that lack this field of --id-hash, and so were hashed whole.", "field"),
 		duration:      auto.NewHistogramVec(prometheus.HistogramOpts{Name: "createonce_request_duration_seconds", Help: "Time to answer a request."}, []string{"route"}),
 		inFlight:      auto.NewGauge(prometheus.GaugeOpts{Name: "createonce_in_flight_bytes", Help: "Work in flight, as counted against its limit."}),
 	}
@@ -52,7 +52,7 @@ func (w *work) noteMissingField(field string) {
 	w.missingFields[field]++
 }
 
-// report counts the answers, and tells the client and the operator of those that they would not expect.
+// report counts the answers, and tells the operator of those that they would not expect.
 func (w *work) report() {
 	var (
 		counts [outcomes]int
@@ -77,8 +77,5 @@ func (w *work) report() {
 	for field, count := range w.missingFields {
 		w.metrics.missingFields.WithLabelValues(field).Add(float64(count))
 		w.alarms.missingHashField(field)
-	}
-	if len(w.missingFields) > 0 {
-		w.warn("some documents lack a field of --id-hash, so different documents may get one ID")
 	}
 }

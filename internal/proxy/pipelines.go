@@ -53,7 +53,7 @@ func (w *work) readyForPipeline(a *action) bool {
 	switch {
 	case !a.offersDocument(), a.target != nil && a.target.Err != nil, checkVersion(a) != nil:
 		return false
-	case a.hasID || !w.config.IDHash.IsSet() || !a.target.covered:
+	case a.hasID || a.passes():
 		return true
 	}
 	err := w.deriveID(a)

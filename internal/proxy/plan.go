@@ -8,12 +8,11 @@ import (
 
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/fault"
 )
 
 // mayConcernGuard reports whether an action has an ID, or would get one.
 func (x *exchange) mayConcernGuard(a *action) bool {
-	return a.hasID || x.config.IDHash.IsSet() && a.offersDocument()
+	return a.hasID || x.derivesIDs && a.offersDocument()
 }
 
 // findTargets gives a target to each action that needs one.
@@ -39,12 +38,38 @@ func (x *exchange) findTargets(actions []action, needs func(*action) bool) error
 	if err := x.retry(ctx, func() error { return x.caller.targets.fill(ctx, wanted, trust) }); err != nil {
 		return err
 	}
+	if err := x.retry(ctx, func() error { return x.lookAhead(wanted, actions) }); err != nil {
+		return err
+	}
 	for i := range actions {
 		if needs(&actions[i]) {
 			actions[i].target = wanted[actions[i].index]
 		}
 	}
 	return nil
+}
+
+// lookAhead covers the missing indices that an action would make, and to which a template gives a covered alias.
+func (x *exchange) lookAhead(targets map[string]*target, actions []action) error {
+	seen := map[string]bool{}
+	for i := range actions {
+		a := &actions[i]
+		t := targets[a.index]
+		if t == nil || t.covered || !t.Missing || t.Err != nil || a.verb == verbDelete || seen[a.index] || x.caller.denied != nil {
+			continue
+		}
+		future, err := x.caller.withFutureAliases(x.r.Context(), t)
+		if err != nil {
+			return err
+		}
+		targets[a.index], seen[a.index] = future, true
+	}
+	return nil
+}
+
+// passes reports whether an action goes to the engine as it came.
+func (a *action) passes() bool {
+	return a.target == nil || a.target.Err == nil && (!a.target.covered || !a.hasID && len(a.target.scope.IDHash) == 0)
 }
 
 // plan sorts actions by what they need. One that cannot be honoured gets its answer here.
@@ -57,7 +82,7 @@ func (x *exchange) plan(actions []action, o options) (*work, error) {
 	}
 	for i := range actions {
 		a := &actions[i]
-		if !a.answered() && (a.target == nil || !a.target.covered && a.target.Err == nil) {
+		if !a.answered() && a.passes() {
 			w.untouched = append(w.untouched, a)
 			continue
 		}
@@ -140,15 +165,11 @@ func (w *work) deriveID(a *action) (err error) {
 		return err
 	}
 	document := address.Fields{Object: gjson.ParseBytes(a.body)}
-	a.id, err = w.config.IDHash.ID(document)
-	if err != nil {
-		return fault.Reject(fmt.Errorf("--id-hash: %w", err))
+	rule := address.IDRule{HashFields: a.target.scope.IDHash}
+	if field := rule.Lacking(document); field != "" {
+		w.noteMissingField(field)
 	}
-	a.hasID = true
-	for _, field := range w.config.IDHash.HashFields {
-		if !document.Get(field).Exists() {
-			w.noteMissingField(field)
-		}
-	}
-	return nil
+	a.id, err = rule.ID(document)
+	a.hasID = err == nil
+	return err
 }

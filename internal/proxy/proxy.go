@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/scope"
 )
 
 // Config is a proxy's whole set-up. It has no defaults.
@@ -35,7 +35,6 @@ type Config struct {
 	Guard    guard.Config
 
 	Duplicates Duplicates
-	IDHash     address.IDRule
 	// ResolvePipelines runs ingest pipelines ahead of each write, and guards the address that they choose.
 	ResolvePipelines bool
 
@@ -132,6 +131,7 @@ type exchange struct {
 	r           *http.Request
 	route       route
 	caller      *caller
+	derivesIDs  bool  // some scope gives an ID to a document that has none
 	room        int64 // its share of the limit on work in flight
 	hasDeadline bool  // for reading its body
 }
@@ -141,12 +141,17 @@ func (x *exchange) serve() (response, error) {
 	switch {
 	case x.route.kind == refused:
 		return response{}, refuse(http.StatusBadRequest, x.route.why)
-	case x.route.kind == passing, x.route.kind == write && !x.route.hasID && !x.config.IDHash.IsSet() && !x.config.ResolvePipelines:
+	case x.route.kind == passing:
+		return x.pass(), nil
+	case x.route.kind == write && !x.route.hasID && !x.config.ResolvePipelines && x.neverDerivesIDs():
 		return x.pass(), nil
 	case x.route.kind == multiGet:
 		return x.serveMultiGet()
 	}
 	if err := x.retry(x.r.Context(), x.openCaller); err != nil {
+		return response{}, err
+	}
+	if err := x.retry(x.r.Context(), x.readSettings); err != nil {
 		return response{}, err
 	}
 	if x.route.untyped != "" {
@@ -173,6 +178,34 @@ func (x *exchange) serve() (response, error) {
 func (x *exchange) openCaller() (err error) {
 	x.caller, err = x.callers.get(x.r.Context(), x.r.Header.Get("Authorization"))
 	return err
+}
+
+// readSettings learns whether a write with no ID concerns the guard.
+func (x *exchange) readSettings() error {
+	if x.route.kind == read {
+		return nil
+	}
+	state := x.callers.lastState()
+	if x.caller.denied == nil {
+		var err error
+		if state, err = x.caller.registry.State(x.r.Context()); err != nil {
+			return registryFault{err}
+		}
+	}
+	x.derivesIDs = scope.List(state.Scopes).DeriveIDs()
+	return nil
+}
+
+// neverDerivesIDs reports whether a write with no ID can pass unread. It does so even if there is no registry to ask.
+func (x *exchange) neverDerivesIDs() bool {
+	err := x.openCaller()
+	if err == nil {
+		err = x.readSettings()
+	}
+	if err != nil {
+		return !fault.Classify(err).Transient() && !scope.List(x.callers.lastState().Scopes).DeriveIDs()
+	}
+	return !x.derivesIDs
 }
 
 // retry rides out an outage for a write. A read has nothing to lose, and hears of it at once.

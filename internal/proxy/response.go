@@ -144,9 +144,6 @@ func (x *exchange) setHeaders() {
 	}
 }
 
-// warn adds a Warning header, which the official clients log. The text holds nothing that a client chose.
-func (x *exchange) warn(text string) { x.w.Header().Add("Warning", `299 createonce "`+text+`"`) }
-
 // replyWriter notes the status, and gives up on a client that stops reading.
 type replyWriter struct {
 	http.ResponseWriter

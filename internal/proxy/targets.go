@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -14,16 +15,35 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/registry"
 )
 
 // target is what a name stood for when it was looked up. It is shared, and never changed.
 type target struct {
 	names.Resolved
-	covered   bool
-	immutable bool
-	reach     []string // the concrete indices that it stands for
-	expires   time.Time
+	covered bool
+	scope   registry.Scope // if it is covered by just one
+	reach   []string       // the concrete indices that it stands for
+	expires time.Time
+}
+
+// place leaves it to the guard to say what is wrong with a name that is in several scopes.
+func (t *target) place(scopes scope.List) {
+	placed, err := scopes.Place(t.Target)
+	t.covered, t.scope, t.reach = !errors.Is(err, scope.ErrUncovered), placed.Scope, placed.Members
+}
+
+// withFutureAliases returns the target of a missing index as it will be once a write has made it.
+func (c *caller) withFutureAliases(ctx context.Context, t *target) (*target, error) {
+	use, err := c.aliasUse.Get(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	future, scopes := *t, scope.List(c.registry.Scopes())
+	future.Aliases, err = names.FutureAliases(ctx, c.client, t.Index, scopes.Patterns(), use)
+	future.place(scopes)
+	return &future, err
 }
 
 const targetLifetime = time.Second
@@ -145,7 +165,7 @@ func (c *caller) resolve(ctx context.Context, asked []string, stateFor func(cont
 		t := &target{Resolved: resolved[i]}
 		switch class := fault.Classify(t.Err); {
 		case class == fault.OK:
-			t.covered, t.reach, t.immutable = t.CoveredBy(state.Indices), t.Reach(state.Indices), state.Immutable
+			t.place(state.Scopes)
 			if t.covered {
 				t.Err = c.denied
 			}

@@ -61,7 +61,7 @@ func (x *exchange) serveSingle() (response, error) {
 	switch {
 	case found.Err != nil:
 		return response{}, found.Err
-	case !found.covered && !mayMove:
+	case !mayMove && (!found.covered || x.route.kind == write && !x.route.hasID && len(found.scope.IDHash) == 0):
 		return x.pass(), nil
 	case x.route.kind == typed:
 		return response{}, refuse(http.StatusBadRequest, "the engine could take this path for a write with a mapping type, "+

@@ -1,5 +1,5 @@
 // Package series says which indices belong together: those whose names differ only in a date or a
-// rollover counter. docs/guarantees.md has the grammar.
+// rollover counter. docs/guarantees.md has the grammar, which is a stored format: a series can be an ID space.
 package series
 
 import (
@@ -81,3 +81,16 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 // Same reports whether two indices are of one series.
 func Same(a, b string) bool { return a == b || Of(a) == Of(b) }
+
+var backingIndex = regexp.MustCompile(`^\.ds-(.+?)-(?:\d{4}\.\d\d\.\d\d-)?\d{6}$`)
+
+// StreamOf returns the data stream that an index's name shows it to back, if any.
+func StreamOf(index string) string {
+	if !strings.Contains(index, ".ds-") {
+		return ""
+	}
+	if match := backingIndex.FindStringSubmatch(FirstName(index)); match != nil {
+		return match[1]
+	}
+	return ""
+}

@@ -20,20 +20,20 @@ type ClaimRead struct {
 }
 
 // ReadClaims reads claims in realtime.
-func (s *Store) ReadClaims(ctx context.Context, ids []string) []ClaimRead {
-	refs := make([]es.Ref, len(ids))
-	for i, id := range ids {
-		refs[i].ID = id
+func (s *Store) ReadClaims(ctx context.Context, keys []Key) []ClaimRead {
+	refs := make([]es.Ref, len(keys))
+	for i, key := range keys {
+		refs[i].ID, _ = s.documentID(key)
 	}
 	docs := es.MultiGet{Alias: s.config.Alias, Source: true}.SendAll(ctx, s.client, refs)
-	reads := make([]ClaimRead, len(ids))
+	reads := make([]ClaimRead, len(keys))
 	var last protocol.Place
 	for i := range docs {
 		switch doc, read := &docs[i], &reads[i]; {
 		case doc.Err != nil:
 			read.Err = s.registryError(doc.Err)
 		case doc.Found:
-			read.Claim, read.Err = DecodeClaim(ids[i], doc.Source)
+			read.Claim, read.Err = DecodeClaim(keys[i].ID, doc.Source)
 			read.Version = position(doc.Version)
 			last = detach(read.Place, last)
 			read.Place = last
@@ -53,6 +53,7 @@ func detach(place, last protocol.Place) protocol.Place {
 // ClaimWrite creates a claim that has no version. Any other it rewrites or deletes, if the registry
 // still holds that version.
 type ClaimWrite struct {
+	Space  string
 	Claim  *protocol.Claim
 	SentAt time.Time // for a claim that permits a write
 	Delete bool
@@ -66,7 +67,7 @@ type ClaimWritten struct {
 
 // SendClaims makes all writes in one request. If that is too large, every answer says so.
 func (s *Store) SendClaims(ctx context.Context, timeout time.Duration, writes []ClaimWrite) []ClaimWritten {
-	answers, err := es.Bulk{Alias: s.config.Alias, Timeout: timeout}.Send(ctx, s.client, encodeClaims(writes))
+	answers, err := es.Bulk{Alias: s.config.Alias, Timeout: timeout}.Send(ctx, s.client, s.encodeClaims(writes))
 	if err != nil {
 		answers = failAll(len(writes), err)
 	}
@@ -75,7 +76,7 @@ func (s *Store) SendClaims(ctx context.Context, timeout time.Duration, writes []
 
 // WriteClaims makes any number of writes, each once.
 func (s *Store) WriteClaims(ctx context.Context, writes []ClaimWrite) []ClaimWritten {
-	return s.claimsWritten(es.Bulk{Alias: s.config.Alias}.SendAll(ctx, s.client, encodeClaims(writes)))
+	return s.claimsWritten(es.Bulk{Alias: s.config.Alias}.SendAll(ctx, s.client, s.encodeClaims(writes)))
 }
 
 func failAll(count int, err error) []es.Written {
@@ -121,13 +122,14 @@ func (s *Store) registryError(err error) error {
 	return fault.Mark(class, fmt.Errorf("%w: %w", ErrRegistry, err))
 }
 
-func encodeClaims(all []ClaimWrite) []es.Write {
+func (s *Store) encodeClaims(all []ClaimWrite) []es.Write {
 	const typicalClaim = 96
 	writes := make([]es.Write, len(all))
 	bodies := make([]byte, 0, typicalClaim*len(all))
 	for i, w := range all {
 		write := &writes[i]
-		write.ID, write.If = w.Claim.ID, w.Claim.Version
+		id, longKey := s.documentID(Key{w.Space, w.Claim.ID})
+		write.ID, write.If = id, w.Claim.Version
 		switch {
 		case w.Delete:
 			write.Action = es.Delete
@@ -140,6 +142,9 @@ func encodeClaims(all []ClaimWrite) []es.Write {
 		start := len(bodies)
 		claim := w.Claim.SentAt(w.SentAt)
 		bodies = appendClaim(bodies, &claim)
+		if longKey != "" {
+			bodies = append(es.AppendField(bodies[:len(bodies)-1], "key", longKey), '}')
+		}
 		write.Body = bodies[start:]
 	}
 	return writes

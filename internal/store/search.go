@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,26 +12,37 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/scope"
 )
 
-// Copies returns, for each ID, the places in which a search of the open, covered indices finds it,
+// Copies returns, for each ID, the places in which a search of its space's open indices finds it,
 // in order of index and routing. A search sees only what has been refreshed.
-func (s *Store) Copies(ctx context.Context, ids []string) ([][]protocol.Place, error) {
+func (s *Store) Copies(ctx context.Context, space string, ids []string) ([][]protocol.Place, error) {
+	spaces, err := s.listScope(ctx, space)
+	if err != nil {
+		return nil, err
+	}
+	return s.copiesIn(ctx, spaces[space], ids)
+}
+
+// listScope is never cached: a document is looked for just when its index has changed.
+func (s *Store) listScope(ctx context.Context, space string) (scope.Spaces, error) {
 	state, err := s.state(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// The list is never cached: a document is looked for just when its index has changed.
-	covered, err := names.List(ctx, s.client, state.Indices)
+	own, _ := state.Scopes.Find(space)
+	spaces, err := scope.List{own}.ListSpaces(ctx, s.client)
 	if access.Forbidden(err) {
 		// OpenSearch refuses a pattern of which the role has only a part. The role check says that best.
-		if limit := s.CheckRole(ctx, ""); limit != nil {
+		if limit := s.CheckRoleInScope(ctx, space); limit != nil {
 			return nil, limit
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
+	return spaces, err
+}
+
+func (s *Store) copiesIn(ctx context.Context, covered names.Indices, ids []string) ([][]protocol.Place, error) {
 	// Concrete names, because an alias can have a filter or a routing that hides documents.
 	var open []string
 	for _, index := range covered {
@@ -58,19 +70,30 @@ func (s *Store) Copies(ctx context.Context, ids []string) ([][]protocol.Place, e
 // IsBeyondRole reports whether a search failed because the role is granted only part of the covered indices.
 func IsBeyondRole(err error) bool { return access.Forbidden(err) || errors.Is(err, access.ErrLimited) }
 
-// Search gives, for each ID, the first of its Copies that a realtime read confirms, other than at except(i).
-func (s *Store) Search(ctx context.Context, ids []string, except func(i int) protocol.Place, detail protocol.Detail) []Found {
-	hits := s.newChoice(ctx, len(ids), detail)
+// Search gives, for each key, the first of its Copies that a realtime read confirms, other than at except(i).
+func (s *Store) Search(ctx context.Context, keys []Key, except func(i int) protocol.Place, detail protocol.Detail) []Found {
+	hits := s.newChoice(ctx, len(keys), detail)
 	hits.lenient = false // a hit whose index has gone since may have moved again
-	copies, err := s.Copies(ctx, ids)
-	for i, id := range ids {
-		if err != nil {
-			hits.found[i] = Found{Err: err}
-			continue
+	positions, ids := map[string][]int{}, map[string][]string{}
+	for i, key := range keys {
+		positions[key.Space], ids[key.Space] = append(positions[key.Space], i), append(ids[key.Space], key.ID)
+	}
+	scopes := once[string, scope.Spaces]{ask: func(name string) (scope.Spaces, error) { return s.listScope(ctx, name) }}
+	for _, space := range slices.Sorted(maps.Keys(positions)) {
+		var copies [][]protocol.Place
+		spaces, err := scopes.get(scope.NameOf(space))
+		if err == nil {
+			copies, err = s.copiesIn(ctx, spaces[space], ids[space])
 		}
-		for _, place := range copies[i] {
-			if place != except(i) {
-				hits.add(ctx, i, id, place)
+		for n, i := range positions[space] {
+			if err != nil {
+				hits.found[i] = Found{Err: err}
+				continue
+			}
+			for _, place := range copies[n] {
+				if place != except(i) {
+					hits.add(ctx, i, keys[i].ID, place)
+				}
 			}
 		}
 	}

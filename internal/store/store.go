@@ -15,7 +15,7 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/scope"
 )
 
 var (
@@ -24,13 +24,16 @@ var (
 	// ErrNotReady means that the registry is missing or unusable.
 	ErrNotReady = errors.New("the registry is not ready")
 	// ErrUncovered means that the registry's patterns do not cover a name.
-	ErrUncovered = errors.New("not covered")
+	ErrUncovered = scope.ErrUncovered
 )
 
 // State is the part of a registry that can change while it is open.
 type State struct {
-	Indices []string
-	protocol.Settings
+	Scopes  scope.List
+	Removed names.Patterns
+	// OldFormat and MovesFrom are as in protocol.Settings.
+	OldFormat bool
+	MovesFrom time.Time
 }
 
 // Config says which registry a Store serves.
@@ -49,10 +52,12 @@ const nameLifetime = time.Second
 
 // Store is safe for concurrent use.
 type Store struct {
-	config Config
-	client es.Client
-	access *access.Checker
+	config    Config
+	client    es.Client
+	access    *access.Checker
+	keyPrefix string
 
+	aliasUse  memo.Memo[names.AliasUse]
 	names     memo.Memo[names.Target]
 	renamers  renamers
 	oldEngine atomic.Bool // it knows nothing of leaving vectors out
@@ -60,7 +65,8 @@ type Store struct {
 
 // New returns a store. It sends no request.
 func New(client es.Client, config Config) *Store {
-	s := &Store{config: config, client: client, access: access.New(client)}
+	s := &Store{config: config, client: client, access: access.New(client), keyPrefix: keyPrefix(config.Alias)}
+	s.aliasUse.Lifetime, s.aliasUse.Load = nameLifetime, s.loadAliasUse
 	s.names.Lifetime = nameLifetime
 	s.names.LoadAll = s.loadNames
 	return s
@@ -90,14 +96,20 @@ func fromMemory(ctx context.Context) context.Context {
 	return ended
 }
 
-// CheckRole returns nil if the role sees every document and field of the index, or with none of all covered indices.
+// CheckRole returns nil if the role sees every document and field of the index.
 func (s *Store) CheckRole(ctx context.Context, index string) error {
-	if index != "" {
-		return s.access.SeesAll(ctx, index)
-	}
+	return s.access.SeesAll(ctx, index)
+}
+
+// CheckRoleInScope is CheckRole for all indices of the scope that has this space.
+func (s *Store) CheckRoleInScope(ctx context.Context, space string) error {
 	state, err := s.state(ctx)
 	if err != nil {
 		return err
 	}
-	return s.access.RequireWhole(ctx, state.Indices, s.config.TrustRole)
+	own, _ := state.Scopes.Find(space)
+	if len(own.Indices) == 0 {
+		return nil // it has been removed
+	}
+	return s.access.RequireWhole(ctx, own.Indices, s.config.TrustRole)
 }

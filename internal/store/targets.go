@@ -13,14 +13,17 @@ import (
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/scope"
 )
 
-// Question asks what a name stands for. With no name it asks only for the registry's state.
+// Question asks what a name stands for. With no name it asks only for an ID space and its settings.
 type Question struct {
-	Name      string
-	Fresh     bool // no cached answer will do
-	MakeIndex bool // create it if it is missing
-	Writer    bool // the asker writes claims, so it must see them whole
+	Name         string
+	Scope, Space string // as in protocol.Request
+	Offers       bool   // the asker may store a document there
+	Fresh        bool   // no cached answer will do
+	MakeIndex    bool   // create it if it is missing
+	Writer       bool   // the asker writes claims, so it must see them whole
 }
 
 // Resolved is the answer to a Question.
@@ -89,11 +92,16 @@ func (s *Store) Resolve(ctx context.Context, questions []Question) []Resolved {
 			answers[i].Err = stateErr
 		case roleErr != nil && q.Writer:
 			answers[i].Err = roleErr
+		case q.Name == "":
+			answers[i] = s.wholeSpace(ctx, q, state)
 		default:
 			answers[i] = s.target(q.Name, found, state)
 		}
 		if q.MakeIndex && answers[i].Err == nil && answers[i].Target.Missing {
 			toMake = append(toMake, i)
+		}
+		if q.Offers && found.Value.Missing && errors.Is(answers[i].Err, ErrUncovered) && s.config.CreateIndex != nil {
+			answers[i] = s.coverByTemplate(ctx, q.Name, found.Value.Index, state, answers[i])
 		}
 	}
 	names.Concurrently(len(toMake), func(n int) {
@@ -138,19 +146,66 @@ func (s *Store) checkRegistryRole(ctx context.Context) error {
 	return nil
 }
 
+var movePolicies = map[scope.Moves]protocol.MovePolicy{scope.MovesAlways: protocol.MoveAlways, scope.MovesNever: protocol.MoveNever}
+
+func newTarget(placed scope.Placed, state State) *protocol.Target {
+	return &protocol.Target{Space: placed.Space, OnlySpace: state.Scopes.IsOneSpace(), Members: placed.Members, Settings: protocol.Settings{
+		Moves: movePolicies[placed.Scope.Moves], Immutable: placed.Scope.Immutable, Backfilling: placed.Scope.Backfilling,
+		OldFormat: state.OldFormat, MovesFrom: state.MovesFrom,
+	}}
+}
+
+// wholeSpace answers a call by ID alone.
+func (s *Store) wholeSpace(ctx context.Context, q Question, state State) Resolved {
+	if q.Space != "" {
+		own, _ := state.Scopes.Find(q.Space) // one that has been removed still has claims to release
+		return Resolved{Target: newTarget(scope.Placed{Scope: own, Space: q.Space}, state)}
+	}
+	placed, err := state.Scopes.Resolve(q.Scope, func(name string) (names.Target, error) { return s.names.Get(ctx, name) })
+	if err != nil {
+		return Resolved{Err: err}
+	}
+	return Resolved{Target: newTarget(placed, state)}
+}
+
+func (s *Store) loadAliasUse(ctx context.Context, _ string) (names.AliasUse, error) {
+	state, err := s.state(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return names.ReadAliasUse(ctx, s.client, state.Scopes.Patterns())
+}
+
+// coverByTemplate makes a missing index if that is to cover it, so that its first write is guarded too.
+func (s *Store) coverByTemplate(ctx context.Context, name, index string, state State, uncovered Resolved) Resolved {
+	use, err := s.aliasUse.Get(ctx, "")
+	if err != nil {
+		return Resolved{Err: err}
+	}
+	switch aliases, err := names.FutureAliases(ctx, s.client, index, state.Scopes.Patterns(), use); {
+	case err != nil:
+		return Resolved{Err: err}
+	case len(aliases) == 0:
+		return uncovered
+	}
+	return s.makeIndex(ctx, name, index, state)
+}
+
 func (s *Store) target(name string, found memo.Answer[names.Target], state State) Resolved {
-	t := found.Value
-	switch {
-	case found.Err != nil:
+	if found.Err != nil {
 		return Resolved{Err: access.Explain(found.Err, name)}
-	case name != "" && !t.CoveredBy(state.Indices):
-		why := fmt.Errorf("index %q is %w by registry %q, whose patterns are %q", t.Index, ErrUncovered, s.config.Name, state.Indices)
-		return Resolved{Err: fault.Reject(why)}
 	}
-	target := &protocol.Target{
-		Place:   protocol.Place{Index: t.Index, Routing: t.Routing, Stream: t.Stream},
-		Members: t.Reach(state.Indices), Aliases: t.Aliases, Missing: t.Missing, Unwritable: t.Unwritable, Settings: state.Settings,
+	t := found.Value
+	placed, err := state.Scopes.Place(t)
+	if errors.Is(err, ErrUncovered) {
+		err = fault.Reject(fmt.Errorf("index %q is %w by registry %q, whose patterns are %q", t.Index, err, s.config.Name, state.Scopes.Patterns()))
 	}
+	if err != nil {
+		return Resolved{Err: err}
+	}
+	target := newTarget(placed, state)
+	target.Place = protocol.Place{Index: t.Index, Routing: t.Routing, Stream: t.Stream}
+	target.Aliases, target.Missing, target.Unwritable = t.Aliases, t.Missing, t.Unwritable
 	// The claim of a remembered delete needs a place, even if its name takes no write.
 	switch {
 	case t.Unwritable == nil, slices.Contains(target.Members, t.Index):
@@ -221,31 +276,3 @@ func (s *Store) refuseTimeSeries(ctx context.Context, answers []memo.Answer[name
 
 // ForgetName makes the next question about a name go to the engine.
 func (s *Store) ForgetName(name string) { s.names.Forget(name) }
-
-// MarkUncovered sets Uncovered for each index that has left the registry's patterns. An index that
-// they match by its name costs no request.
-func (s *Store) MarkUncovered(ctx context.Context, found []Found, fresh bool) {
-	state, stateErr := s.state(ctx)
-	covered := once[string, bool]{ask: func(name string) (bool, error) {
-		if stateErr != nil || names.Patterns(state.Indices).Match(name) {
-			return true, stateErr
-		}
-		get := s.names.GetAll
-		if fresh {
-			get = s.names.Reload
-		}
-		answer := get(ctx, []string{name})[0]
-		return answer.Value.CoveredBy(state.Indices), answer.Err
-	}}
-	for i := range found {
-		f := &found[i]
-		if f.Presence != protocol.Present && f.Presence != protocol.Absent {
-			continue
-		}
-		is, err := covered.get(f.WriteName())
-		f.Uncovered = !is
-		if err != nil {
-			*f = Found{Err: err}
-		}
-	}
-}
