@@ -100,7 +100,7 @@ func (w *world) beforeLanding(op *simnet.Op) {
 	for _, x := range w.writes {
 		isLate := x.Item.ID == op.Item.ID && createsDocument(x.Op) && (!x.Landed || x.Unreplicated)
 		switch {
-		case isLate && x.IsCopy():
+		case isLate && (x.IsCopy() || !x.Landed && x.author != nil && x.author.reran):
 			w.Drop(x.Op)
 		case isLate && x.isMoveStep:
 			x.history.unsound = true

@@ -162,7 +162,7 @@ func TestScenarioRebuild(t *testing.T) {
 			s.requireOnly("new", old, `{"v":1}`)
 			s.requireOnly("id-0", old, `{"v":1}`)
 
-			s.command("init", "--indices", "~read", "--remove", "~-*").exits(0)
+			s.command("init", "--indices", "~read", "--remove", "~-*", "--confirm").exits(0)
 			p = s.serve()
 			require.Equal(t, slices.Repeat([]int{201}, count), statuses(p.bulk("/"+rebuilt+"/_bulk?refresh", indexLines(count, `{"v":2}`)...)))
 			s.do("POST /_aliases", `{"actions":[{"remove_index":{"index":"`+old+`"}},{"add":{"index":"`+rebuilt+`","alias":"~read"}}]}`)

@@ -43,7 +43,8 @@ func TestScenarioSecondDataset(t *testing.T) {
 	s.do("PUT /"+users+"/_doc/1", `{"user":1}`)
 	said := s.command("init", "--indices", "~-orders-*").exits(0).stdout.String()
 	require.True(t, strings.HasSuffix(said, s.name("An ID is now unique across ~-orders-* (scope default).\n")), said)
-	s.refusesInit([]string{"--indices", "~-users-*"}, "init --scope default --indices '~-users-*'", "to keep their IDs apart")
+	s.refusesInit([]string{"--indices", "~-users-*", "--each-series", "--registry", "~"},
+		"init --scope default --indices '~-users-*' --each-series='true' --registry '~'", "To keep its IDs apart")
 	s.command("init", "--indices", "~-orders-2*").exits(0)
 	require.Equal(t, 1, s.command("init", "--json", "--scope", "users", "--indices", "~-users-*").exits(0).counts()["scanned"])
 
@@ -90,6 +91,10 @@ func TestScenarioTenants(t *testing.T) {
 	require.Zero(t, s.command("repair", "--json", "--keep", "claimed", "--apply", "--backup", s.path("backup")).exits(0).counts()["deleted"])
 	require.Contains(t, s.command("locate", "id-1").exits(2).stderr.String(), "default/INDEX")
 	require.Contains(t, s.command("locate", "--scope", "default/"+acme, "id-1").exits(0).stdout.String(), "acme-2025.02")
+	for _, wrong := range []string{"~-acme", "~other-2025.01"} {
+		s.command("release", "--scope", "default/"+wrong, "id-1").exits(2)
+	}
+	require.Equal(t, http.StatusBadRequest, p.status("GET /~-*-2025.01/_doc/id-3", ""))
 	s.refusesInit([]string{"--no-each-series"}, "would orphan their claims")
 }
 
@@ -273,6 +278,12 @@ func TestInitRefusesScopesThatCannotWork(t *testing.T) {
 	s.refusesInit([]string{"--scope", "Users/1", "--indices", "~-x"}, "no name for a scope")
 	s.refusesInit([]string{"--scope", "none", "--moves", "never"}, `no scope "none"`)
 	s.refusesInit([]string{"--moves", "never"}, "say with --scope")
+	s.refusesInit([]string{"--scope", "default", "--remove", "~-users-*"}, `belongs to scope "users"`)
+	s.refusesInit([]string{"--remove", "~-users-*", "--indices", "~-other-*"}, "shares no pattern")
+
+	s.do("PUT /"+users, `{"settings":{"refresh_interval":-1}}`)
+	s.do("PUT /"+users+"/_doc/1", `{}`)
+	s.refusesInit([]string{"--scope", "users", "--each-series"}, "would orphan")
 }
 
 func TestAnIndexThatComesToBeInTwoScopesTakesNoWrite(t *testing.T) {
@@ -283,6 +294,7 @@ func TestAnIndexThatComesToBeInTwoScopesTakesNoWrite(t *testing.T) {
 	require.Contains(t, reply.Get("error.reason").Str, `in both scope "default" and scope "users"`)
 	require.Empty(t, s.holders())
 	s.command("check").exits(2)
+	s.command("repair", "--scope", "users", "--keep", "claimed", "--apply", "--backup", s.path("backup")).exits(2)
 }
 
 func TestTheReleasesRegistryIsTheDefaultScope(t *testing.T) {

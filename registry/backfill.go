@@ -86,7 +86,7 @@ type task struct {
 func (b *backfill) run(ctx context.Context, scopes scope.List, resume map[string]int64) error {
 	done := map[string]bool{}
 	for {
-		spaces, err := scopes.ListSpaces(ctx, b.client)
+		spaces, err := scope.List(b.registry.Scopes()).ListSpacesOf(ctx, b.client, scopes)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/glob"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/scope"
@@ -28,11 +29,6 @@ func (s Spec) chooseScope(ctx context.Context, c es.Client, scopes scope.List) (
 		_, err := scopes.Only(s.Scope)
 		return s.Scope, err
 	}
-	for _, known := range scopes {
-		if len(without(s.Remove, known.Indices)) < len(s.Remove) {
-			return known.Name, nil
-		}
-	}
 	switch {
 	case len(s.Indices) > 0:
 		return s.relatedScope(ctx, c, scopes)
@@ -46,16 +42,16 @@ func (s Spec) chooseScope(ctx context.Context, c es.Client, scopes scope.List) (
 }
 
 func (s Spec) relatedScope(ctx context.Context, c es.Client, scopes scope.List) (string, error) {
+	ours, err := describePatterns(ctx, c, s.Indices)
+	if err != nil {
+		return "", err
+	}
 	for _, known := range scopes {
-		if shared, err := whatIsShared(ctx, c, s.Indices, known.Indices); shared != "" || err != nil {
-			return known.Name, err
+		if ours.sharedWith(known.Indices) != "" {
+			return known.Name, nil
 		}
 	}
-	patterns := "'" + strings.Join(s.Indices, ",") + "'"
-	return "", fmt.Errorf("%s shares no pattern or index with %s, so it may be another dataset with its own IDs. Nothing has changed. "+
-		"To make an ID unique across both, run: createonce init --scope %s --indices %s; "+
-		"to keep their IDs apart, run: createonce init --scope %s --indices %s",
-		patterns, strings.Join(scopes.Patterns(), ", "), scopes[0].Name, patterns, suggestName(s.Indices[0], scopes), patterns)
+	return "", &scope.Unchosen{Patterns: s.Indices, Scopes: scopes, NewName: suggestName(s.Indices[0], scopes)}
 }
 
 var firstWord = regexp.MustCompile(`[a-z][a-z0-9]{0,19}`)
@@ -70,26 +66,45 @@ func suggestName(pattern string, taken scope.List) string {
 	}
 }
 
-// whatIsShared describes a pattern or an index that two sets of patterns have in common, if there is any.
-func whatIsShared(ctx context.Context, c es.Client, ours, theirs []string) (string, error) {
-	for _, a := range ours {
-		for _, b := range theirs {
-			if glob.Overlap(a, b) && (a[0] == '.') == (b[0] == '.') {
-				return fmt.Sprintf("pattern %q, which overlaps %q", b, a), nil
+// coverage is some patterns, and the indices that they cover now, each with all its names.
+type coverage struct {
+	patterns []string
+	indices  []names.Resolved
+}
+
+func describePatterns(ctx context.Context, c es.Client, patterns []string) (coverage, error) {
+	covered, err := names.List(ctx, c, patterns)
+	if err != nil {
+		return coverage{}, err
+	}
+	var holders []string
+	for _, index := range covered {
+		holders = append(holders, cmp.Or(index.Stream, index.Name))
+	}
+	indices := names.ResolveAll(ctx, c, union(nil, holders))
+	for _, index := range indices {
+		if fault.Classify(index.Err).Transient() {
+			return coverage{}, index.Err
+		}
+	}
+	return coverage{patterns, indices}, nil
+}
+
+// sharedWith describes a pattern or an index that other patterns have too, if there is any.
+func (c coverage) sharedWith(others []string) string {
+	for _, own := range c.patterns {
+		for _, other := range others {
+			if glob.Overlap(own, other) && (own[0] == '.') == (other[0] == '.') {
+				return fmt.Sprintf("pattern %q, which overlaps %q", other, own)
 			}
 		}
 	}
-	ourIndices, err := names.List(ctx, c, ours)
-	if err != nil || len(ourIndices) == 0 {
-		return "", err
-	}
-	theirIndices, err := names.List(ctx, c, theirs)
-	for _, index := range theirIndices {
-		if ourIndices.Find(index.Name).Exists() {
-			return fmt.Sprintf("index %q", index.Name), nil
+	for _, index := range c.indices {
+		if index.CoveredBy(others) {
+			return fmt.Sprintf("index %q", index.Index)
 		}
 	}
-	return "", err
+	return ""
 }
 
 // after returns a scope as the spec would leave it.
@@ -113,18 +128,8 @@ func (s Spec) checkScope(ctx context.Context, c es.Client, found index) error {
 	if found.Format == 1 && !s.Upgrade && (after.Name != scope.Default || after.EachSeries) {
 		return errors.New("a registry of format 1 is one ID space; replace every writer with this build, and run init --upgrade first")
 	}
-	for _, other := range scopes {
-		if other.Name == s.Scope || len(s.Indices) == 0 {
-			continue
-		}
-		shared, err := whatIsShared(ctx, c, s.Indices, other.Indices)
-		if err != nil {
-			return err
-		}
-		if shared != "" {
-			return fmt.Errorf("scope %q already has %s, and an index can belong to one scope only; narrow the patterns, or first take that one out with init --remove",
-				other.Name, shared)
-		}
+	if err := s.checkOtherScopes(ctx, c, scopes); err != nil {
+		return err
 	}
 	var changed string
 	switch {
@@ -144,6 +149,27 @@ func (s Spec) checkScope(ctx context.Context, c es.Client, found index) error {
 		"take its patterns out with init --remove (or delete the registry, if it has no others), and cover them under a new --scope", before.Name, changed)
 }
 
+func (s Spec) checkOtherScopes(ctx context.Context, c es.Client, scopes scope.List) error {
+	others := slices.DeleteFunc(slices.Clone(scopes), func(other Scope) bool { return other.Name == s.Scope })
+	if len(others) == 0 {
+		return nil
+	}
+	ours, err := describePatterns(ctx, c, s.Indices)
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		if at := slices.IndexFunc(s.Remove, func(pattern string) bool { return slices.Contains(other.Indices, pattern) }); at >= 0 {
+			return fmt.Errorf("%q belongs to scope %q, and not to %q; remove it with a command of its own", s.Remove[at], other.Name, s.Scope)
+		}
+		if shared := ours.sharedWith(other.Indices); shared != "" {
+			return fmt.Errorf("scope %q already has %s, and an index can belong to one scope only; narrow the patterns, or first take that one out with init --remove",
+				other.Name, shared)
+		}
+	}
+	return nil
+}
+
 func hasNoDocuments(ctx context.Context, c es.Client, patterns []string) (bool, error) {
 	indices, err := names.List(ctx, c, patterns)
 	if err != nil {
@@ -152,6 +178,9 @@ func hasNoDocuments(ctx context.Context, c es.Client, patterns []string) (bool, 
 	for _, index := range indices {
 		if index.Closed {
 			return false, nil
+		}
+		if err := es.Refresh(ctx, c, es.Search{Indices: []string{index.Name}}); err != nil {
+			return false, err
 		}
 		extent, err := es.Measure(ctx, c, index.Name)
 		if err != nil || extent.Documents > 0 {

@@ -4,6 +4,8 @@
 // For each ID it holds one claim: a small document that names the ID's index and routing.
 // Give unrelated sets of IDs, such as orders and users, a registry each.
 //
+// An ID is unique across the patterns of one [Scope], and a registry can have many.
+//
 // Call [Init] when you deploy. It creates the registry, and adopts the documents that exist already:
 //
 //	reg, err := registry.Init(ctx, client, "createonce", registry.Spec{Indices: []string{"orders-*"}})

@@ -43,7 +43,7 @@ func checkMoves(m Moves) error {
 }
 
 // A setting is a mark and no part of the meta, which a racing Init or an older build would overwrite.
-// Each name has a space, so no pattern can have it.
+// Each name contains a blank, which no pattern does.
 const markMovesFrom = "upgraded moves from" // in milliseconds
 
 func settingMark(setting, scopeName string) string { return "setting " + setting + " of " + scopeName }

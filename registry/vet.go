@@ -4,6 +4,7 @@ package registry
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,16 +42,16 @@ func (s Spec) vet(ctx context.Context, c es.Client, found index) error {
 			return err
 		}
 		if pair != nil {
-			return errUnrelated(*pair)
+			return errUnrelated(*pair, len(before.Indices) == 0)
 		}
 	}
 	return nil
 }
 
-func errUnrelated(pair scope.Unrelated) error {
-	apart := "pass --each-series, or cover each under its own --scope"
-	if pair.OfOneSeries() {
-		apart = "leave them uncovered, or cover each under its own --scope"
+func errUnrelated(pair scope.Unrelated, isNewScope bool) error {
+	apart := "cover each under its own --scope, or leave them uncovered"
+	if isNewScope && !pair.OfOneSeries() {
+		apart = "pass --each-series, or cover each under its own --scope"
 	}
 	return fmt.Errorf("%v. In one ID space only one of them could keep each ID, so nothing has changed. "+
 		"If their IDs mean different things, %s. If they are duplicates, %s", pair, apart, confirmAdvice)
@@ -58,20 +59,26 @@ func errUnrelated(pair scope.Unrelated) error {
 
 // checkOtherRegistries passes over those that the role cannot see. Two registries would each let its own writers store an ID.
 func checkOtherRegistries(ctx context.Context, c es.Client, patterns []string, ownAlias string) error {
-	aliases, err := names.OwnAliases(ctx, c, kind.Holds)
+	stored, err := kind.ReadAllMeta(ctx, c)
 	if fault.Classify(err).Transient() {
 		return err
 	}
-	for _, alias := range without(aliases, []string{ownAlias}) {
-		other, err := readIndex(ctx, c, alias)
-		shared := ""
-		if err == nil {
-			shared, err = whatIsShared(ctx, c, patterns, other.meta.Indices)
+	var others []meta
+	for _, text := range stored {
+		var other meta
+		if json.Unmarshal(text, &other) == nil && other.Alias != ownAlias {
+			others = append(others, other)
 		}
-		if fault.Classify(err).Transient() {
-			return err
-		}
-		if shared != "" {
+	}
+	if len(others) == 0 {
+		return nil
+	}
+	ours, err := describePatterns(ctx, c, patterns)
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		if shared := ours.sharedWith(other.Indices); shared != "" {
 			return fmt.Errorf("registry %q already has %s, and two registries would each store an ID once; "+
 				"use that one with --registry, or first take the pattern out of it with init --remove", other.FirstName(), shared)
 		}

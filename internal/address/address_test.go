@@ -21,13 +21,22 @@ func TestDerivedIDsNeverChange(t *testing.T) {
 		"dotted":           {Fields: []string{"d.e"}},
 		"x%3Ay%25:1.50":    {Fields: []string{"a", "b.c"}},
 		// {"a":"x:y%","b.c":15e-1}
-		"415b43c68e73279bec8c15be3ace57c760cde693": {HashFields: []string{"b.c", "missing", "a"}},
+		"415b43c68e73279bec8c15be3ace57c760cde693": {HashFields: []string{"b.c", "missing?", "a"}},
 		// {"a":"x:y%","b":{"c":15e-1},"d.e":"dotted","n":9007199254740993}
 		"8d26587ed3bc2b8875eb1e8b87f7b5c8900b049a": {HashRecord: true},
 	} {
 		id, err := rule.ID(document)
 		require.NoError(t, err)
 		require.Equal(t, want, id)
+	}
+}
+
+func TestADocumentThatLacksAHashedFieldIsHashedWhole(t *testing.T) {
+	for text, fields := range map[string][]string{`{"a":1,"n":1}`: {"a", "b"}, `{"a":1,"b":null,"n":1}`: {"a", "b"}, `{"n":1}`: {"a?", "b?"}} {
+		whole, _ := IDRule{HashRecord: true}.ID(fieldsOf(text))
+		id, err := IDRule{HashFields: fields}.ID(fieldsOf(text))
+		require.NoError(t, err)
+		require.Equal(t, whole, id, text)
 	}
 }
 

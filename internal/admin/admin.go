@@ -32,7 +32,7 @@ type Admin struct {
 	options  Options
 	spaces   scope.Spaces
 
-	// Whatever looks at an ID does so through a copy that has these set, which in returns.
+	// The method in sets these, for work within one ID space.
 	space   string
 	covered names.Indices
 
@@ -95,7 +95,7 @@ func New(ctx context.Context, r *registry.Registry, options Options) (*Admin, er
 // open lists the covered indices.
 func open(ctx context.Context, r *registry.Registry, scopes scope.List, options Options) (*Admin, error) {
 	client := es.New(r.Client())
-	spaces, err := scopes.ListSpaces(ctx, client)
+	spaces, err := scope.List(r.Scopes()).ListSpacesOf(ctx, client, scopes)
 	if err != nil {
 		return nil, err
 	}

@@ -58,6 +58,7 @@ type checker struct {
 	client    es.Client
 	report    Checked
 	pipelines map[string]string // to an index that runs it
+	removed   names.Patterns
 	transient error
 }
 

@@ -63,7 +63,7 @@ func (c *checker) registry(ctx context.Context, s SetUp) (names.Patterns, es.Sam
 }
 
 func (c *checker) scopes(ctx context.Context, state registry.State) {
-	c.report.Scopes = state.Scopes
+	c.report.Scopes, c.removed = state.Scopes, state.Removed
 	for _, s := range state.Scopes {
 		detail := fmt.Sprintf("%s keeps an ID unique %s. %s", s.Name, s.Unique(), DescribeMoves(state, s))
 		if len(s.IDHash) > 0 {
@@ -143,7 +143,7 @@ func (c *checker) claims(ctx context.Context, sample es.Sampled, patterns names.
 		settings, err := names.ReadSettings(ctx, c.client, index)
 		switch {
 		case c.unchecked("claims", fmt.Sprintf("those for %q, which is not covered", index), err):
-		case !settings.Exists():
+		case !settings.Exists(), c.removed.Match(index):
 			deleted.add(index, outside[index])
 		case !slices.ContainsFunc(covered, func(other names.Index) bool { return other.UUID == settings.UUID }):
 			uncovered.add(index, outside[index])
@@ -159,7 +159,7 @@ func (c *checker) claims(ctx context.Context, sample es.Sampled, patterns names.
 	}
 	if deleted.claims > 0 {
 		c.note("claims", Warning, fmt.Sprintf("%d %s %s at %s: %s; prune releases them, and repair --only misclaimed moves those whose documents live on",
-			deleted.claims, among, deleted.verb(), Agreeing(len(deleted.indices), "a deleted index", "deleted indices"), deleted.where()))
+			deleted.claims, among, deleted.verb(), Agreeing(len(deleted.indices), "an index that was deleted or removed", "indices that were deleted or removed"), deleted.where()))
 	}
 	if len(outside) == 0 {
 		c.note("claims", OK, Agreeing(len(sample.Hits), "the only one points at a covered index", "all "+among+" point at covered indices"))

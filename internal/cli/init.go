@@ -2,14 +2,18 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/olivere/elastic/v7"
 
 	"github.com/createonce/createonce/internal/admin"
+	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -53,7 +57,7 @@ type splitReport struct {
 // conflictsShown keeps a cluster full of duplicates from flooding the terminal.
 const conflictsShown = 20
 
-func (c *initCommand) Run(ctx context.Context, env *environment) error {
+func (c *initCommand) Run(ctx context.Context, env *environment, parsed *kong.Context) error {
 	client, err := env.client()
 	if err != nil {
 		return err
@@ -87,8 +91,15 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 		},
 	})
 	bar.clear()
+	if unchosen, ok := errors.AsType[*scope.Unchosen](err); ok {
+		c.offerScopes(env, parsed, unchosen)
+		return exit{code: exitSetUp}
+	}
 	if err != nil {
 		return err
+	}
+	for _, pattern := range c.Remove {
+		env.notef("%s is guarded no longer, and the IDs in its indices are free", pattern)
 	}
 	state, err := reg.State(ctx)
 	if err != nil {
@@ -110,12 +121,44 @@ func (c *initCommand) Run(ctx context.Context, env *environment) error {
 	return nil
 }
 
+// offerScopes prints the user's own command again, once for each scope that it could mean.
+func (c *initCommand) offerScopes(env *environment, parsed *kong.Context, unchosen *scope.Unchosen) {
+	words := []string{"--indices", shellWord(strings.Join(c.Indices, ","))}
+	for _, step := range parsed.Path {
+		if flag := step.Flag; flag != nil && !step.Resolved && flag.Group != nil && flag.Group.Title == "Scope" && flag.Name != "indices" {
+			words = append(words, spell(flag))
+		}
+	}
+	offer := func(name string) {
+		env.notef("  %s", initCommandLine(env, parsed, append([]string{"--scope", name}, words...)...))
+	}
+	env.notef("createonce: %s", unchosen.Cause())
+	for _, s := range unchosen.Scopes {
+		env.notef("To join the scope that keeps an ID unique %s:", s.Unique())
+		offer(s.Name)
+	}
+	env.notef("To keep its IDs apart:")
+	offer(unchosen.NewName)
+}
+
+// spell returns a flag as the user could type it.
+func spell(flag *kong.Flag) string {
+	value := reflect.Indirect(flag.Target).Interface()
+	if list, ok := value.([]string); ok {
+		value = strings.Join(list, ",")
+	}
+	return "--" + flag.Name + "=" + shellWord(fmt.Sprint(value))
+}
+
 // concerns reports whether the command was about a scope, by its name or a pattern, or about all of them.
 func (c *initCommand) concerns(s registry.Scope) bool {
 	if c.Scope != "" {
 		return s.Name == c.Scope
 	}
-	return len(c.Indices) == 0 || slices.Contains(s.Indices, c.Indices[0])
+	if len(c.Indices) > 0 {
+		return slices.Contains(s.Indices, c.Indices[0])
+	}
+	return true
 }
 
 // plannedSplit returns the split that init makes if it succeeds, or nil.

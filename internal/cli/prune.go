@@ -35,7 +35,7 @@ func (c *pruneCommand) Run(ctx context.Context, env *environment) error {
 			return err
 		}
 	}
-	text := fmt.Sprintf("%d of %d claims are for deleted indices", pruned.Expired, pruned.Claims)
+	text := fmt.Sprintf("%d of %d claims are for deleted or removed indices", pruned.Expired, pruned.Claims)
 	if pruned.Recreated > 0 {
 		text += fmt.Sprintf(" (%d for ones that were made again)", pruned.Recreated)
 	}

@@ -11,7 +11,12 @@ import (
 // nextCommand is the init that follows a scan, for the same engine. It repeats only flags, since variables
 // will still be set, and none that names a user, since init needs a wider role than scan does.
 func (c *scanCommand) nextCommand(env *environment, parsed *kong.Context) string {
-	words := []string{"createonce", "init", "--indices", shellWord(strings.Join(c.Indices, ","))}
+	return initCommandLine(env, parsed, "--indices", shellWord(strings.Join(c.Indices, ",")))
+}
+
+// initCommandLine returns an init with these words, and the flags that were typed to name the engine and the registry.
+func initCommandLine(env *environment, parsed *kong.Context, own ...string) string {
+	words := append([]string{"createonce", "init"}, own...)
 	for _, flag := range []struct{ name, value string }{
 		{"url", withoutCredentials(env.connection.URL)},
 		{"cloud-id", env.connection.CloudID},

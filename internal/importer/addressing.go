@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -28,6 +29,7 @@ type addresser struct {
 	index     address.Template
 	// scopeHash returns the fields from which the scope of an index derives IDs. It is nil in a dry run.
 	scopeHash func(index string) ([]string, error)
+	warn      func(string)
 	name      []byte            // scratch
 	indices   map[string]string // names that have passed the check, each as one string of its own
 }
@@ -120,7 +122,7 @@ func (a *addresser) setID(record *records.Record, document address.Fields) (err 
 	if a.asWritten || record.ID == own {
 		return nil
 	}
-	return a.checkParts(record, document)
+	return checkParts(a.id, record, document)
 }
 
 // setScopeID gives a record that has no ID the one that serve would, if its scope derives IDs.
@@ -132,22 +134,28 @@ func (a *addresser) setScopeID(record *records.Record, document address.Fields, 
 	if err != nil || len(fields) == 0 {
 		return cmp.Or(err, otherwise)
 	}
-	record.ID, err = address.IDRule{HashFields: fields}.ID(document)
-	return err
+	rule := address.IDRule{HashFields: fields}
+	if field := rule.Lacking(document); field != "" {
+		a.warn(fmt.Sprintf("the record lacks %q, which its scope's --id-hash names, so it is hashed whole", field))
+	}
+	if record.ID, err = rule.ID(document); err != nil || a.asWritten {
+		return err
+	}
+	return checkParts(rule, record, document)
 }
 
 // checkParts looks for damage in the values that an ID is made from.
-func (a *addresser) checkParts(record *records.Record, document address.Fields) error {
+func checkParts(rule address.IDRule, record *records.Record, document address.Fields) error {
 	switch {
-	case len(a.id.HashFields) == 1 && a.id.Lacking(document) == "": // among several, one may well be empty or a rounded measurement
-		field := a.id.Hashed()[0]
+	case len(rule.HashFields) == 1 && rule.Lacking(document) == "": // among several, one may well be empty or a rounded measurement
+		field := rule.Hashed()[0]
 		return checkUndamaged(field, document.Get(field).String(), isTable(record))
-	case len(a.id.Fields) == 1:
-		return checkUndamaged(a.id.Fields[0], record.ID, isTable(record))
-	case !a.id.IsSet():
+	case len(rule.Fields) == 1:
+		return checkUndamaged(rule.Fields[0], record.ID, isTable(record))
+	case !rule.IsSet():
 		return checkUndamaged("_id", record.ID, isTable(record))
 	}
-	for _, field := range a.id.Fields {
+	for _, field := range rule.Fields {
 		part, _ := document.Text(field) // the ID has been made from it
 		if err := checkUndamaged(field, part, isTable(record)); err != nil {
 			return err

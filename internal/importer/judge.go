@@ -35,7 +35,7 @@ func (r *Import) record(ctx context.Context, result guard.Result) error {
 	}
 	if result.Differs && !r.advised {
 		r.advised = true
-		r.messages.say("an ID that has two contents may not be unique: name more fields in --id-field, or choose with --on-duplicate skip, replace or merge")
+		r.messages.say("an ID that has two contents may not be unique: make it from more fields, or choose with --on-duplicate skip, replace or merge")
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

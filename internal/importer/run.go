@@ -77,6 +77,7 @@ func Open(ctx context.Context, config Config) (*Import, error) {
 			return nil, err
 		}
 		run.catalog.target = run.target
+		run.source.addresser.warn = run.source.announce
 		run.source.addresser.scopeHash = func(index string) ([]string, error) { return run.target.scopeHash(ctx, index) }
 		identity = run.target.registry.Alias()
 	}

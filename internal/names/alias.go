@@ -106,17 +106,6 @@ var ownAlias = regexp.MustCompile(`-(?:claims|leases)-[a-z2-7]{10}$`)
 
 func isOwnAlias(name string) bool { return ownAlias.MatchString(name) }
 
-// OwnAliases lists those of all registries or all lock indices, by what they hold, that the role can see.
-func OwnAliases(ctx context.Context, c es.Client, holds string) (aliases []string, _ error) {
-	found, err := resolveExpression(ctx, c, "*-"+holds+"-*")
-	for _, alias := range found.Aliases {
-		if isOwnAlias(alias.Name) {
-			aliases = append(aliases, alias.Name)
-		}
-	}
-	return aliases, err
-}
-
 func writeIndexOf(links map[string]aliasLink) string {
 	for member, link := range links {
 		if link.Write == nil && len(links) == 1 || link.Write != nil && *link.Write {

@@ -49,7 +49,8 @@ func ReadAliasUse(ctx context.Context, c es.Client, patterns Patterns) (use Alia
 }
 
 // FutureAliases returns the aliases that a missing index would get, and that the patterns match.
-// For a role that may not read templates it gives the patterns themselves, if that is likely. Making the index then shows the truth.
+// If the role may not read templates, and the patterns rely on aliases, it assumes that the index would get one,
+// and returns the patterns in its place. Making the index then shows the truth.
 func FutureAliases(ctx context.Context, c es.Client, index string, patterns Patterns, use AliasUse) (covered []string, _ error) {
 	if use == NoAliases {
 		return nil, nil

@@ -149,6 +149,16 @@ func (i Index) SetReplicas(ctx context.Context, c es.Client, replicas int) error
 	return nil
 }
 
+// ReadAllMeta returns the metadata of every index of this kind in the cluster, in one request.
+func (k Kind) ReadAllMeta(ctx context.Context, c es.Client) (all []json.RawMessage, _ error) {
+	params := url.Values{"expand_wildcards": {"all"}, "ignore_unavailable": {"true"}, "filter_path": {"*.mappings._meta." + k.MetaKey}}
+	reply, err := es.Get[map[string]described](ctx, c, es.Path("*-"+k.Holds+"-*", "_mapping"), params)
+	for _, description := range reply {
+		all = append(all, description.Mappings.Meta[k.MetaKey])
+	}
+	return all, err
+}
+
 // Read describes and verifies the index. If there is none, the error has class fault.NoIndex.
 func (k Kind) Read(ctx context.Context, c es.Client, name string) (Index, error) {
 	reply, err := es.Get[map[string]described](ctx, c, es.Path(name), url.Values{"flat_settings": {"true"}})

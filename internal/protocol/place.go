@@ -59,7 +59,7 @@ const (
 type Sighting struct {
 	Presence  Presence
 	Uncovered bool // the index is not in the call's ID space
-	Disowned  bool // and that on purpose, so its documents do not count
+	Disowned  bool // its pattern was removed, or it is in another space, so its documents do not count
 	Repeats   bool // the source was read, and the request's body says the same
 	Shards    Shards
 	// Place has the concrete index that answered. Its routing is the stored one only if the read

@@ -28,10 +28,13 @@ type target struct {
 	expires time.Time
 }
 
-// place leaves it to the guard to say what is wrong with a name that is in several scopes.
+// place leaves it to the guard to refuse an index that is in several scopes.
 func (t *target) place(scopes scope.List) {
 	placed, err := scopes.Place(t.Target)
 	t.covered, t.scope, t.reach = !errors.Is(err, scope.ErrUncovered), placed.Scope, placed.Members
+	if fault.Classify(err) == fault.Rejected {
+		t.Err = refuse(http.StatusBadRequest, err.Error())
+	}
 }
 
 // withFutureAliases returns the target of a missing index as it will be once a write has made it.
@@ -166,7 +169,7 @@ func (c *caller) resolve(ctx context.Context, asked []string, stateFor func(cont
 		switch class := fault.Classify(t.Err); {
 		case class == fault.OK:
 			t.place(state.Scopes)
-			if t.covered {
+			if t.covered && c.denied != nil {
 				t.Err = c.denied
 			}
 		case class.Transient():

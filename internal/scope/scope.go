@@ -203,3 +203,20 @@ func errShared(index string, a, b Scope) error {
 	return fmt.Errorf("%q is in both scope %q and scope %q, and can belong to one only; take it out of the alias through which one of them covers it, "+
 		"or take that pattern out with init --remove", index, a.Name, b.Name)
 }
+
+// Unchosen is the error for new patterns that have nothing in common with any scope.
+type Unchosen struct {
+	Patterns []string
+	Scopes   List
+	NewName  string // would suit a scope of their own
+}
+
+// Cause says why a person must choose.
+func (u *Unchosen) Cause() string {
+	return fmt.Sprintf("%s shares no pattern or index with %s, so it may be another dataset with its own IDs; nothing has changed",
+		strings.Join(u.Patterns, ", "), strings.Join(u.Scopes.Patterns(), ", "))
+}
+
+func (u *Unchosen) Error() string {
+	return fmt.Sprintf("%s. Set Scope to a scope that it is to join (%s), or to a new name such as %s to keep its IDs apart", u.Cause(), u.Scopes.Names(), u.NewName)
+}

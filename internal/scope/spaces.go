@@ -2,12 +2,16 @@ package scope
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/series"
 )
 
 // Spaces has the concrete indices of each ID space that has any.
@@ -32,6 +36,30 @@ func (l List) ListSpaces(ctx context.Context, c es.Client) (Spaces, error) {
 	return spaces, nil
 }
 
+// ListSpacesOf is ListSpaces for some of the scopes. It looks at the others too, as far as the role may,
+// or an index that has come to be shared would pass for the chosen scope's, with all its documents.
+func (l List) ListSpacesOf(ctx context.Context, c es.Client, chosen List) (Spaces, error) {
+	spaces, err := chosen.ListSpaces(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range l {
+		if _, isChosen := chosen.Find(other.Name); isChosen {
+			continue
+		}
+		theirs, err := names.List(ctx, c, other.Indices)
+		if fault.Classify(err).Transient() {
+			return nil, err
+		}
+		for space, indices := range spaces {
+			if at := slices.IndexFunc(indices, func(index names.Index) bool { return theirs.Find(index.Name).Exists() }); at >= 0 {
+				return nil, errShared(indices[at].Name, Scope{Name: NameOf(space)}, other)
+			}
+		}
+	}
+	return spaces, nil
+}
+
 // Names returns the spaces in order.
 func (s Spaces) Names() []string { return slices.Sorted(maps.Keys(s)) }
 
@@ -51,11 +79,18 @@ func (l List) Resolve(text string, lookUp func(name string) (names.Target, error
 	if err != nil || !s.EachSeries {
 		return Placed{Scope: s, Space: s.Name}, err
 	}
-	if strings.Contains(member, "*") {
-		return Placed{Scope: s, Space: s.Name + "/" + member}, nil // the series' own name
-	}
 	t, err := lookUp(member)
-	return Placed{Scope: s, Space: s.SpaceOf(t.Index, t.Stream)}, err
+	if err != nil {
+		return Placed{}, err
+	}
+	placed, err := List{s}.Place(t)
+	switch {
+	case errors.Is(err, ErrUncovered):
+		return placed, fmt.Errorf("scope %q covers %s, and not %q", s.Name, strings.Join(s.Indices, ", "), member)
+	case t.Missing && series.Of(member) == member:
+		return placed, fmt.Errorf("there is no index or stream %q, and that name has no date or counter to show its series", member)
+	}
+	return placed, err
 }
 
 // LookAhead is names.Resolve, and gives a missing index the covered aliases that it would be made with.

@@ -25,9 +25,8 @@ const (
 )
 
 var (
-	// stamps matches a run of dates at the start of a text, and the character that ends it. A counter
-	// can only end the name, since a number like it elsewhere is more often a tenant's.
-	stamps = longest(`^(?:((?:` + date + sep + `)*` + counter + `)$|(` + date + `(?:` + sep + date + `)*)(?:[^a-z0-9]|$))`)
+	// stamps matches a date, or a counter that ends the name and may follow a date, at the start of a text.
+	stamps = longest(`^(?:((?:` + date + sep + `)?` + counter + `)$|(` + date + `)(?:[^a-z0-9]|$))`)
 	// lifecycle matches what lifecycle tools add to the name of an index that they replace.
 	lifecycle = regexp.MustCompile(`^(?:restored-|partial-|shrink-(?:.{4}|[^-]+)-)+|(?:_shrunken)+$`)
 	// withoutWord is for a name of which only numbers would be left, so the word after "shrink-" was no random one.
@@ -50,22 +49,20 @@ func longest(pattern string) *regexp.Regexp {
 }
 
 // Of returns the name of an index's series, such as logs-* for logs-2025.01.31-000002.
+// Only the last stamp counts, since an earlier number that looks like one is more often a tenant's.
 func Of(index string) string {
 	name := FirstName(index)
-	var series strings.Builder
-	for at := 0; at < len(name); {
+	series := name
+	for at := 0; at < len(name); at++ {
 		if length := stampsAt(name, at); length > 0 {
-			series.WriteByte('*')
+			series = name[:at] + "*" + name[at+length:]
 			at += length
-			continue
 		}
-		series.WriteByte(name[at])
-		at++
 	}
-	return series.String()
+	return series
 }
 
-// stampsAt returns the length of the dates and counters that start at a position, if any do.
+// stampsAt returns the length of the stamp that starts at a position, if one does.
 func stampsAt(name string, at int) int {
 	if !isDigit(name[at]) || at > 0 && isDigit(name[at-1]) {
 		return 0

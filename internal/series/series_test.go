@@ -19,6 +19,7 @@ func TestOf(t *testing.T) {
 		"orders-*-eu":     {"orders-2025.01-eu"},
 		"filebeat-8.1-*":  {"filebeat-8.1-2025.01.31"},
 		"tenant-000123-*": {"tenant-000123-2025.01", "tenant-000123-000001"},
+		"tenant-200105-*": {"tenant-200105-2025.01", "tenant-200105-2025.01.31-000002"},
 		"orders-acme-*":   {"orders-acme-2025.01"},
 		"customer-1001-*": {"customer-1001-2025.01"},
 	} {

@@ -27,7 +27,7 @@ func KeysIn(space string, ids []string) []Key {
 }
 
 // keyPrefix starts the _id of every claim but those of the default scope, whose _id is their ID.
-// Any text can be an ID, so no fixed prefix is free. The random part of the registry's alias is.
+// It is the random end of the registry's alias, so that no ID in a registry of format 1 starts with it.
 func keyPrefix(alias string) string { return alias[strings.LastIndexByte(alias, '-')+1:] + ":" }
 
 // documentID returns the _id of a key's claim. If that is a hash, it also returns what the claim must store for DecodeHit.
