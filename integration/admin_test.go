@@ -22,7 +22,7 @@ func TestScenarioHalfDoneArchive(t *testing.T) {
 	s.do("PUT /~-live/_doc/plain", `{"rev":2}`)
 	s.do("PUT /~-live/_doc/edited", `{"rev":2}`)
 	s.do("PUT /~-live/_doc/tied", `{"rev":1}`)
-	s.init(registry.Spec{})
+	s.init(registry.Spec{Confirm: true})
 
 	audit := s.command("audit").exits(3).stdout.String()
 	require.Contains(t, audit, s.name("duplicate\tplain\tin ~-2023, in ~-live, claimed for ~-2023\n"))
@@ -138,7 +138,7 @@ func TestRepairsWithOppositeRulesNeverDeleteBothCopies(t *testing.T) {
 	s := newSite(t)
 	s.load("~-1", count, `{"v":1}`)
 	s.load("~-2", count, `{"v":2}`)
-	s.init(registry.Spec{})
+	s.init(registry.Spec{Confirm: true})
 	var repairs []*process
 	for _, rule := range []string{"claimed", "highest:v", "lowest:v"} {
 		repairs = append(repairs, s.command("repair", "--keep", rule, "--apply", "--backup", s.path("backup")).start())

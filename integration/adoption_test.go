@@ -41,7 +41,7 @@ func TestInitReportsDuplicatesCatchesUpAndWidens(t *testing.T) {
 	require.Len(t, s.holders()["twice"], 2)
 
 	s.do("PUT /~-2/_doc/later", `{}`)
-	run = s.command("init", "--json", "--indices", "~old").exits(0)
+	run = s.command("init", "--json", "--scope", "default", "--indices", "~old").exits(0)
 	require.Equal(t, map[string]int{"scanned": 5, "claimed": 2, "duplicates": 1}, run.counts())
 	g := s.guard(guard.Config{})
 	require.Equal(t, "r", s.expect(g, s.request("routed", "~-3"), guard.Located, "~-1").Routing)
@@ -69,7 +69,7 @@ func TestGuardsWorkDuringABackfillThatThenResumes(t *testing.T) {
 		}
 		x.pass()
 	}))
-	_, err := registry.Init(ctx, client, s.prefix, registry.Spec{Indices: []string{s.name("~-*")}})
+	_, err := registry.Init(ctx, client, s.prefix, registry.Spec{Indices: []string{s.name("~-*")}, Confirm: true})
 	require.ErrorIs(t, err, context.Canceled)
 
 	require.False(t, s.hasClaim("late-1"))

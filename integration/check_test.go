@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/registry"
 )
@@ -30,8 +29,7 @@ func TestCheckReportsTheRegistryAndWhereItsClaimsPoint(t *testing.T) {
 	s.init(registry.Spec{Remove: []string{s.name("~retired")}})
 	s.do("DELETE /~-old")
 	text := s.command("check").exits(0).stdout.String()
-	require.Contains(t, text, s.name("1 of 12 points outside ~-*, ~typo, at ~retired;"))
-	require.Contains(t, text, s.name("1 of 12 points at a deleted index: ~-old;"))
+	require.Contains(t, text, s.name("2 of 12 point at indices that were deleted or removed: ~-old, ~retired;"))
 }
 
 // The gateway stands in for a large registry, and for a role that may not ask some things.
@@ -63,40 +61,3 @@ func TestCheckFindsTheMissingPipelineOfALegacyTemplate(t *testing.T) {
 	s.command("check", "--index", "~-new").refuses("~-missing", "does not exist")
 }
 
-func TestCheckWarnsOfATemplateThatCoversNewIndicesOnlyByAnAlias(t *testing.T) {
-	s := newSite(t)
-	t.Cleanup(func() {
-		s.try(http.MethodDelete, "/_template/~", "")
-		s.try(http.MethodDelete, "/_index_template/~composed", "")
-		s.try(http.MethodDelete, "/_component_template/~", "")
-	})
-	const events = `"aliases":{"~events":{}}`
-	s.do("PUT /_template/~", `{"index_patterns":["~legacy-*"],`+events+`}`)
-	s.do("PUT /_index_template/~day", `{"index_patterns":["~day-*","~-day-*"],"template":{`+events+`}}`)
-	s.do("PUT /_component_template/~", `{"template":{"aliases":{"~-{index}":{}}}}`)
-	s.do("PUT /_index_template/~composed", `{"index_patterns":["~composed-*"],"composed_of":["~"]}`)
-	s.do("PUT /_index_template/~other", `{"index_patterns":["~other-*"],"template":{"aliases":{"~others":{}}}}`)
-	s.do("PUT /~day-1")
-	s.init(registry.Spec{Indices: []string{s.name("~events"), s.name("~-*")}})
-	warnings := func(args ...string) []gjson.Result {
-		run := s.command(append([]string{"check", "--json"}, args...)...).exits(0)
-		return run.json().Get(`checks.#(subject=="templates")#.detail`).Array()
-	}
-	exposed := []string{s.name("~composed-*"), s.name("~day-*"), s.name("~legacy-*")}
-	found := warnings()
-	require.Len(t, found, len(exposed))
-	for i, pattern := range exposed {
-		require.Contains(t, found[i].Str, "init --indices '"+pattern+"'")
-	}
-
-	blind := s.behind(func(x *exchange) bool { return !strings.HasSuffix(x.request.URL.Path, "_template") })
-	require.Contains(t, fmt.Sprint(warnings("--url", blind.url)), "could not check")
-
-	s.init(registry.Spec{Indices: exposed})
-	require.Empty(t, warnings())
-	require.Empty(t, warnings("--url", blind.url), "no index is covered only by an alias")
-
-	p := s.serve()
-	p.do("PUT /~day-1/_create/a", `{}`)
-	require.Equal(t, http.StatusConflict, p.status("PUT /~day-2/_create/a", `{}`))
-}

@@ -28,7 +28,8 @@ func TestChangeStreamExample(t *testing.T) {
 		`{"op":"upsert","key":"b","lsn":6,"row":{"v":6}}`,
 		`{"op":"upsert","key":"c","lsn":7}`,
 		`{"op":"truncate","lsn":8}`)...).exits(1)
-	require.Regexp(t, `^(\w stale\ncommit \d\n){4}b replaced\ncommit 4\ndead-letter 5: .*\ncommit 5\n$`, later.stdout.String())
+	// A change whose version equals the stored one is stored again, here in the other index.
+	require.Regexp(t, `^a stale\ncommit 0\nb replaced\ncommit 1\n(a stale\ncommit \d\n){2}b replaced\ncommit 4\ndead-letter 5: .*\ncommit 5\n$`, later.stdout.String())
 	require.Contains(t, later.stderr.String(), `offset 6: unknown op "truncate"`)
 	require.Equal(t, map[string]string{"b": s.name(february)}, s.requireUnique(1))
 	require.JSONEq(t, `{"v":6}`, s.source(february, "b"))

@@ -55,8 +55,8 @@ func TestWordsForACountOfOne(t *testing.T) {
 
 	s.do("DELETE /~-1")
 	says(3, "0 unclaimed, 1 orphans\n", "audit")
-	says(0, "1 of 1 points at a deleted index", "check")
-	says(0, "1 of 1 claims are for deleted indices", "prune")
+	says(0, "1 of 1 points at an index that was deleted or removed", "check")
+	says(0, "1 of 1 claims are for deleted or removed indices", "prune")
 	s.do("POST /~-2/_close")
 	says(0, "1 covered index is closed", "explain", "b")
 }

@@ -105,7 +105,7 @@ func TestProxyTrustsNoStaleNotCovered(t *testing.T) {
 	require.Equal(t, http.StatusConflict, p.status("PUT /~new/_create/X", `{}`))
 
 	p.do("PUT /~later/_create/other", `{}`)
-	s.command("init", "--indices", "~later").exits(0)
+	s.command("init", "--scope", "default", "--indices", "~later").exits(0)
 	require.Contains(t, []int{http.StatusConflict, http.StatusTooManyRequests}, p.status("PUT /~later/_create/X", `{}`))
 
 	// The other way round, a write must not be rejected.

@@ -46,7 +46,7 @@ func TestScenarioRacingInit(t *testing.T) {
 	for nth := range int64(3) { // at the start, the progress and the end
 		added := fmt.Sprint("~added", nth)
 		s.do("PUT /"+added+"/_doc/"+added, `{}`)
-		s.initAround(nth+1, func() { s.init(registry.Spec{Indices: []string{s.name(added)}}) })
+		s.initAround(nth+1, func() { s.init(registry.Spec{Scope: registry.DefaultScope, Indices: []string{s.name(added)}}) })
 		patterns = append(patterns, added)
 		s.requirePatterns(patterns...)
 	}
@@ -69,7 +69,7 @@ func TestPatternsAreWarnedOfAndRemoved(t *testing.T) {
 	require.Contains(t, s.command("init", "--remove", "~-*").exits(2).stderr.String(), "at least one pattern")
 
 	s.do("PUT /~typo.1/_doc/meanwhile", `{}`)
-	s.command("init", "--indices", "~typo.*", "--remove", "~-*").exits(0)
+	s.command("init", "--scope", "default", "--indices", "~typo.*", "--remove", "~-*").exits(0)
 	s.requirePatterns("~typo.*")
 	require.True(t, s.hasClaim("meanwhile"))
 }
@@ -165,7 +165,7 @@ func TestPatternAddedDuringASplitStays(t *testing.T) {
 	var adding sync.WaitGroup
 	client := clientFor(t, s.gateway(func(x *exchange) {
 		if x.request.URL.Path == "/_aliases" { // the copy has been made and verified
-			adding.Go(func() { s.init(registry.Spec{Indices: []string{s.name("~late")}}) })
+			adding.Go(func() { s.init(registry.Spec{Scope: registry.DefaultScope, Indices: []string{s.name("~late")}}) })
 			s.eventually(func() bool { return strings.Contains(s.do("GET /~/_mapping").Raw, s.name("~late")) })
 		}
 		x.pass()
@@ -189,7 +189,7 @@ func TestPatternWrittenAsASplitEndsIsWrittenAgain(t *testing.T) {
 		}
 		x.pass()
 	}))
-	_, err := registry.Init(t.Context(), client, s.prefix, registry.Spec{Indices: []string{s.name("~late")}})
+	_, err := registry.Init(t.Context(), client, s.prefix, registry.Spec{Scope: registry.DefaultScope, Indices: []string{s.name("~late")}})
 	require.NoError(t, err)
 	s.requirePatterns("~-*", "~late")
 }

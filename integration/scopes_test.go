@@ -211,6 +211,25 @@ func TestScenarioMovingAlias(t *testing.T) {
 	s.command("init", "--indices", "~kept,~read,~plain,~-plain-*").exits(0)
 }
 
+func TestEveryKindOfTemplateCoversAnIndexFromItsFirstWrite(t *testing.T) {
+	s := newSite(t)
+	t.Cleanup(func() {
+		s.try(http.MethodDelete, "/_template/~", "")
+		s.try(http.MethodDelete, "/_index_template/~composed", "")
+		s.try(http.MethodDelete, "/_component_template/~", "")
+	})
+	s.do("PUT /_template/~", `{"index_patterns":["~legacy-*"],"aliases":{"~events":{}}}`)
+	s.do("PUT /_component_template/~", `{"template":{"aliases":{"~-{index}":{}}}}`)
+	s.do("PUT /_index_template/~composed", `{"index_patterns":["~composed-*"],"composed_of":["~"]}`)
+	s.do("PUT /_index_template/~other", `{"index_patterns":["~other-*"],"template":{"aliases":{"~others":{}}}}`)
+	s.init(registry.Spec{Indices: []string{s.name("~events"), s.name("~-*")}})
+	p := s.serve()
+	p.do("PUT /~-1/_create/a", `{}`)
+	require.Equal(t, http.StatusConflict, p.status("PUT /~legacy-1/_create/a", `{}`))
+	require.Equal(t, http.StatusConflict, p.status("PUT /~composed-1/_create/a", `{}`))
+	require.Equal(t, http.StatusCreated, p.status("PUT /~other-1/_create/a", `{}`))
+}
+
 func TestScenarioTemplatesAlias(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-day-*"],"template":{"aliases":{"~events":{}}}}`)
@@ -261,7 +280,7 @@ func TestScenarioMissingHashField(t *testing.T) {
 	p := s.serve()
 	require.Equal(t, slices.Repeat([]int{201}, 4), statuses(p.bulk("/~-logs-1/_bulk", lines...)))
 	require.Equal(t, slices.Repeat([]int{409}, 4), statuses(p.bulk("/~-logs-2/_bulk", lines...)))
-	require.Equal(t, http.StatusConflict, p.status("POST /~-logs-2/_doc", events[0]))
+	require.Equal(t, http.StatusConflict, p.status("POST /~-logs-2/_doc?op_type=create", events[0]))
 	require.Equal(t, map[string]int{"read": 4, "located": 4}, s.command("import", "--json", "--index", "~-logs-3", s.file("in", events...)).exits(0).counts())
 	s.requireUnique(4)
 	s.refusesInit([]string{"--scope", "default", "--id-hash", "host,message"}, "--id-hash from host,mesage would orphan")
