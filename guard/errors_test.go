@@ -153,7 +153,7 @@ func TestDeadlineDuringAnUpdateAfterAPassingFaultIsOnlyUnknown(t *testing.T) {
 		r.mustStore(t, request("a", `{}`))
 		time.Sleep(time.Minute) // so that the registry's state is read again
 		refused := false
-		r.intercept = func(raw *http.Request, req memengine.Request) (memengine.Reply, bool) {
+		r.intercept = func(_ *http.Request, req memengine.Request) (memengine.Reply, bool) {
 			if req.Method == http.MethodGet && len(req.Path) == 1 && !refused {
 				refused = true
 				return memengine.Reply{Status: http.StatusServiceUnavailable}, true

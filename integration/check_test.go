@@ -60,4 +60,3 @@ func TestCheckFindsTheMissingPipelineOfALegacyTemplate(t *testing.T) {
 	t.Cleanup(func() { s.try(http.MethodDelete, "/_template/~", "") })
 	s.command("check", "--index", "~-new").refuses("~-missing", "does not exist")
 }
-

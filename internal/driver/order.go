@@ -7,12 +7,14 @@ import (
 	"context"
 	"errors"
 
+	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
 )
 
 // admit starts a job, or puts it behind an earlier one of its session with the same ID.
 func (d *Driver) admit(s *Session, j *Job, now protocol.Instant) {
+	j.GeneratedID = es.LooksGenerated(j.ID)
 	j.session, j.submitted = s, now
 	d.active++
 	d.stats.InFlight++

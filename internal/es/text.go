@@ -2,6 +2,7 @@ package es
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,16 @@ func CheckID(id string) error {
 		return fault.Reject(errors.New("the ID is not valid UTF-8"))
 	}
 	return nil
+}
+
+// LooksGenerated knows the engine's own IDs by their length, and by the highest byte of the time in them, which is 1 or 2 until 2074.
+func LooksGenerated(id string) bool {
+	const length, timeByte = 20, 5
+	if len(id) != length {
+		return false
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(id)
+	return err == nil && len(raw) > timeByte && (raw[timeByte] == 1 || raw[timeByte] == 2)
 }
 
 // DocumentLine returns a copy of a JSON object that is safe as one line of a bulk.

@@ -38,7 +38,7 @@ func (o *only) Error() string { return o.cause.Error() }
 func (o *only) As(target any) bool { return errors.As(o.cause, target) }
 
 func (o *only) Is(target error) bool {
-	switch target { //nolint:errorlint // this is errors.Is's own comparison
+	switch target {
 	case ErrRejected, ErrTemporary, ErrUnknown, ErrStop:
 		return target == o.public
 	default:

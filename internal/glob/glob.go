@@ -28,7 +28,8 @@ func Overlap(a, b string) bool {
 		return Match(a, b) || Match(b, a)
 	}
 	// What lies between the first and the last wildcard of each can be put in one name, side by side.
-	startA, startB := a[:strings.Index(a, "*")], b[:strings.Index(b, "*")]
+	startA, _, _ := strings.Cut(a, "*")
+	startB, _, _ := strings.Cut(b, "*")
 	endA, endB := a[strings.LastIndex(a, "*")+1:], b[strings.LastIndex(b, "*")+1:]
 	return (strings.HasPrefix(startA, startB) || strings.HasPrefix(startB, startA)) && (strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
 }

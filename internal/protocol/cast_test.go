@@ -232,8 +232,8 @@ func describeValue[T any](value *T) string {
 			text = append(text, '&')
 			walk(v.Elem())
 		case v.Kind() == reflect.Struct:
-			for i := range v.NumField() {
-				walk(v.Field(i))
+			for _, field := range v.Fields() {
+				walk(field)
 			}
 		case v.Kind() == reflect.Slice:
 			for i := range v.Len() {

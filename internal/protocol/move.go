@@ -157,24 +157,24 @@ func (c *Call) readied(a *Answer) *Action {
 
 func (c *Call) committed(a *Answer) *Action {
 	c.permit.answer = a.Class
-	switch {
-	case a.Class == fault.OK:
+	switch a.Class {
+	case fault.OK:
 		if c.isOwnMove() && c.Kind != Upsert {
 			// The move stands whatever becomes of step 6, which the next caller can take.
 			c.noteMoved(c.claim.Place, &c.ownMove.copy)
 			c.beginEnding()
 		}
 		return c.endMove()
-	case a.Class == fault.Blocked:
+	case fault.Blocked:
 		c.refusedBy, c.refusal = c.claim.Index, a.Err
 		return c.look()
-	case a.Class == fault.Refused:
+	case fault.Refused:
 		c.permit.answer = fault.Blocked
 		if c.permit.before.Move.Stage == Ready {
 			c.permit.status = permitUnused // a role that may delete will finish it
 		}
 		return c.fail(Stop, a.Err)
-	case a.Class == fault.NoIndex:
+	case fault.NoIndex:
 		return c.look()
 	default:
 		return c.retry(a, (*Call).look)

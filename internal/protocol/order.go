@@ -3,7 +3,6 @@ package protocol
 // This file says what one request on an ID means for the next, when they wait for each other.
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 )
@@ -69,7 +68,11 @@ func (c *Call) noteNotStored() {
 }
 
 func (c *Call) notStored() *Setback {
-	return &Setback{Request: c.Request, Failure: Rejected, NotStoredAt: Place{Index: cmp.Or(c.asked.Index, c.Name), Stream: c.asked.Stream}}
+	place := Place{Index: c.asked.Index, Stream: c.asked.Stream}
+	if place.Index == "" {
+		place.Index = c.Name
+	}
+	return &Setback{Request: c.Request, Failure: Rejected, NotStoredAt: place}
 }
 
 // isHeldBack reports whether the call must leave the document alone. After "write it to B" has been

@@ -3,8 +3,6 @@ package protocol
 // This file says which documents a request reaches: those in the indices that its name stands for.
 
 import (
-	"encoding/base64"
-
 	"github.com/createonce/createonce/internal/fault"
 )
 
@@ -78,18 +76,8 @@ func (c *Call) mayMeetUnclaimed() bool {
 	case c.target.Routing != "" && (c.Kind == Upsert || c.versioned()):
 		return true // no 409 would keep these off another tenant's document in the same shard
 	default:
-		return len(c.target.Members) > 1 && looksGenerated(c.ID)
+		return len(c.target.Members) > 1 && c.GeneratedID
 	}
-}
-
-// looksGenerated knows the engine's IDs by their length, and by the highest byte of the time in them, which is 1 or 2 until 2074.
-func looksGenerated(id string) bool {
-	const length, timeByte = 20, 5
-	if len(id) != length {
-		return false
-	}
-	raw, err := base64.RawURLEncoding.DecodeString(id)
-	return err == nil && len(raw) > timeByte && (raw[timeByte] == 1 || raw[timeByte] == 2)
 }
 
 func (c *Call) needsNamedRead() bool {

@@ -4,7 +4,6 @@ package protocol
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/createonce/createonce/internal/series"
@@ -89,7 +88,7 @@ func (c *Call) checkPolicy(to Place) *Action {
 		return c.fail(Stop, fmt.Errorf("%w: index %q leaves fields out of _source, and a move would lose them", ErrMoveRefused, c.doc.Index))
 	case detail == WithRouting:
 		if doubt := c.reasonToAsk(to); doubt != "" {
-			return c.fail(Stop, errUndecided(c.doc.Place, to, doubt, c.target.Space))
+			return c.fail(Stop, errUndecided(c.doc.Place, to, doubt, c.target.ScopeName))
 		}
 	}
 	return nil
@@ -118,8 +117,7 @@ func (c *Call) reasonToAsk(to Place) string {
 	return ""
 }
 
-func errUndecided(from, to Place, doubt, space string) error {
-	scope, _, _ := strings.Cut(space, "/")
+func errUndecided(from, to Place, doubt, scope string) error {
 	return fmt.Errorf("%w from %s to %s until a person decides, because %s. To allow such moves, run init --moves always --scope %[5]s. "+
 		"To reject such writes, run init --moves never --scope %[5]s. To rebuild or to write twice, cover only the alias that readers use. "+
 		"If these are two datasets or tenants, give them their own IDs, with a scope each or --each-series",

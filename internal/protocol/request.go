@@ -47,9 +47,10 @@ type Request struct {
 	Piped       bool // a pipeline of the request's own choice changes the body
 	Fetch       bool // Create and Locate read the stored body
 	SkipRouting bool // nobody is told the routing of a duplicate
+	GeneratedID bool // the ID looks like one that the engine has made
 }
 
-func (r *Request) versioned() bool { return r.External.IsSet() }
+func (r *Request) versioned() bool { return r.Versioning != Unversioned }
 
 func (r *Request) conditional() bool { return r.If.IsSet() }
 

@@ -24,7 +24,7 @@ func replace(in name) role  { return role{kind: Replace, name: in} }
 func remove(from name) role { return role{kind: Delete, name: from} }
 func patch(in name) role    { return role{kind: Patch, name: in} }
 func upsert(in name) role   { return role{kind: Upsert, name: in} }
-func relocate(to name) role { return role{kind: Relocate, name: to} }
+func relocateToB() role     { return role{kind: Relocate, name: toB} }
 func locate(in name) role   { return role{kind: Locate, name: in} }
 
 func (r role) at(version uint8) role { r.version = version; return r }
@@ -62,16 +62,16 @@ var casts = map[string]cast{
 
 	"move a new one":  {faults: 1, roles: roles{create(toA), create(toA), replace(toB)}},
 	"move and delete": {faults: 1, roles: roles{replace(toB), remove(byID), create(toC)}, seed: inA},
-	"move and change": {faults: 1, roles: roles{relocate(toB), patch(toBoth), remove(toA)}, seed: inA},
+	"move and change": {faults: 1, roles: roles{relocateToB(), patch(toBoth), remove(toA)}, seed: inA},
 	"move and read":   {faults: 1, roles: roles{replace(toB), remove(toA), locate(byID)}, seed: inA, events: disturbances},
-	"move and guess":  {faults: 1, roles: roles{relocate(toB), patch(toB), create(toB).guessing()}, seed: inA},
+	"move and guess":  {faults: 1, roles: roles{relocateToB(), patch(toB), create(toB).guessing()}, seed: inA},
 	"move and back":   {faults: 0, roles: roles{replace(toB), replace(toA), patch(toA)}, seed: inA},
-	"three movers":    {faults: 0, roles: roles{relocate(toB), replace(toB), replace(toC)}, seed: inA},
+	"three movers":    {faults: 0, roles: roles{relocateToB(), replace(toB), replace(toC)}, seed: inA},
 	"refused move":    {faults: 1, roles: roles{replace(toB).refused(), {kind: Mend}, patch(toA)}, seed: inA, events: disturbances},
 	"routings":        {faults: 1, roles: roles{replace(toOtherShard), upsert(toSameShard)}, seed: inA},
 	"new routing":     {faults: 1, roles: roles{replace(toSameShard), patch(toA), remove(toA)}, seed: inA},
 
-	"mover and deleter": {faults: 2, roles: roles{relocate(toB), remove(byID)}, seed: inA, events: disturbances},
+	"mover and deleter": {faults: 2, roles: roles{relocateToB(), remove(byID)}, seed: inA, events: disturbances},
 	"mover and updater": {faults: 2, roles: roles{replace(toB), patch(toBoth)}, seed: inA, events: disturbances},
 	"two movers":        {faults: 2, roles: roles{upsert(toB), replace(toB)}, seed: inA},
 	"move and mend":     {faults: 2, roles: roles{replace(toB), {kind: Mend}}, seed: inA, events: disturbances},
@@ -81,7 +81,7 @@ var casts = map[string]cast{
 	"new partition":   {faults: 2, roles: roles{replace(toB).at(2), remove(toA).at(2)}, seed: inA, version: 1},
 	"versioned moves": {faults: 2, roles: roles{replace(toB).at(3), replace(toA).at(2)}, seed: inA, version: 1},
 	"equal version":   {faults: 1, roles: roles{replace(toB).at(1), replace(toA).at(2)}, seed: inA, version: 1},
-	"kept version":    {faults: 1, roles: roles{relocate(toB), replace(toBoth).at(6)}, seed: inA, version: 5},
+	"kept version":    {faults: 1, roles: roles{relocateToB(), replace(toBoth).at(6)}, seed: inA, version: 5},
 }
 
 // search visits every state that the callers can reach with so many faults, nearest first. It stops at

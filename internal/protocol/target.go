@@ -22,6 +22,7 @@ type Target struct {
 
 // Settings are the scope's, so that all writers agree.
 type Settings struct {
+	ScopeName   string
 	Moves       MovePolicy
 	Immutable   bool // a Replace of a stored ID changes nothing
 	Backfilling bool // some documents may have no claim yet

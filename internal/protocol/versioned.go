@@ -71,9 +71,9 @@ func (c *Call) outranked() bool {
 	case c.Kind == Delete && (!c.claim.Vacant || c.ownsClaim()):
 		return false // the call that wrote the tombstone may have died before it deleted
 	}
-	return slices.ContainsFunc(tombstone.Deletes, func(delete Address) bool {
-		sameName := delete.Name == c.Name || c.target.answersTo(delete.Name)
-		return sameName && (delete.Routing == "" || delete.Routing == c.asked.Routing)
+	return slices.ContainsFunc(tombstone.Deletes, func(deleted Address) bool {
+		sameName := deleted.Name == c.Name || c.target.answersTo(deleted.Name)
+		return sameName && (deleted.Routing == "" || deleted.Routing == c.asked.Routing)
 	})
 }
 

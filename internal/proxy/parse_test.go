@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/resolver"
-	"github.com/tidwall/gjson"
 )
 
 func mustParse(t testing.TB, lines ...string) []action {

@@ -25,7 +25,8 @@ func TestNoTwoKeysShareAClaim(t *testing.T) {
 
 			decodedSpace, claim, err := s.DecodeHit(es.Hit{Ref: es.Ref{ID: write.ID}, Source: string(write.Body)})
 			require.NoError(t, err)
-			require.Equal(t, key, Key{decodedSpace, claim.ID})
+			require.Equal(t, space, decodedSpace)
+			require.Equal(t, id, claim.ID)
 		}
 	}
 	require.Equal(t, Key{"default", long}, seen[long], "a claim of format 1 is where it was")

@@ -150,7 +150,7 @@ var movePolicies = map[scope.Moves]protocol.MovePolicy{scope.MovesAlways: protoc
 
 func newTarget(placed scope.Placed, state State) *protocol.Target {
 	return &protocol.Target{Space: placed.Space, OnlySpace: state.Scopes.IsOneSpace(), Members: placed.Members, Settings: protocol.Settings{
-		Moves: movePolicies[placed.Scope.Moves], Immutable: placed.Scope.Immutable, Backfilling: placed.Scope.Backfilling,
+		ScopeName: placed.Scope.Name, Moves: movePolicies[placed.Scope.Moves], Immutable: placed.Scope.Immutable, Backfilling: placed.Scope.Backfilling,
 		OldFormat: state.OldFormat, MovesFrom: state.MovesFrom,
 	}}
 }
