@@ -31,7 +31,7 @@ import (
 	"github.com/createonce/createonce/registry"
 )
 
-var clusterRounds = flag.Int("rounds", 10, "rounds of TestClusterUnderFaults, each with 10,000 IDs and one node killed")
+var clusterRounds = flag.Int("rounds", 10, "rounds of the cluster tests; each kills one node")
 
 // TestClusterUnderFaults runs the guard and the naive design side by side, through the same faults.
 func TestClusterUnderFaults(t *testing.T) {

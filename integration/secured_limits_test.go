@@ -63,7 +63,9 @@ func TestSecuredALimitedWriterStillCreatesAndLocates(t *testing.T) {
 	s.initSecured()
 	writer := s.as(s.changed(s.role("writer"), onCovered, hidesDocuments))
 	require.Equal(t, 5, writer.importInto("~-x1", s.stamped(5)).exits(0).counts()["created"])
-	require.Equal(t, 5, writer.importInto("~-x2", "--grace", "1s", s.stamped(5)).exits(0).counts()["located"])
+	replay := writer.importInto("~-x2", "--grace", "1s", s.stamped(5)).exits(0)
+	require.Equal(t, 5, replay.counts()["located"])
+	require.EqualValues(t, 5, replay.json().Get("details.uncompared").Int())
 	s.requireUnique(5)
 }
 

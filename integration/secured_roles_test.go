@@ -16,9 +16,11 @@ func TestSecuredPrintedRolesDoTheirWork(t *testing.T) {
 	s := newSecuredSite(t)
 	s.do("PUT /~-x-000001", `{"aliases":{"~-xwrite":{"is_write_index":true}}}`)
 	s.makeStream("~-xstream")
-	s.load("~-xold", 2, `{}`)
+	for i := range 2 {
+		s.do("PUT /~-xold/_doc/"+numberedID(i), stampedRecord(i))
+	}
 	upkeep := s.as(s.role("upkeep", "~-x*"))
-	require.Equal(t, 2, upkeep.command("init", "--json", "--indices", "~-x*", "--horizon", securedHorizon.String()).exits(0).counts()["claimed"])
+	require.Equal(t, 2, upkeep.command("init", "--json", "--indices", "~-x*", "--moves", "always", "--horizon", securedHorizon.String()).exits(0).counts()["claimed"])
 	writer, reader := s.as(s.role("writer")), s.as(s.role("reader"))
 
 	for i, target := range []string{"~-xwrite", "~-xstream", "~-xmissing"} {
@@ -27,13 +29,15 @@ func TestSecuredPrintedRolesDoTheirWork(t *testing.T) {
 	}
 	s.do("POST /~-xwrite/_rollover")
 	s.do("POST /~-xstream/_rollover")
-	require.Equal(t, 8, writer.importInto("~-xwrite", "--on-duplicate", "replace", s.stamped(8)).exits(0).counts()["replaced"])
 	g := writer.guardVia(writer.url, guard.Config{})
 	_, err := g.Update(t.Context(), "id-4", func(resolver.Document) (any, error) { return `{"@timestamp":1,"new":2}`, nil })
 	require.NoError(t, err)
+	require.Contains(t, reader.command("locate", "id-4").exits(0).stdout.String(), s.name(".ds-~-xstream"))
+	// This moves documents out of an index and out of the stream.
+	require.Equal(t, 6, writer.importInto("~-xwrite", "--on-duplicate", "replace", s.stamped(6)).exits(0).counts()["replaced"])
 	require.NoError(t, g.Delete(t.Context(), "id-2"))
 
-	require.Contains(t, reader.command("locate", "id-4").exits(0).stdout.String(), s.name(".ds-~-xstream"))
+	require.Contains(t, reader.command("locate", "id-4").exits(0).stdout.String(), s.name("~-x-000002"))
 	reader.command("explain", "id-4").exits(0)
 	reader.command("locate", "id-2").exits(4)
 	s.do("POST /~-x*/_refresh")

@@ -150,7 +150,11 @@ func (s *site) claimCount() int {
 func (s *site) stamped(count int) string {
 	lines := make([]string, count)
 	for i := range lines {
-		lines[i] = `{"id":"` + numberedID(i) + `","@timestamp":"2024-05-06T07:08:09Z","secret":"s"}`
+		lines[i] = stampedRecord(i)
 	}
 	return s.file("stamped.ndjson", lines...)
+}
+
+func stampedRecord(i int) string {
+	return `{"id":"` + numberedID(i) + `","@timestamp":"2024-05-06T07:08:09Z","secret":"s"}`
 }
