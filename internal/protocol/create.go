@@ -187,6 +187,9 @@ func (c *Call) written(a *Answer) *Action {
 	case a.Class == fault.Conflict && c.onlyLocates() && !c.Compare:
 		a.Doc.Presence = Present
 		return c.leaveDocument(Located, &a.Doc)
+	case a.Class == fault.Conflict && c.onlyLocates():
+		c.permit.metAt = a.Doc.Place
+		return c.retry(a, (*Call).look)
 	case a.Class == fault.Rejected:
 		return c.rejected(a)
 	case a.Class == fault.NotSent, a.Class == fault.NoIndex:

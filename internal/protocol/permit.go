@@ -19,6 +19,7 @@ type permit struct {
 
 	answer     fault.Class // to the write of the document
 	answeredAt Instant
+	metAt      Place // where a create met a document; the claim may name an alias of that index
 }
 
 type permitStatus uint8

@@ -26,10 +26,10 @@ func (c *Call) roleChecked(a *Answer) *Action {
 		return c.decide()
 	case !a.Class.Transient() && c.versioned() && c.permitMet(fault.Conflict):
 		return c.succeed(Stale, &Sighting{Presence: Absent}) // by a document that the role may not see
-	case !a.Class.Transient() && c.onlyLocates() && c.permitMet(fault.Conflict):
+	case !a.Class.Transient() && c.permitMet(fault.Conflict) && c.permit.metAt.Index != "":
 		// The 409 has shown that the ID is stored. Only the comparison needed the document.
 		c.result.Likeness = Uncompared
-		return c.leaveDocument(Located, &Sighting{Presence: Present, Place: c.claim.Place})
+		return c.leaveDocument(Located, &Sighting{Presence: Present, Place: c.permit.metAt})
 	default:
 		return c.retry(a, (*Call).look)
 	}
