@@ -133,7 +133,6 @@ func (c *Call) claimed(a *Answer) *Action {
 	case c.permitted(a):
 	case a.Class == fault.Conflict && !before.Exists() && c.permits == 1:
 		c.observe(true)
-		c.freshName = false // the rival may have made an index since the name was looked up
 		return c.look()
 	default:
 		return c.retry(a, (*Call).look)

@@ -16,6 +16,8 @@ func (c *Call) needsSearch() bool {
 	switch {
 	case c.answered.has(Searching), c.placeErr != nil:
 		return false
+	case c.Kind == Delete && c.doubt != nil && c.doc.Presence == Absent:
+		return c.claim.Exists() && !c.claim.Vacant // its index may have been copied, deleted and made again
 	case c.Name != "" && !c.claims() && c.Kind != Relocate:
 		return false // it has read all that it reaches
 	case c.doc.exists():

@@ -48,6 +48,7 @@ func (c *Call) claimRead(a *Answer) *Action {
 	c.claim, c.readAt = a.Claim, a.Sent
 	if c.claim.Version != c.watched {
 		c.watched, c.watchedSince = c.claim.Version, c.now
+		c.freshName = false // its writer may have made an index since the name was looked up
 	}
 	c.notePermit()
 	switch {

@@ -149,10 +149,10 @@ func (c *Call) rememberDelete() *Action {
 // mustSendDelete reports whether the engine is to hear of the delete too, which stops a lower version
 // that is on its way. Out of reach the delete could hit another index's document.
 func (c *Call) mustSendDelete() bool {
-	isWritable := c.atClaim.Presence != IndexGone && c.claim.Stream == ""
-	if c.claim.Same(c.asked) {
-		isWritable = !c.target.Missing && c.target.Unwritable == nil
-	}
+	before := &c.permit.before
+	wasRead := before.Exists() && before.Same(c.claim.Place)
+	isWritable := wasRead && c.atClaim.Presence != IndexGone && c.claim.Stream == "" ||
+		c.claim.Same(c.asked) && !c.target.Missing && c.target.Unwritable == nil
 	return c.doc.exists() || isWritable && c.reaches(c.claim.Place)
 }
 
