@@ -139,9 +139,12 @@ func (r Request) Items() (items []Item) {
 				items = append(items, next)
 			}
 		}
+		kept := map[string]bool{}
+		for _, item := range items {
+			kept[item.Index] = kept[item.Index] || item.RequiresAlias()
+		}
 		for i := range items {
-			keepsIndex := func(other Item) bool { return other.Index == items[i].Index && other.RequiresAlias() }
-			items[i].mustExist = r.mustExist || slices.ContainsFunc(items, keepsIndex)
+			items[i].mustExist = r.mustExist || kept[items[i].Index]
 		}
 	}
 	return items
@@ -186,8 +189,12 @@ func (i Item) refused(index string, r *refusal) string {
 
 func (e *Engine) bulk(req Request) Reply {
 	requireAlias := req.Params.Get("require_alias") == "true"
+	writeIndices := map[string]*index{} // finding an alias takes a pass over all indices
 	return ok(`{"items":[` + list(req.Items(), func(item Item) string {
-		in, refused := e.bulkTarget(item, requireAlias || item.RequiresAlias())
+		if writeIndices[item.Index] == nil {
+			writeIndices[item.Index] = e.writeIndex(item.Index)
+		}
+		in, refused := e.bulkTarget(item, writeIndices[item.Index], requireAlias || item.RequiresAlias())
 		if refused != nil {
 			return item.refused(item.Index, refused)
 		}
@@ -195,8 +202,7 @@ func (e *Engine) bulk(req Request) Reply {
 	}) + `]}`)
 }
 
-func (e *Engine) bulkTarget(item Item, requireAlias bool) (*index, *refusal) {
-	in := e.writeIndex(item.Index)
+func (e *Engine) bulkTarget(item Item, in *index, requireAlias bool) (*index, *refusal) {
 	_, versioned := item.ExternalVersion()
 	switch {
 	case in == nil && len(e.matching(item.Index)) > 0:

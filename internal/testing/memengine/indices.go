@@ -52,17 +52,23 @@ func (in *index) set(settings gjson.Result) {
 
 // matching returns the indices that an expression reaches, in order of name.
 func (e *Engine) matching(expression string) (found []*index) {
-	if in := e.indices[expression]; in != nil {
-		return []*index{in}
-	}
-	patterns := names.Patterns(strings.Split(expression, ","))
-	for _, in := range e.indices {
-		if in.isReachedBy(patterns) {
+	var patterns names.Patterns
+	for name := range strings.SplitSeq(expression, ",") {
+		if in := e.indices[name]; in != nil {
 			found = append(found, in)
+		} else {
+			patterns = append(patterns, name)
+		}
+	}
+	if len(patterns) > 0 {
+		for _, in := range e.indices {
+			if in.isReachedBy(patterns) {
+				found = append(found, in)
+			}
 		}
 	}
 	slices.SortFunc(found, func(a, b *index) int { return strings.Compare(a.name, b.name) })
-	return found
+	return slices.Compact(found)
 }
 
 func (in *index) isReachedBy(patterns names.Patterns) bool {
