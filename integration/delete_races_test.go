@@ -22,8 +22,8 @@ func TestVersionedDeleteStopsALowerVersionOnItsWay(t *testing.T) {
 	var deleteFirst atomic.Pointer[guard.Request]
 	writer := s.guardVia(s.gateway(func(x *exchange) {
 		if x.writesDocuments() && strings.Contains(x.body, `{"v":4}`) {
-			_, err := deleter.CreateOrLocate(t.Context(), *deleteFirst.Load())
-			assert.NoError(t, err)
+			result, err := deleter.CreateOrLocate(t.Context(), *deleteFirst.Load())
+			assert.Equal(t, guard.NotFound, result.Outcome, err)
 		}
 		x.pass()
 	}), guard.Config{})
