@@ -81,6 +81,15 @@ func (w *world) outlastCopies(index string) {
 	}
 }
 
+// dropCopiesOf is the same assumption for a write that met a missing index: no copy of it finds that index made again.
+func (w *world) dropCopiesOf(refused *write) {
+	for _, op := range w.Ops() {
+		if op.IsCopy() && !op.Landed && op.String() == refused.String() {
+			w.Drop(op)
+		}
+	}
+}
+
 // mayFreePlace reports whether a claim could leave its place because of this read, which must then be sound.
 func (w *world) mayFreePlace(read *simnet.Op) bool {
 	m, claim := w.machines[read.Client], gjson.Parse(w.Engine.Peek("registry", read.Item.ID).Source)

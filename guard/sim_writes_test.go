@@ -97,6 +97,8 @@ func (w *world) hear(x *write) {
 		}
 	case status == http.StatusForbidden:
 		m.metBlock = true
+	case status == http.StatusNotFound && createsDocument(x.Op):
+		w.dropCopiesOf(x)
 	case status == http.StatusCreated && x.author != nil:
 		x.author.acknowledged = true
 	}
