@@ -285,7 +285,7 @@ func (w *world) checkReport(c *caller) {
 	case c.reran:
 	case c.stored && c.operation == opCreate && c.badBody:
 		w.breaks("Rejected", "%s had a body stored that the engine refuses", c.name)
-	case c.err != nil && !errors.Is(c.err, guard.ErrUnknown) && c.applied > 0 && (c.operation == opUpdate || c.operation == opPatch):
+	case c.err != nil && !errors.Is(c.err, guard.ErrUnknown) && c.applied > c.wiped && (c.operation == opUpdate || c.operation == opPatch):
 		w.breaks("AtMostOnce", "%s applied its %s and reports: %v", c.name, c.operation, c.err)
 	}
 }
