@@ -29,6 +29,7 @@ type Definition struct {
 	Changes string   // _id, _index or _routing, if it sets one of them
 	Doubt   string   // why it cannot be judged, if so
 	Calls   []string // the pipelines that it calls by name
+	Needs   []string // of those, the ones that must exist
 
 	reroutes bool
 	callsAny bool // it takes a pipeline's name from the document
@@ -81,6 +82,9 @@ func (d *Definition) visit(kind string, config gjson.Result) {
 		d.callsAny = true
 	case kind == "pipeline":
 		d.Calls = append(d.Calls, called)
+		if !config.Get("ignore_missing_pipeline").Bool() {
+			d.Needs = append(d.Needs, called)
+		}
 	}
 }
 
