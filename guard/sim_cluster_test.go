@@ -57,7 +57,16 @@ func (w *world) replicate(index string) {
 func (w *world) deleteIndex(index string) {
 	w.outlastCopies(index)
 	w.replicate(index)
+	for _, op := range w.Ops() {
+		// As before any delete of a document, a create that was repeated unknown to its caller has landed by now.
+		if op.IsCopy() && !op.Landed && createsDocument(op) && w.Engine.Peek(op.Item.Index, op.Item.ID).Index == index {
+			w.Drop(op)
+		}
+	}
 	for _, c := range w.order {
+		if !c.done() {
+			c.outlived = append(c.outlived, index)
+		}
 		if c.appliedIn == index {
 			c.wiped = c.applied // a new index of this name repeats its versions, which no client can detect
 		}

@@ -67,6 +67,7 @@ type record struct {
 	applied          int             // its updates or deletes that stand
 	wiped            int             // those of them whose index has since been deleted
 	appliedIn        string
+	outlived         []string // the indices that were deleted while it ran
 }
 
 // write is an op that writes, as last seen.

@@ -107,6 +107,9 @@ func (w *world) hear(x *write) {
 // land notes that a write of a document has taken effect, or that a failover has undone it.
 func (w *world) land(x *write, stands bool) {
 	c, h := x.author, x.history
+	// Versions start afresh in an index that is made again, so a delete that was meant for the old one can meet its condition.
+	outlivedIndex := func(c *caller) bool { return c.id == h.id && slices.Contains(c.outlived, x.Item.Index) }
+	h.mayVanish = h.mayVanish || x.Item.Action == "delete" && slices.ContainsFunc(w.machines[x.Client].callers, outlivedIndex)
 	switch {
 	case c == nil, x.isMoveStep && x.Item.Action == "delete" && !c.deletes():
 	case c.operation == opUpdate && strings.Contains(x.Before.Source, c.addition()[1:]) && x.Before.Source == x.Item.Body:

@@ -14,6 +14,23 @@ import (
 	"github.com/createonce/createonce/registry"
 )
 
+func TestADeleteThatMayStillLandIsNotReportedAsNotFound(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-1", `{"aliases":{"~-current":{}}}`)
+	s.do("PUT /~-2")
+	s.expect(s.guard(guard.Config{}), s.request("x", "~-1"), guard.Created, "~-1")
+	g := s.guardVia(s.gateway(func(x *exchange) {
+		if !x.writesDocuments() || !strings.Contains(x.body, `{"delete"`) {
+			x.pass()
+			return
+		}
+		s.try(http.MethodPost, "/_aliases", `{"actions":[{"remove":{"index":"~-1","alias":"~-current"}},{"add":{"index":"~-2","alias":"~-current"}}]}`)
+		x.WriteHeader(http.StatusGatewayTimeout)
+	}), guard.Config{})
+	_, err := g.CreateOrLocate(t.Context(), guard.Request{ID: "x", Index: s.name("~-current"), Delete: true})
+	require.ErrorIs(t, err, guard.ErrUnknown)
+}
+
 func TestVersionedDeleteStopsALowerVersionOnItsWay(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /"+january, `{"aliases":{"~both":{}}}`)

@@ -12,9 +12,10 @@ import (
 
 // doubt is a change that may have been applied.
 type doubt struct {
-	cause   error
-	sentTo  Place
-	mayLand bool // it may also be applied later
+	cause      error
+	sentTo     Place
+	mayLand    bool // it may also be applied later
+	isLastLook bool // the call's time is up, and it only finds out whether the change was applied
 	basis
 }
 
@@ -71,6 +72,9 @@ func (c *Call) concludeDoubt() *Action {
 // notAppliedYet lets the call send its change again. All copies of it name one version, so at most one is applied.
 func (c *Call) notAppliedYet() *Action {
 	switch {
+	case c.doubt.isLastLook:
+		c.doubt = nil
+		return c.fail(Temporary, c.cause)
 	case !c.doubt.mayLand:
 		c.doubt = nil
 	case c.Kind == Upsert && !c.doubt.doc.exists():

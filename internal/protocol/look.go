@@ -203,7 +203,8 @@ func (c *Call) locate() *Action {
 // answer ends a call that writes nothing more.
 func (c *Call) answer(outcome Outcome) *Action {
 	switch {
-	case c.doubt != nil && c.doubt.mayLand && !c.Repeatable():
+	case c.doubt != nil && c.doubt.mayLand && (!c.Repeatable() || outcome == NotFound):
+		// After an alias swap the name no longer reaches the document, and a late delete still does.
 		return c.fail(Unknown, c.doubt.cause)
 	case !c.answered.has(Confirming):
 		return c.confirm()

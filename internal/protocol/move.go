@@ -23,8 +23,8 @@ type ownMove struct {
 	original Sighting // as step 2 read it
 	copy     Sighting // as step 3 wrote it; its Presence says what was there before
 	readied  bool     // step 4 was sent, so any caller may commit it
-	// throttled means that step 3 got a 429. That can answer a gateway's second try, while its first is still on the way.
-	throttled bool
+	// refused means that step 3 got a 409 or a 429. That can answer a gateway's second try, while its first is still on the way.
+	refused bool
 }
 
 // isExternal reports whether writers choose the document's versions, so that a move must keep them.
@@ -121,7 +121,7 @@ func (c *Call) copied(a *Answer) *Action {
 	case fault.NoIndex:
 		return c.backOff(a.Err, (*Call).startAgain)
 	default:
-		c.ownMove.throttled = c.ownMove.throttled || a.Class == fault.Throttled
+		c.ownMove.refused = c.ownMove.refused || a.Class == fault.Throttled || a.Class == fault.Conflict
 		return c.retry(a, (*Call).look)
 	}
 	original := c.doc

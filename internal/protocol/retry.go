@@ -35,10 +35,17 @@ func (c *Call) backOff(cause error, next func(*Call) *Action) *Action {
 	if c.cause == nil || !errors.Is(cause, errTooLate) {
 		c.cause = cause
 	}
-	if c.timeLeft() <= 0 {
+	switch d := c.doubt; {
+	case c.timeLeft() > 0:
+		return c.after(c.nextWait(), next)
+	case d != nil && !d.mayLand && !d.isLastLook && !c.ending:
+		// The engine has throttled a change. One more look turns "unknown" into "send it again".
+		c.doubt = new(*d)
+		c.doubt.isLastLook = true
+		return c.look()
+	default:
 		return c.fail(Temporary, c.cause)
 	}
-	return c.after(c.nextWait(), next)
 }
 
 // waitFor looks again in a while, and at the latest when another call's time is up.

@@ -130,7 +130,7 @@ func (c *Call) allCopiesLanded() bool {
 // clearMove gives a move up. It stays in the claim until its copy is deleted, and no other can land.
 func (c *Call) clearMove() *Action {
 	move := *c.claim.Move
-	landed := c.allLanded(&move.Writes, &c.atTarget) || c.allCopiesLanded() && !c.ownMove.throttled
+	landed := c.allLanded(&move.Writes, &c.atTarget) || c.allCopiesLanded() && !c.ownMove.refused
 	switch {
 	case landed && !c.atTarget.exists():
 		if move.Stage != WasAbandoned {
