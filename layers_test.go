@@ -16,7 +16,7 @@ var layers = []string{
 	"examples", "integration", "guard/guardtest", "connect",
 	"internal/testing/devengine", "internal/testing/simnet", "internal/testing/linear", "internal/testing/devcluster", "internal/testing/memengine",
 	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records",
-	"upkeep", "internal/admin", "internal/pipeline", "internal/address", "internal/spill", "guard/lock", "guard", "resolver", "internal/driver", "registry",
+	"upkeep", "internal/admin", "internal/address", "internal/spill", "guard/lock", "guard", "resolver", "internal/driver", "internal/pipeline", "registry",
 	"internal/store", "internal/scope", "internal/ownindex", "internal/access", "internal/names",
 	"internal/outfile", "internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/series", "internal/glob", "internal/fault",
 }

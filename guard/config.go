@@ -20,7 +20,8 @@ type Config struct {
 	// RetryFor is how long a call keeps retrying before it returns ErrTemporary. Keep it above Grace.
 	// The default is 1 minute.
 	RetryFor time.Duration
-	// RequestTimeout bounds one request to the engine, whether it reads or writes. The default is 30 seconds.
+	// RequestTimeout bounds one request to the engine, whether it reads or writes, unless it waits for a refresh.
+	// The default is 30 seconds.
 	RequestTimeout time.Duration
 
 	// MaxInFlight and MaxInFlightBytes bound the requests being worked on, and their bodies.

@@ -10,8 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/createonce/createonce/internal/driver"
-	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/resolver"
 )
@@ -19,13 +19,14 @@ import (
 // Request is one write. Without Replace, Update or Delete, it creates the document unless its ID has one.
 type Request struct {
 	// ID is unique across the registry's indices: valid UTF-8, at most 512 bytes.
+	// It may be empty if an ingest pipeline sets it. The Result then has the pipeline's.
 	ID string
 	// Index is an index, alias, data stream or date-math name. A new document goes there, and a change
 	// reaches only the indices that it stands for. A name with a wildcard takes no new ID.
 	Index   string
 	Routing string
-	// Pipeline is an ingest pipeline to run. No pipeline may change _id, _index or _routing. The
-	// first two are errors, but the engine's reply hides the third: only `createonce check` finds it.
+	// Pipeline is an ingest pipeline to run in place of the index's default one. A pipeline that may set
+	// _id, _index or _routing is run ahead of the write, and what it chooses is guarded.
 	Pipeline string
 	// Body is a JSON object. A json.RawMessage, []byte or string is stored as given, apart from
 	// whitespace, and anything else is marshalled. The guard keeps its own copy.
@@ -131,7 +132,13 @@ func (r *Request) fill(j *driver.Job) (body []byte, err error) {
 		j.Fetch = r.Fetch
 	}
 	j.Compare = (r.Compare || j.Fetch) && !r.Delete && !r.Update
-	j.Piped = r.Pipeline != "" && r.Pipeline != driver.NoPipeline
+	j.Piped = r.Pipeline != "" && r.Pipeline != pipeline.None
+	relayed, isRelayed := r.Body.(*driver.Relayed)
+	if isRelayed {
+		j.Original, j.IsResolved, j.IsSingle = relayed.Original, relayed.IsResolved, relayed.IsSingle
+		j.Extra, j.Params = relayed.Fields, relayed.Params
+		j.Piped = j.Piped || relayed.Original != ""
+	}
 	if err := r.check(); err != nil || r.Delete {
 		return nil, err
 	}
@@ -144,17 +151,18 @@ func (r *Request) fill(j *driver.Job) (body []byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		j.Extra = `,"dynamic_templates":` + string(oneLine)
+		j.Extra += `,"dynamic_templates":` + string(oneLine)
 	}
-	if piped, ok := r.Body.(driver.PipedBody); ok {
-		j.Original, j.Piped = piped.Original, true
-		return piped.Result, nil
+	if isRelayed {
+		return relayed.Body, nil
 	}
 	return encodeBody(r.Body)
 }
 
 func (r *Request) check() error {
 	switch {
+	case r.Index == "":
+		return errors.New("the index name is empty")
 	case !utf8.ValidString(r.Routing):
 		return errors.New("the routing is not valid UTF-8")
 	case !utf8.ValidString(r.Pipeline):
@@ -172,13 +180,7 @@ func (r *Request) check() error {
 	case r.WaitForActiveShards != "all" && strings.Trim(r.WaitForActiveShards, "0123456789") != "":
 		return fmt.Errorf("%q is not a number of shard copies to wait for", r.WaitForActiveShards)
 	}
-	if err := r.Refresh.check(); err != nil {
-		return err
-	}
-	if err := es.CheckID(r.ID); err != nil || r.Index != "" {
-		return err
-	}
-	return errors.New("the index name is empty")
+	return r.Refresh.check()
 }
 
 // encodeBody returns JSON that may still be the caller's own memory, and so is only to be read.

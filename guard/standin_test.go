@@ -105,7 +105,7 @@ func TestPipelineThatRenamedAWriteGetsNoFurtherOne(t *testing.T) {
 		r.answerWrites(1, `{"create":{"_index":"d-1","_id":"its own","status":201}}`)
 		for _, id := range []string{"a", "b"} {
 			_, err := r.CreateOrLocate(t.Context(), request(id, `{}`))
-			require.ErrorContains(t, err, `pipeline ["renames"]`)
+			require.ErrorContains(t, err, `"renames"`)
 		}
 		require.Empty(t, r.engine.Everywhere("b"))
 		r.mustStore(t, guard.Request{ID: "b", Index: "d-1", Body: `{}`, Pipeline: "_none"})

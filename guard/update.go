@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/resolver"
 )
@@ -34,7 +35,7 @@ func (g *Guard) UpdateWith(ctx context.Context, id string, options WriteOptions,
 	j := driver.NewJob()
 	defer j.Recycle()
 	var changeErr error
-	j.ID, j.Kind, j.Pipeline = id, protocol.Update, driver.NoPipeline
+	j.ID, j.Kind, j.Pipeline = id, protocol.Update, pipeline.None
 	j.Change = func(found *protocol.Sighting) ([]byte, error) {
 		var body any
 		body, changeErr = change(document(id, found))

@@ -130,7 +130,7 @@ func TestCheckReadsPipelines(t *testing.T) {
 	s := newSite(t)
 	s.init(registry.Spec{})
 	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"script":{"source":"ctx['_routing'] = ctx.user"}}]}`)
-	require.Contains(t, s.command("check", "--pipeline", "~").exits(2).stdout.String(), "changes _routing")
+	require.Contains(t, s.command("check", "--pipeline", "~").exits(0).stdout.String(), "_routing")
 }
 
 func TestRepairsWithOppositeRulesNeverDeleteBothCopies(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/createonce/createonce/registry"
 )
 
-// BenchmarkResolvedPipelines measures import --resolve-pipelines against unguarded bulks through the same pipeline.
+// BenchmarkResolvedPipelines measures an import whose pipeline sets the ID against unguarded bulks through the same pipeline.
 func BenchmarkResolvedPipelines(b *testing.B) {
 	needLong(b)
 	needIngest(b)
@@ -44,7 +44,7 @@ func throughPipeline(e *entrant) *entrant {
 }
 
 func resolvedImport() *entrant {
-	return &entrant{name: "import --resolve-pipelines", prepare: func(s *site, docs []document, _ *latencies) func() {
+	return &entrant{name: "import", prepare: func(s *site, docs []document, _ *latencies) func() {
 		reg := s.init(registry.Spec{})
 		lines := make([]string, len(docs))
 		for i, doc := range docs {
@@ -54,7 +54,7 @@ func resolvedImport() *entrant {
 			Files:   []string{importer.Stdin},
 			Stdin:   strings.NewReader(strings.Join(lines, "\n")),
 			Input:   importer.Input{Format: "ndjson", Quoting: "auto", MaxRecordBytes: 1 << 20},
-			Address: importer.Address{Index: s.name("~-1"), ResolvePipelines: true},
+			Address: importer.Address{Index: s.name("~-1")},
 			Connect: func(context.Context) (*registry.Registry, error) { return reg, nil },
 			Guard:   guard.Config{RetryFor: time.Minute},
 			Notify:  func(text string) { s.t.Log(text) }, Progress: func(importer.Progress) {},

@@ -97,7 +97,7 @@ func TestAResolvedPipelineIsComparedByWhatWentIntoIt(t *testing.T) {
 	s := importing(t)
 	needIngest(t)
 	s.putPipeline("~", `{"set":{"field":"at","value":"{{_ingest.timestamp}}"}}`)
-	flags := []string{"--pipeline", "~", "--resolve-pipelines"}
+	flags := []string{"--pipeline", "~"}
 	s.importInto("~-1", append(flags, s.file("in", paidRow))...).exits(0)
 	run := s.importInto("~-1", append(flags, s.file("in", paidRow, otherRow))...).exits(3)
 	require.Equal(t, map[string]int{"read": 2, "located": 1, "rejected": 1}, run.counts())

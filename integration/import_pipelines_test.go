@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +14,7 @@ import (
 )
 
 func (s *site) importResolved(index string, args ...string) *process {
-	return s.command(append([]string{"import", "--json", "--resolve-pipelines", "--index", index}, args...)...)
+	return s.command(append([]string{"import", "--json", "--index", index}, args...)...)
 }
 
 func keyedLines(count int) []string {
@@ -86,16 +87,16 @@ func TestImportRejectsOnlyWhatAPipelineFails(t *testing.T) {
 	s.requireUnique(2)
 }
 
-func TestImportStopsBeforeAPipelineThatCannotBeFollowed(t *testing.T) {
+func TestImportStoresNothingThroughAPipelineThatCannotBeFollowed(t *testing.T) {
 	needIngest(t)
 	s := importing(t)
 	s.putPipeline("~clock", `{"set":{"field":"_id","value":"{{_ingest.timestamp}}"}}`)
 	input, rejects := s.file("in", keyedLines(6000)...), s.path("rejects")
-	for name, reason := range map[string]string{"~clock": "another _id each time", "~missing": "non-existent pipeline"} {
-		run := s.importResolved("~-1", input, "--pipeline", name, "--rejects", rejects).exits(2)
-		require.Contains(t, run.stderr.String(), reason)
-		require.Empty(t, s.read(rejects), "the records are not to blame")
-	}
+	run := s.importResolved("~-1", input, "--pipeline", "~missing", "--id-field", "key", "--rejects", rejects).exits(2)
+	require.Contains(t, run.stderr.String(), s.name("~missing"))
+	require.Empty(t, s.read(rejects), "the records are not to blame")
+	run = s.importResolved("~-1", s.file("few", keyedLines(2)...), "--pipeline", "~clock").exits(3)
+	require.Contains(t, run.stderr.String(), "another _id each time")
 	s.requireUnique(0)
 }
 
@@ -110,17 +111,6 @@ func TestImportResolvesAPipeAsItArrives(t *testing.T) {
 	require.Eventually(t, func() bool { return s.hasClaim("a") }, time.Minute, 50*time.Millisecond)
 	require.NoError(t, writer.Close())
 	require.Equal(t, map[string]int{"read": 1, "created": 1}, run.exits(0).counts())
-}
-
-func TestRefusalsNameResolvePipelines(t *testing.T) {
-	needIngest(t)
-	s := importing(t)
-	s.putPipeline("~", `{"set":{"field":"_id","value":"{{key}}-other"}}`)
-	s.do("PUT /~-1", `{"settings":{"default_pipeline":"~"}}`)
-	input := s.file("in", keyedLines(3)...)
-	require.Contains(t, s.command("check").exits(2).stdout.String(), "--resolve-pipelines")
-	require.Contains(t, s.command("import", input, "--index", "~-1").exits(2).stderr.String(), "--resolve-pipelines")
-	require.Contains(t, s.command("import", input, "--index", "~-1", "--id-field", "key").exits(2).stderr.String(), "--resolve-pipelines")
 }
 
 func TestInterruptedImportResumesItsPipelines(t *testing.T) {
@@ -146,19 +136,17 @@ func TestSecuredResolvingNeedsTheDocumentedGrants(t *testing.T) {
 	s.putPipeline("~", idFromKey+`,{"set":{"field":"_index","value":"~-xnew"}}`)
 	s.do("PUT /~-x1", `{"settings":{"default_pipeline":"~"}}`)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-xnew"],"template":{"settings":{"default_pipeline":"~"}}}`)
-	writerWith := func(grants string) user {
-		const list = `"cluster_permissions":[`
-		return s.as(strings.Replace(gjson.Get(s.role("writer"), "@ugly").Raw, list, list+grants, 1))
+	// The writer's role, without some of its grants.
+	writerWithout := func(grants string) user {
+		return s.as(regexp.MustCompile(`,"[^"]*(`+grants+`)[^"]*"`).ReplaceAllString(gjson.Get(s.role("writer"), "@ugly").Raw, ""))
 	}
-	const pipelines = `"cluster:admin/ingest/pipeline/simulate","cluster:admin/ingest/pipeline/get",`
-	const templates = `"indices:admin/index_template/simulate_index","indices:admin/template/get",`
 	input := s.file("in", keyedLines(2)...)
 
-	writerWith("").importResolved("~-x1", input).refuses("grant the role cluster:admin/ingest/pipeline/simulate")
-	simulator := writerWith(pipelines)
+	writerWithout("ingest|template").importResolved("~-x1", input).refuses("grant the role cluster:admin/ingest/pipeline/simulate")
+	simulator := writerWithout("template")
 	simulator.importResolved("~-xnew", input).refuses("grant the role indices:admin/index_template/simulate_index")
 	s.requireUnique(0)
-	full := writerWith(pipelines + templates)
+	full := s.as(s.role("writer"))
 	require.Equal(t, 2, full.importResolved("~-xnew", input).exits(0).counts()["created"])
 	require.Equal(t, 2, full.importResolved("~-xbare", input, "--pipeline", "~").exits(0).counts()["located"])
 	require.Equal(t, 2, full.importResolved("~-xbare", input, "--id-field", "key").exits(0).counts()["located"])

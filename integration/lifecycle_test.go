@@ -174,12 +174,10 @@ func TestScenarioPipelineSetsTheID(t *testing.T) {
 			s.do("PUT /_ingest/pipeline/~outer", `{"processors":[{"pipeline":{"name":"~inner"}}]}`)
 			s.do("PUT /~-1", `{"settings":{"default_pipeline":"~outer"}}`)
 			g := s.guard(guard.Config{Grace: 100 * time.Millisecond})
-			for range 2 { // the second time, the misplaced document answers with a conflict
-				results, err := g.CreateOrLocateAll(t.Context(), s.requests(3, "~-1"))
-				requireStop(t, err, s.name("~outer"))
-				require.Equal(t, map[guard.Outcome]int{guard.Failed: 3}, tally(results))
+			for _, outcome := range []guard.Outcome{guard.Created, guard.Located} {
+				result := s.expect(g, s.request("a", "~-1"), outcome, map[string]string{"_id": "~-1", "_index": "~-elsewhere"}[field])
+				require.Contains(t, s.requireUnique(1), result.ID)
 			}
-			require.Regexp(t, s.name(`unsafe +pipeline: "~inner".* changes `+field), s.command("check").exits(2).stdout.String())
 		})
 	}
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ func (s *site) resolvePipelines(docs ...pipeline.Document) []pipeline.Result {
 	for i := range docs {
 		docs[i].Index, docs[i].Pipeline = s.name(docs[i].Index), s.name(docs[i].Pipeline)
 	}
-	return pipeline.New(es.New(s.client), time.Second).Resolve(s.t.Context(), docs)
+	return pipeline.New(es.New(s.client), time.Second, slog.Default()).Resolve(s.t.Context(), docs)
 }
 
 const idFromKey = `{"set":{"field":"_id","value":"{{{key}}}"}}`
@@ -130,8 +131,7 @@ func TestPipelinesThatCannotBeFollowed(t *testing.T) {
 	needIngest(t)
 	s := newSite(t)
 	for name, c := range map[string]struct{ setting, processors, reason string }{
-		"clock":     {"default", `{"set":{"field":"_id","value":"{{_ingest.timestamp}}"}}`, "another _id each time"},
-		"condition": {"default", `{"set":{"field":"_if_seq_no","value":1}},{"set":{"field":"_if_primary_term","value":1}}`, "it sets _if_"},
+		"condition": {"default", `{"set":{"field":"_id","value":"b"}},{"set":{"field":"_if_seq_no","value":1}},{"set":{"field":"_if_primary_term","value":1}}`, "it sets _if_"},
 		"nested":    {"default", `{"pipeline":{"name":"~nowhere"}}`, "non-existent pipeline"},
 		"cycle":     {"default", `{"pipeline":{"name":"~cycle"}}`, "Cycle detected"},
 		"missing":   {"default", "", "~missing"},

@@ -102,12 +102,14 @@ func TestProxyAnswersVersionsAsTheEngineDoes(t *testing.T) {
 		require.Equal(t, want.Get("[status,error.type,error.reason]").Raw, got.Get("[status,error.type,error.reason]").Raw)
 	}
 
-	// The engine would refuse the whole bulk for any of these.
-	items := p.bulk("/~-1/_bulk", act("index", "d", external(-1)), `{}`, act("delete", "d", `"version_type":"external"`),
-		act("index", "d", `"version_type":"force"`, `"version":1`), `{}`, act("update", "d", external(1)), `{"doc":{},"doc_as_upsert":true}`,
-		act("index", "d", external(1), `"if_seq_no":1,"if_primary_term":1`), `{}`, act("index", "d", `"version_type":"external"`, `"version":"3"`), `{}`)
-	require.Equal(t, []int{400, 400, 400, 400, 400, 201}, statuses(items))
-	require.EqualValues(t, 3, items[5].Get("_version").Int())
+	for _, lines := range [][]string{
+		{act("index", "d", external(-1)), `{}`}, {act("delete", "d", `"version_type":"external"`)},
+		{act("index", "d", `"version_type":"force"`, `"version":1`), `{}`}, {act("update", "d", external(1)), `{"doc":{},"doc_as_upsert":true}`},
+		{act("index", "d", external(1), `"if_seq_no":1,"if_primary_term":1`), `{}`},
+	} {
+		require.Equal(t, http.StatusBadRequest, p.status("POST /~-1/_bulk", ndjson(lines...)), lines)
+	}
+	require.EqualValues(t, 3, p.bulk("/~-1/_bulk", act("index", "d", `"version_type":"external"`, `"version":"3"`), `{}`)[0].Get("_version").Int())
 }
 
 func TestProxyMergesScriptedUpsertsAcrossARollover(t *testing.T) {

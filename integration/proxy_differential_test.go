@@ -77,6 +77,9 @@ func (s step) query() (query string) {
 	return "?pretty=false" + query
 }
 
+// singleRoutes have the method and the endpoint of each verb.
+var singleRoutes = map[string][2]string{"create": {"PUT", "_create"}, "index": {"PUT", "_doc"}, "update": {"POST", "_update"}, "delete": {"DELETE", "_doc"}}
+
 // play sends steps as one bulk, or one by one, and describes each answer.
 func play(s *site, index string, steps []step, inBulk bool) (answers []string) {
 	describe := func(status int, reply gjson.Result) {
@@ -89,7 +92,7 @@ func play(s *site, index string, steps []step, inBulk bool) (answers []string) {
 	var lines []string
 	for _, step := range steps {
 		if lines = append(lines, step.lines()...); !inBulk {
-			route := map[string][2]string{"create": {"PUT", "_create"}, "index": {"PUT", "_doc"}, "update": {"POST", "_update"}, "delete": {"DELETE", "_doc"}}[step.verb]
+			route := singleRoutes[step.verb]
 			describe(s.try(route[0], "/"+index+"/"+route[1]+"/"+step.id+step.query(), step.body))
 		}
 	}

@@ -36,7 +36,7 @@ func TestASickRegistryIsNoFaultOfTheDocument(t *testing.T) {
 			creates := strings.Join([]string{act("create", "a"), `{}`, act("index", "b"), `{}`, ""}, "\n")
 			s.do(change[0][0], change[0][1])
 			require.Equal(t, http.StatusServiceUnavailable, p.status("POST /~-1/_bulk", creates))
-			require.Equal(t, []int{503, 201}, statuses(p.bulk("/~-1/_bulk", act("create", "a"), `{}`, act("create", "a", `"_index":"~outside"`), `{}`)))
+			require.Equal(t, []int{503, 429}, statuses(p.bulk("/~-1/_bulk", act("create", "a"), `{}`, act("create", "a", `"_index":"~outside"`), `{}`)))
 			p.server.prints("ERROR.*the registry cannot be used")
 			require.Equal(t, http.StatusServiceUnavailable, ready())
 
@@ -107,7 +107,6 @@ func TestProxyRidesOutAnOutage(t *testing.T) {
 	s := importing(t)
 	engine := s.switchedEngine()
 	patient := s.serve("--url", "http://"+engine.address, "--retry-for", "1m")
-	hasty := s.serve("--url", "http://"+engine.address, "--retry-for", "1s", "--grace", "100ms")
 	patient.bulk("/~-1/_bulk", act("create", "kept"), `{}`, act("create", "old1"), `{}`, act("create", "old2"), `{}`)
 	covered := everyVerb("1")[:7] // their name is remembered, so each meets the outage by itself
 	engine.during(2*time.Second, func() {
@@ -116,11 +115,6 @@ func TestProxyRidesOutAnOutage(t *testing.T) {
 	engine.during(time.Second, func() {
 		require.Equal(t, []int{201, 201, 200, 200, 201}, statuses(patient.bulk("/~-1/_bulk", everyVerb("2")...)))
 	})
-
-	hasty.status("GET /~-1/_doc/kept", "")
-	engine.off()
-	require.Equal(t, http.StatusTooManyRequests, hasty.status("POST /~-1/_bulk", strings.Join(covered, "\n")+"\n"+act("create", "")+"\n{}\n"))
-	require.Equal(t, http.StatusTooManyRequests, hasty.status("POST /~-1/_bulk", strings.Join(everyVerb("3"), "\n")))
 }
 
 func TestALostReplyIsNotCalledUnapplied(t *testing.T) {

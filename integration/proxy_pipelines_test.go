@@ -35,7 +35,7 @@ func TestProxyLooksUpThePipelinesOfManyIndicesTogether(t *testing.T) {
 	for i := range indices {
 		require.Equal(t, i%2 == 1, strings.Contains(s.source(fmt.Sprint("~-", i), numberedID(i)), "marked"), i)
 	}
-	s.serve("--url", gateway, "--resolve-pipelines").bulk("/~-0/_bulk?pipeline=~move", moves...)
+	s.serve("--url", gateway).bulk("/~-0/_bulk?pipeline=~move", moves...)
 	require.Less(t, reads.Load(), int64(indices/2))
 	s.requireUnique(2 * indices)
 }
@@ -46,7 +46,7 @@ func TestProxyGuardsAPipelinesID(t *testing.T) {
 	s.putPipeline("~id", idFromKey+`,{"append":{"field":"ran","value":"id"}}`)
 	s.do("PUT /_index_template/~", `{"index_patterns":["~-0*"],"template":{"settings":{"default_pipeline":"~id"}}}`)
 	s.rolloverAlias()
-	p := s.serve("--resolve-pipelines")
+	p := s.serve()
 	events := []string{`{"create":{}}`, `{"key":"a"}`, act("create", "other"), `{"key":"b"}`, `{"index":{}}`, `{"key":"c"}`}
 	items := p.bulk("/~-write/_bulk", events...)
 	require.Equal(t, []int{201, 201, 201}, statuses(items))
@@ -66,7 +66,7 @@ func TestProxyGuardsAPipelinesIndex(t *testing.T) {
 	needIngest(t)
 	s.putPipeline("~dated", `{"date_index_name":{"field":"at","index_name_prefix":"~-","date_rounding":"M"}}`)
 	s.putPipeline("~leave", `{"set":{"field":"_index","value":"~outside"}},{"append":{"field":"ran","value":"leave"}}`)
-	p := s.serve("--resolve-pipelines")
+	p := s.serve()
 	const may, june = `{"at":"2024-05-06T07:08:09.000Z"}`, `{"at":"2024-06-06T07:08:09.000Z"}`
 	require.Equal(t, s.name("~-2024-05-01"), p.do("PUT /~-in/_create/a?pipeline=~dated", may).Get("_index").Str)
 	require.Equal(t, http.StatusConflict, p.status("PUT /~uncovered/_create/a?pipeline=~dated", june))
@@ -88,10 +88,9 @@ func TestProxyFailsOneDocumentOfAResolvedBulkAlone(t *testing.T) {
 	s.putPipeline("~", `{"drop":{"if":"ctx.drop == true"}},{"dissect":{"field":"m","pattern":"%{key} %{rest}"}},`+idFromKey)
 	s.putPipeline("~clock", `{"set":{"field":"_id","value":"{{_ingest.timestamp}}"}}`)
 	const create = `{"create":{}}`
-	items := s.serve("--resolve-pipelines").bulk("/~-1/_bulk?pipeline=~", create, `{"m":"nospace"}`, create, `{"drop":true}`, create, `{"m":`,
+	items := s.serve().bulk("/~-1/_bulk?pipeline=~", create, `{"m":"nospace"}`, create, `{"drop":true}`, create, `{"m":`,
 		create, `{"m":"a b"}`, act("index", "b", `"pipeline":"~missing"`), `{}`, act("delete", "b"), `{"create":{"pipeline":"~clock"}}`, `{}`)
-	require.Equal(t, []int{400, 200, 400, 201, 503, 429, 503}, statuses(items))
-	require.Contains(t, items[6].Get("error.reason").Str, "another _id each time")
+	require.Equal(t, []int{500, 200, 400, 201, 503, 503, 429}, statuses(items))
 	s.requireUnique(1)
 }
 
@@ -100,8 +99,10 @@ func TestProxyDerivesAnIDBeforeThePipelineRuns(t *testing.T) {
 	needIngest(t)
 	s.putPipeline("~", `{"set":{"field":"n","value":"changed"}}`)
 	s.command("init", "--id-hash", "n").exits(0)
-	for want, flags := range [][]string{nil, {"--resolve-pipelines"}} {
-		items := s.serve(flags...).bulk("/~-1/_bulk?pipeline=~", `{"create":{}}`, `{"n":"a"}`)
+	s.putPipeline("~moves", `{"set":{"field":"n","value":"changed"}},{"set":{"field":"_index","value":"~-2"}}`)
+	p := s.serve()
+	for want, pipeline := range []string{"~", "~moves"} {
+		items := p.bulk("/~-1/_bulk?pipeline="+pipeline, `{"create":{}}`, `{"n":"a"}`)
 		require.Equal(t, []int{201, 409}[want], statuses(items)[0])
 	}
 }
@@ -111,7 +112,7 @@ func TestProxyHashesADocumentAsItWasSent(t *testing.T) {
 	needIngest(t)
 	s.putPipeline("~", `{"remove":{"field":"n"}},{"set":{"field":"_index","value":"~-1"}}`)
 	s.command("init", "--id-hash", "kind,n").exits(0)
-	p := s.serve("--resolve-pipelines")
+	p := s.serve()
 	events := []string{`{"create":{}}`, `{"kind":"k","n":1}`, `{"create":{}}`, `{"kind":"k","n":2}`}
 	items := p.bulk("/~uncovered/_bulk?pipeline=~", events...)
 	require.Equal(t, []int{201, 201}, statuses(items))
@@ -127,7 +128,7 @@ func TestProxyLetsNoPipelineRenameAnUpsert(t *testing.T) {
 	s.do("PUT /_template/~", `{"index_patterns":["~-legacy"],"settings":{"default_pipeline":"~"}}`)
 	t.Cleanup(func() { s.try(http.MethodDelete, "/_template/~", "") })
 	const upsert = `{"doc":{"key":"c"},"doc_as_upsert":true}`
-	items := s.serve("--resolve-pipelines").bulk("/~-final/_bulk",
+	items := s.serve().bulk("/~-final/_bulk",
 		act("update", "a", `"_index":"~-legacy"`), upsert, act("update", "b"), upsert, act("update", "c"), upsert)
 	require.Equal(t, []int{201, 201, 201}, statuses(items))
 	require.Equal(t, map[string]string{"a": s.name("~-legacy"), "b": s.name("~-final"), "c": s.name("~-final")}, s.requireUnique(3))
@@ -135,38 +136,49 @@ func TestProxyLetsNoPipelineRenameAnUpsert(t *testing.T) {
 
 func TestProxyKeepsADocumentWhoseSimulationAGatewayRefuses(t *testing.T) {
 	s := importing(t)
-	s.putPipeline("~", "")
+	needIngest(t)
+	s.putPipeline("~", idFromKey)
 	s.do("PUT /~-piped", `{"settings":{"default_pipeline":"~"}}`)
 	for _, status := range []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound} {
-		p := s.serve("--resolve-pipelines", "--url", s.gateway(func(x *exchange) {
+		p := s.serve("--url", s.gateway(func(x *exchange) {
 			if strings.HasSuffix(x.request.URL.Path, "/_simulate") {
 				http.Error(x, "this path is not allowed", status)
 				return
 			}
 			x.pass()
 		}))
-		items := p.bulk("/~-piped/_bulk", act("create", "a"), `{}`, act("update", "b"), `{"doc":{},"doc_as_upsert":true}`, act("index", "d", in("~-1")), `{}`)
-		require.Equal(t, []int{503, 503}, statuses(items[:2]), status)
+		require.Equal(t, []int{503}, statuses(p.bulk("/~-piped/_bulk", act("create", "a"), `{}`)), status)
+		require.Equal(t, []int{503}, statuses(p.bulk("/~-piped/_bulk", act("update", "b"), `{"doc":{},"doc_as_upsert":true}`)), status)
 	}
 }
 
-func TestProxyNamesTheFlagForAPipelineThatRenames(t *testing.T) {
+func TestARoleThatMayNotReadPipelinesLearnsFromTheReply(t *testing.T) {
 	s := importing(t)
 	needIngest(t)
 	s.putPipeline("~", idFromKey)
-	p := s.serve()
-	for _, key := range []string{"a", "b"} {
-		res, refusal := p.ask("PUT /~-1/_create/given-"+key+"?pipeline=~", `{"key":"`+key+`"}`, nil)
-		require.Equal(t, http.StatusServiceUnavailable, res.StatusCode)
-		require.Contains(t, refusal.Get("error.reason").Str, "serve --resolve-pipelines")
+	for i, forbidden := range []string{"/_ingest/pipeline", "/_ingest/"} { // only to read them, and also to simulate
+		p := s.serve("--url", s.gateway(func(x *exchange) {
+			if path := x.request.URL.Path; path == forbidden || i == 1 && strings.HasPrefix(path, forbidden) {
+				x.WriteHeader(http.StatusForbidden)
+				return
+			}
+			x.pass()
+		}))
+		create := func(key string) int {
+			return p.status("PUT /~-1/_create/given-"+key+"?pipeline=~", `{"key":"`+key+`"}`)
+		}
+		require.Equal(t, http.StatusServiceUnavailable, create(fmt.Sprint("first", i)))
+		require.Equal(t, []int{201, 503}[i], create(fmt.Sprint("second", i)))
+		require.Equal(t, 1, strings.Count(p.server.stderr.String(), "cannot see whether an ingest pipeline"))
 	}
-	require.Contains(t, s.requireUnique(1), "a", "the second was not sent")
+	require.NotContains(t, s.requireUnique(3), "second1", "it was not sent")
 }
 
 func TestProxyKeepsADocumentThatItMayNotSimulate(t *testing.T) {
 	s := importing(t)
-	s.putPipeline("~", "")
-	p := s.serve("--resolve-pipelines", "--url", s.gateway(func(x *exchange) {
+	needIngest(t)
+	s.putPipeline("~", idFromKey)
+	p := s.serve("--url", s.gateway(func(x *exchange) {
 		if !strings.HasSuffix(x.request.URL.Path, "/_simulate") {
 			x.pass()
 			return
@@ -176,7 +188,7 @@ func TestProxyKeepsADocumentThatItMayNotSimulate(t *testing.T) {
 		_, _ = fmt.Fprint(x, `{"error":{"type":"security_exception","reason":"no permissions for [cluster:admin/ingest/pipeline/simulate] and User [u]"}}`)
 	}))
 	items := p.bulk("/~-1/_bulk", act("create", "a", `"pipeline":"~"`), `{}`, act("update", "b", `"pipeline":"~"`), `{"doc":{},"doc_as_upsert":true}`, act("create", "c"), `{}`)
-	require.Equal(t, []int{503, 201, 201}, statuses(items), "an upsert is the engine's own, and needs no simulation")
+	require.Equal(t, []int{503, 429, 201}, statuses(items))
 	require.Contains(t, items[0].Get("error.reason").Str, "grant the role cluster:admin/ingest/pipeline/simulate")
 }
 
@@ -198,6 +210,20 @@ func TestProxyRunsAnUpsertsPipelinesAsTheEngineDoes(t *testing.T) {
 	}
 	require.JSONEq(t, `{"a":1,"b":2,"done":2}`, s.source("~-1", "a"))
 	s.requireUnique(1)
+}
+
+// The engine's answer to such an upsert has no ID.
+func TestAnUpsertThatItsPipelineFailsHoldsNoOtherBack(t *testing.T) {
+	s := importing(t)
+	needIngest(t)
+	s.putPipeline("~", `{"drop":{"if":"ctx.n == 1"}},{"fail":{"if":"ctx.n == 2","message":"no"}}`)
+	s.do("PUT /~-1", `{"settings":{"default_pipeline":"~"}}`)
+	var lines []string
+	for n := range 4 {
+		lines = append(lines, act("update", numberedID(n)), fmt.Sprintf(`{"doc":{},"upsert":{"n":%d}}`, n))
+	}
+	require.Equal(t, []int{201, 200, 500, 201}, statuses(s.serve().bulk("/~-1/_bulk", lines...)))
+	s.requireUnique(2)
 }
 
 func TestProxyRunsAStreamsPipelineOnAnUpsert(t *testing.T) {

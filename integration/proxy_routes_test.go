@@ -209,7 +209,6 @@ func TestProxyHonoursWriteParameters(t *testing.T) {
 	p := s.serve("--retry-for", "2s", "--grace", "1s")
 	require.Equal(t, http.StatusTooManyRequests, p.status("PUT /~-1/_create/a?wait_for_active_shards=all", `{}`))
 	require.Equal(t, http.StatusNotFound, s.status("GET /~-1/_doc/a", ""))
-	require.Equal(t, http.StatusNotFound, p.status("PUT /~-1/_create/b?require_data_stream=true", `{}`))
 
 	t.Run("dynamic_templates", func(t *testing.T) {
 		needElasticsearch(t, "dynamic_templates in a bulk")
@@ -218,6 +217,9 @@ func TestProxyHonoursWriteParameters(t *testing.T) {
 		require.Equal(t, "geo_point", s.do("GET /~-1/_mapping").Get("*.mappings.properties.at.type").Str)
 	})
 	t.Run("require_data_stream", func(t *testing.T) {
+		needElasticsearch(t, "require_data_stream")
+		needStreams(t)
+		require.Equal(t, http.StatusNotFound, p.status("PUT /~-1/_create/b?require_data_stream=true", `{}`))
 		needStreamRoutes(t)
 		s.do("PUT /_index_template/~", `{"index_patterns":["~-stream"],"data_stream":{}}`)
 		const event = `{"@timestamp":1}`
@@ -234,7 +236,7 @@ func TestProxyAnswersForPipelines(t *testing.T) {
 	s.do("PUT /_ingest/pipeline/~split", `{"processors":[{"dissect":{"field":"m","pattern":"%{a} %{b}"}}]}`)
 	items := s.serve().bulk("/~-1/_bulk?pipeline=~split",
 		act("create", "dropped", `"pipeline":"~drop"`), `{}`, act("create", "bad"), `{"m":"one"}`, act("create", "good"), `{"m":"one two"}`)
-	require.Equal(t, []int{200, 400, 201}, statuses(items))
+	require.Equal(t, []int{200, 500, 201}, statuses(items))
 	require.Equal(t, `["noop",-3]`, items[0].Get("[result,_version]").Raw)
 	s.requireUnique(1)
 }

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,7 +37,10 @@ func (s *site) serve(args ...string) proxied {
 func (s *site) bulk(path string, lines ...string) (items []gjson.Result) {
 	s.t.Helper()
 	status, reply := s.try(http.MethodPost, path, strings.Join(lines, "\n")+"\n")
-	require.Equal(s.t, http.StatusOK, status, reply.Raw)
+	if status != http.StatusOK { // the whole bulk is to be sent again, for the sake of some item
+		require.Contains(s.t, []int{429, 502, 503, 504}, status, reply.Raw)
+		require.True(s.t, reply.Get(fmt.Sprintf("items.#(*.status==%d)", status)).Exists(), reply.Raw)
+	}
 	failed := false
 	for _, item := range reply.Get("items").Array() {
 		items, failed = append(items, item.Get("*")), failed || item.Get("*.error").Exists()
@@ -170,13 +174,13 @@ func TestProxyRefusesByName(t *testing.T) {
 	s := importing(t)
 	p := s.serve()
 	for cause, request := range map[string][3]string{
-		"[version]":                 {http.MethodPut, "/~-1/_doc/a?version=3", `{}`},
-		"[list_executed_pipelines]": {http.MethodPost, "/~-1/_bulk?list_executed_pipelines=true", act("create", "a") + "\n{}\n"},
-		"is not an alias":           {http.MethodPut, "/~-1/_doc/a?require_alias=true", `{}`},
-		"mapping type":              {http.MethodPut, "/~-1/event/a", `{}`},
-		"sniffing":                  {http.MethodGet, "/_nodes/_all/http", ""},
-		"line [3]":                  {http.MethodPost, "/~-1/_bulk/", act("create", "a") + "\n{}\nnonsense\n"},
-		"newline":                   {http.MethodPost, "/~-1/%5Fbulk", act("create", "a") + "\n{}"},
+		"internal versioning": {http.MethodPut, "/~-1/_doc/a?version=3", `{}`},
+		"[novel]":             {http.MethodPost, "/~-1/_bulk?novel=true", act("create", "a") + "\n{}\n"},
+		"is not an alias":     {http.MethodPut, "/~-1/_doc/a?require_alias=true", `{}`},
+		"mapping type":        {http.MethodPut, "/~-1/event/a", `{}`},
+		"sniffing":            {http.MethodGet, "/_nodes/_all/http", ""},
+		"nonsense":            {http.MethodPost, "/~-1/_bulk/", act("create", "a") + "\n{}\nnonsense\n"},
+		"newline":             {http.MethodPost, "/~-1/%5Fbulk", act("create", "a") + "\n{}"},
 	} {
 		status, reply := p.try(request[0], request[1], request[2])
 		require.Contains(t, reply.Get("error.reason").Str, cause)
@@ -185,9 +189,7 @@ func TestProxyRefusesByName(t *testing.T) {
 	}
 	require.Empty(t, s.holders())
 
-	items := p.bulk("/~-1/_bulk", act("index", "a", `"version_type":"force"`, `"version":2`), `{}`, act("update", "b"), `{"typo":1}`, act("create", "c"), `{"cut":`, act("create", "d"), `{}`)
-	require.Equal(t, []int{400, 400, 400, 201}, statuses(items))
-	require.Contains(t, items[0].Get("error.reason").Str, "[version_type]")
+	require.Equal(t, []int{400, 201}, statuses(p.bulk("/~-1/_bulk", act("create", "c"), `{"cut":`, act("create", "d"), `{}`)))
 
 	s.do("DELETE /~")
 	status, reply := p.try(http.MethodPut, "/~-1/_doc/e", `{}`)
@@ -214,7 +216,7 @@ func TestProxyLeavesAnInvalidNameToTheEngine(t *testing.T) {
 	}
 }
 
-func TestMalformedActionFailsAlone(t *testing.T) {
+func TestMalformedActionFailsItsBulkAndStoresNothing(t *testing.T) {
 	s := importing(t)
 	p := s.serve()
 	var (
@@ -225,9 +227,13 @@ func TestMalformedActionFailsAlone(t *testing.T) {
 		creates = append(creates, act("create", numberedID(i)), `{}`)
 		mixed, want = append(mixed, act("update", numberedID(i)), `{"doc":{"n":1}}`, `{"index":{}}`, `{}`), append(want, 200, 201)
 	}
-	mixed[4*60+1], want[2*60] = `{"script":{"sorce":"x"}}`, 400
-	mixed[4*30+2], want[2*30+1] = act("index", strings.Repeat("x", 600), `"_index":"~outside"`), 400
 	p.bulk("/~-1/_bulk", creates...)
+	for line, malformed := range map[int]string{4*60 + 1: `{"script":{"sorce":"x"}}`, 4*30 + 2: act("index", strings.Repeat("x", 600), in("~outside"))} {
+		lines := slices.Clone(mixed)
+		lines[line] = malformed
+		require.Equal(t, http.StatusBadRequest, p.status("POST /~-1/_bulk", ndjson(lines...)))
+	}
+	s.requireUnique(100)
 	require.Equal(t, want, statuses(p.bulk("/~-1/_bulk", mixed...)))
 }
 

@@ -29,11 +29,12 @@ var least = map[Engine]map[Duty]needs{
 			covered:  []string{"read", "view_index_metadata"},
 		},
 		Writer: {
+			cluster:  []string{"read_pipeline", "indices:admin/index_template/simulate_index", "indices:admin/template/get"},
 			registry: []string{"write"},
 			covered:  []string{"write", "create_index", "auto_configure"},
 		},
 		Upkeep: {
-			cluster:  []string{"monitor", "read_pipeline"},
+			cluster:  []string{"monitor", "read_pipeline", "indices:admin/index_template/simulate_index", "indices:admin/template/get"},
 			registry: []string{"write", "manage"},
 			covered:  []string{"maintenance", "delete"},
 		},
@@ -49,6 +50,10 @@ var least = map[Engine]map[Duty]needs{
 			},
 		},
 		Writer: {
+			cluster: []string{
+				"cluster:admin/ingest/pipeline/get", "cluster:admin/ingest/pipeline/simulate",
+				"indices:admin/index_template/simulate_index", "indices:admin/template/get",
+			},
 			registry: []string{"write"},
 			covered:  []string{"write", "indices:admin/create", "indices:admin/data_stream/create"},
 		},

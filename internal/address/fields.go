@@ -109,17 +109,6 @@ func (f Fields) Paths() (paths []string) {
 	return paths
 }
 
-// Without returns an object's text with some top-level members cut out.
-func Without(object gjson.Result, names ...string) string {
-	var kept members
-	for key, value := range object.ForEach {
-		if !slices.Contains(names, key.Str) {
-			kept.add(key.Raw, value.Raw)
-		}
-	}
-	return "{" + kept.String() + "}"
-}
-
 // members is the text between the brackets of an object or an array.
 type members struct{ strings.Builder }
 

@@ -29,10 +29,8 @@ func (c *checker) pipeline(ctx context.Context, name, user string, callers []str
 	}
 	scan := pipeline.Inspect(reply.Get(gjson.Escape(name)))
 	switch {
-	case scan.Changes != "":
-		c.note("pipeline", Unsafe, about+" changes "+scan.Changes+", so documents would not be where their claims say; import and serve follow it with --resolve-pipelines")
-	case scan.Doubt != "":
-		c.note("pipeline", Warning, about+" "+scan.Doubt+"; make sure that it changes no _id, _index or _routing")
+	case scan.Effect.Has(pipeline.Readdresses):
+		c.note("pipeline", OK, about+" may set _id, _index or _routing, so writers simulate it first")
 	default:
 		c.note("pipeline", OK, about+" leaves _id, _index and _routing alone")
 	}

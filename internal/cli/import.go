@@ -44,8 +44,6 @@ type addressFlags struct {
 	Pipeline     string   `placeholder:"NAME" help:"Ingest pipeline to run."`
 	DateFormat   string   `placeholder:"PATTERN" help:"Form of the dates, if they could be read in several ways: epoch_second, or a pattern like dd/MM/yyyy."`
 	DropField    []string `placeholder:"FIELD" help:"Leave these fields out of the stored documents. IDs do not change."`
-
-	ResolvePipelines bool `help:"Run ingest pipelines first, through the simulate API, and guard the ID, index and routing that they choose."`
 }
 
 type inputFlags struct {

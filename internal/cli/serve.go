@@ -28,8 +28,6 @@ type serveCommand struct {
 	RetryFor    time.Duration `default:"10s" help:"How long a pending or throttled item is retried before it is answered with 429."`
 	Guard       guardFlags    `embed:"" group:"Guard"`
 
-	ResolvePipelines bool `help:"Run ingest pipelines first, through the simulate API, and guard the ID, index and routing that they choose."`
-
 	MaxBodyBytes     int64 `group:"Limits" default:"104857600" help:"Answer a larger write, after decompression, with 413."`
 	MaxInFlightBytes int64 `group:"Limits" default:"536870912" help:"Answer with 429 while this much work is under way. An action counts as 1 KiB more than its text."`
 	MaxCallers       int   `group:"Limits" default:"256" help:"How many distinct credentials keep a guard and its caches."`
@@ -130,7 +128,7 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 	return proxy.New(proxy.Config{
 		Upstream: up.urls[0], Transport: up.transport, TransportHoldsBodies: env.connection.AWSSigV4,
 		Client: up.client, Registry: env.registry, Guard: config,
-		Duplicates: proxy.Duplicates(c.OnDuplicate), ResolvePipelines: c.ResolvePipelines,
+		Duplicates: proxy.Duplicates(c.OnDuplicate), OwnIdentity: c.Identity.OwnIdentity,
 		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,
 	})
 }

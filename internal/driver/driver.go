@@ -18,6 +18,7 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"
@@ -59,7 +60,9 @@ type Driver struct {
 	epoch    time.Time
 	window   Window
 
-	spaces knownSpaces
+	spaces    knownSpaces
+	pipelines *pipeline.Resolver
+	renamers  renamers
 
 	// life ends when Close gives up waiting.
 	life    context.Context
@@ -104,6 +107,7 @@ func New(r *registry.Registry, config Config) *Driver {
 		history:  newHistory(),
 		drained:  make(chan struct{}),
 	}
+	d.pipelines = pipeline.New(es.New(r.Client()).WithTimeout(config.RequestTimeout), config.RetryFor, config.Logger)
 	d.timers.ring = d.wakeTimers
 	d.life, d.endLife = context.WithCancel(context.Background())
 	return d

@@ -29,11 +29,17 @@ type Job struct {
 
 	Body  []byte // it may be read once the job is done
 	Patch []byte // the body of an engine's update, without its upsert
-	// Original is the body before the caller ran a pipeline on it, if it has. A pipeline's result can differ each time.
-	Original string
+	// These are as in Relayed.
+	Original             string
+	IsResolved, IsSingle bool
 
 	state atomic.Uint32
-	space string // as its session has found it, for the order of jobs; see spaces.go
+
+	// What the session learns before it starts the job; see prepare.go.
+	space                      string
+	docAsUpsert                bool
+	patchesAlone, upsertsAlone bool  // by the single Update API
+	unprepared                 error // why it cannot start
 
 	// These are guarded by the driver's mutex.
 	session    *Session
@@ -51,10 +57,17 @@ type Job struct {
 	call protocol.Call
 }
 
-// PipedBody is a request's body that has been through its pipeline.
-type PipedBody struct {
-	Result   []byte
-	Original string
+// Relayed is the body of a request that the proxy hands to the guard, with what a public request cannot say.
+type Relayed struct {
+	Body []byte
+	// IsResolved means that the request's pipelines have been run ahead. Original is then the body as it was
+	// sent, if they have changed it, since their result can differ each time.
+	IsResolved bool
+	Original   string
+	// IsSingle means that it came by a single-document route, where an update meets more pipelines than in a bulk.
+	IsSingle bool
+	// Fields are further ones for its action line, each with a comma before it, and Params a query for its bulk.
+	Fields, Params string
 }
 
 // BodyText returns the body without copying it, so the text is valid only until the job is recycled.
@@ -76,6 +89,7 @@ func (j *Job) result() *protocol.Result { return j.call.Result() }
 type Options struct {
 	Refresh             string
 	WaitForActiveShards string
+	Params              string // any others, as a query
 }
 
 const (
@@ -137,7 +151,7 @@ func (j *Job) parseUpdate() error {
 	if err != nil {
 		return fault.Reject(err)
 	}
-	j.Patch, j.If = update.Patch, cmp.Or(update.If, j.If)
+	j.Patch, j.If, j.docAsUpsert = update.Patch, cmp.Or(update.If, j.If), update.DocAsUpsert
 	switch {
 	case update.Upserts && j.If.IsSet():
 		return fault.Reject(es.Invalid("compare and write operations can not be used with upsert"))

@@ -37,7 +37,7 @@ func (t *turn) resolve(ctx context.Context) {
 			err = resolved[positions[i]].MakeErr
 		}
 		if err == nil && j.Offers() {
-			err = d.store.KnownRenamer(target.WriteName(), j.Pipeline)
+			err = d.renamers.find(j)
 		}
 		answer := t.newAnswer(err)
 		if err == nil {

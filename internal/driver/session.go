@@ -15,12 +15,12 @@ import (
 // Session runs the jobs of one public call: side by side, but those with one ID in order.
 // One goroutine may submit jobs while another awaits them.
 type Session struct {
-	driver  *Driver
-	ctx     context.Context
-	wake    chan struct{}
-	pending []*Job
-	isBulk  bool     // its jobs are the requests of one slice
-	placing *placing // nil if the registry has one ID space
+	driver    *Driver
+	ctx       context.Context
+	wake      chan struct{}
+	pending   []*Job
+	isBulk    bool // its jobs are the requests of one slice
+	hasSpaces bool // the registry has several ID spaces
 
 	// Guarded by the driver's mutex.
 	err        error // why the caller has gone
@@ -30,6 +30,11 @@ type Session struct {
 	storedIn   map[string]bool    // the names under which a job has ended with a document
 	setbacks   setbacks
 	isWaking   bool
+
+	// See prepare.go.
+	isPreparing bool
+	unprepared  []*Job
+	unsent      map[string]unsentJob // by ID
 }
 
 // Open begins a session. Its jobs are abandoned when ctx ends.
@@ -40,12 +45,8 @@ func (d *Driver) Open(ctx context.Context) (*Session, error) {
 		return nil, ErrClosed
 	}
 	d.active++
-	s := &Session{driver: d, ctx: ctx, wake: make(chan struct{}, 1)}
-	if !scope.List(d.registry.Scopes()).IsOneSpace() {
-		d.ranks++
-		s.placing = &placing{rank: d.ranks, failed: map[string]bool{}}
-	}
-	return s, nil
+	hasSpaces := !scope.List(d.registry.Scopes()).IsOneSpace()
+	return &Session{driver: d, ctx: ctx, wake: make(chan struct{}, 1), hasSpaces: hasSpaces}, nil
 }
 
 func (s *Session) noteStored(name string) {
@@ -64,7 +65,7 @@ func (s *Session) Close() {
 	d.mu.Lock()
 	now := d.now()
 	defer d.unlock(now)
-	if s.unfinished > 0 {
+	if s.unfinished > 0 || s.isPreparing {
 		d.cancel(s, context.Canceled, now)
 	}
 	d.leave()
@@ -76,6 +77,10 @@ func (s *Session) Submit(j *Job) {
 		s.Refuse(j, err)
 		return
 	}
+	s.add(j)
+}
+
+func (s *Session) add(j *Job) {
 	s.pending = append(s.pending, j)
 	if len(s.pending) >= s.driver.config.BatchSize {
 		s.Flush()
@@ -86,7 +91,10 @@ func (s *Session) Submit(j *Job) {
 func (s *Session) SubmitBody(j *Job, body []byte) {
 	window := s.driver.window
 	weight := window.Weight(len(body))
-	err := es.CheckID(j.ID)
+	var err error
+	if j.ID != "" || !j.storesBody() {
+		err = es.CheckID(j.ID)
+	}
 	if err == nil && !window.TryAcquire(weight) {
 		s.Flush()
 		err = s.Acquire(window, weight)
@@ -108,7 +116,7 @@ func (s *Session) SubmitBody(j *Job, body []byte) {
 		j.Content = j
 	}
 	j.weight = weight
-	s.Submit(j)
+	s.add(j)
 }
 
 // Acquire waits for room in a window, until the caller goes or the driver gives up.
@@ -132,6 +140,13 @@ func (s *Session) Err() error {
 
 // Refuse ends a job that is not to be sent.
 func (s *Session) Refuse(j *Job, why error) {
+	d := s.driver
+	d.mu.Lock()
+	defer d.unlock(d.now())
+	s.refuse(j, why)
+}
+
+func (s *Session) refuse(j *Job, why error) {
 	*j.result() = protocol.Result{Err: why}
 	switch class := fault.Classify(why); {
 	case class == fault.Rejected:
@@ -139,31 +154,9 @@ func (s *Session) Refuse(j *Job, why error) {
 	case class.Transient():
 		j.result().Failure = protocol.Temporary
 	}
-	d := s.driver
-	d.mu.Lock()
-	defer d.unlock(d.now())
-	d.stats.record(j)
+	s.driver.stats.record(j)
 	j.state.Store(done)
-	d.wake(s) // its caller may be waiting already
-}
-
-// Flush starts the jobs that have been submitted. They travel together and in order, up to a batch.
-func (s *Session) Flush() {
-	if len(s.pending) == 0 {
-		return
-	}
-	d := s.driver
-	if s.placing != nil {
-		s.findSpaces()
-	}
-	d.mu.Lock()
-	now := d.now()
-	for _, j := range s.pending {
-		d.admit(s, j, now)
-	}
-	d.unlock(now)
-	clear(s.pending)
-	s.pending = s.pending[:0]
+	s.driver.wake(s) // its caller may be waiting already
 }
 
 // Await returns the result of a job that has been flushed, or a failure as soon as the caller has gone.

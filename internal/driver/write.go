@@ -14,6 +14,7 @@ import (
 	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
 )
@@ -53,7 +54,7 @@ func (t *turn) writeClaims(ctx context.Context) {
 func (t *turn) splits(err error) bool {
 	switch {
 	case err == nil, len(t.due) == 1:
-	case es.IsTooLarge(err):
+	case es.WantsSmaller(err):
 		t.split = tooLarge
 	case t.stage == writing && es.IsMalformedBulk(err) && slices.ContainsFunc(t.due, (*Job).sendsUpdate):
 		t.split = malformed // the engine parses every update before it stores any item
@@ -69,8 +70,9 @@ func (j *Job) sendsUpdate() bool {
 func (t *turn) writeDocs(ctx context.Context) {
 	options := t.lane.key.options
 	bulk := es.Bulk{Refresh: options.Refresh, Timeout: t.driver.engineTimeout()}
+	bulk.Params, _ = url.ParseQuery(options.Params) // the proxy has encoded it
 	if options.WaitForActiveShards != "" {
-		bulk.Params = url.Values{"wait_for_active_shards": {options.WaitForActiveShards}}
+		bulk.Params.Set("wait_for_active_shards", options.WaitForActiveShards)
 	}
 	writes := make([]es.Write, len(t.due))
 	for i, j := range t.due {
@@ -81,7 +83,8 @@ func (t *turn) writeDocs(ctx context.Context) {
 		w.MustExist = makesIndex && (w.Index != j.Name || t.driver.controlsNewIndices())
 	}
 	written := t.driver.store.SendDocs(ctx, bulk, writes, func(i int) protocol.Place { return t.due[i].call.Action().Place })
-	if t.splits(written[0].Err) {
+	wentTogether := !slices.ContainsFunc(writes, func(w es.Write) bool { return w.Alone })
+	if wentTogether && t.splits(written[0].Err) {
 		return
 	}
 	now := t.driver.now()
@@ -94,9 +97,6 @@ func (d *Driver) controlsNewIndices() bool {
 	return d.config.RequireIndex || d.config.CreateIndex != nil
 }
 
-// NoPipeline skips an index's default pipeline, which a stored document has already been through.
-const NoPipeline = "_none"
-
 func (j *Job) encode(w *es.Write) {
 	action := j.call.Action()
 	w.ID, w.Index, w.Routing, w.If = j.ID, action.Place.Index, action.Place.Routing, action.If
@@ -107,17 +107,17 @@ func (j *Job) encode(w *es.Write) {
 	case protocol.ReplaceDoc, protocol.IndexVersioned:
 		w.Action = es.Replace
 	case protocol.UpsertDoc:
-		w.Action = es.Update
+		w.Action, w.Alone = es.Update, j.upsertsAlone && action.Place.Stream == "" // only a bulk makes a document in a backing index
 	case protocol.PatchDoc:
-		w.Action, w.Pipeline, w.Body = es.Update, "", j.Patch
+		w.Action, w.Pipeline, w.Body, w.Alone = es.Update, "", j.Patch, j.patchesAlone
 	default:
 		w.Action, w.Pipeline, w.Extra, w.Body = es.Delete, "", "", nil
 	}
 	if action.External.IsSet() {
 		w.Versioning, w.If.Number = action.External.Versioning, action.External.Version
 	}
-	if action.CopiesSource {
-		w.Pipeline, w.Extra, w.Body = NoPipeline, "", es.OneLine(j.call.Found().Source)
+	if action.CopiesSource { // a stored document has been through a default pipeline already
+		w.Pipeline, w.Extra, w.Body = pipeline.None, "", es.OneLine(j.call.Found().Source)
 	}
 }
 
@@ -129,6 +129,8 @@ func (t *turn) hearWrite(j *Job, written *es.Written, now protocol.Instant) {
 		err = es.TooLarge(j.size(), err)
 	case es.IsMalformedBulk(err) && j.sendsUpdate():
 		err = fault.Reject(err)
+	case errors.Is(err, es.ErrRenamed):
+		t.driver.renamers.add(j, err)
 	}
 	answer := t.newAnswer(err)
 	answer.Noop, answer.Deleted = written.Noop, written.Deleted

@@ -45,8 +45,8 @@ type Write struct {
 	Body  []byte
 	// MustExist keeps the write from making its index.
 	MustExist bool
-	// Verbatim makes Body the whole item, with its action line and newlines. ID, if it has one, finds its answer.
-	Verbatim bool
+	// Alone sends an update by the single Update API, which runs the index's pipelines on the merged document. A bulk does not.
+	Alone bool
 }
 
 // Size estimates the bytes that w adds to a bulk.
@@ -74,12 +74,21 @@ type Bulk struct {
 	// Timeout is how long the engine may wait for a shard that is down. Zero is the engine's minute.
 	Timeout time.Duration
 	Params  url.Values
-	// InOrder takes the answers in the order of the reply, for writes that have no ID or repeat one.
+	// InOrder takes the answers in the order of the reply, and does not match them by ID.
 	InOrder bool
 }
 
+// longestRefreshWait is for a write that is answered only at the index's next refresh, which may be minutes away.
+const longestRefreshWait = 30 * time.Minute
+
 // Send writes all items in one request. Without Alias or InOrder, no two may have the same ID and index.
 func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, error) {
+	if b.Refresh == "wait_for" {
+		c = c.WithTimeout(max(c.timeout, longestRefreshWait))
+	}
+	if slices.ContainsFunc(writes, func(w Write) bool { return w.Alone }) {
+		return b.sendApart(ctx, c, writes), nil
+	}
 	count := len(writes)
 	writes = withExistenceChecks(writes)
 	body := bulkBodies.Get().(*[]byte)
@@ -114,7 +123,7 @@ func (b Bulk) SendAll(ctx context.Context, c Client, writes []Write) []Written {
 	for limit := BatchItems; len(writes) > 0; {
 		batch := firstBatch(writes, limit)
 		got, err := b.Send(ctx, c, batch)
-		if IsTooLarge(err) && len(batch) > 1 {
+		if WantsSmaller(err) && len(batch) > 1 {
 			limit = len(batch) / 2
 			continue
 		}
@@ -147,22 +156,27 @@ func firstBatch(writes []Write, limit int) []Write {
 }
 
 func (b Bulk) request(body string) Request {
-	req := Request{Method: http.MethodPost, Path: "/_bulk", Params: url.Values{}, Body: body, Lines: true}
-	maps.Copy(req.Params, b.Params)
+	req := Request{Method: http.MethodPost, Path: "/_bulk", Params: b.params(), Body: body, Lines: true}
 	if index := cmp.Or(b.Alias, b.Index); index != "" {
 		req.Path = Path(index, "_bulk")
-	}
-	if b.Refresh != "" {
-		req.Params.Set("refresh", b.Refresh)
-	}
-	if b.Timeout > 0 {
-		req.Params.Set("timeout", strconv.FormatInt(b.Timeout.Milliseconds(), 10)+"ms")
 	}
 	if b.Alias != "" {
 		req.Params.Set("require_alias", "true")
 		req.Params.Set("filter_path", "items.*.status,items.*.error,items.*._seq_no,items.*._primary_term")
 	}
 	return req
+}
+
+func (b Bulk) params() url.Values {
+	params := url.Values{}
+	maps.Copy(params, b.Params)
+	if b.Refresh != "" {
+		params.Set("refresh", b.Refresh)
+	}
+	if b.Timeout > 0 {
+		params.Set("timeout", strconv.FormatInt(b.Timeout.Milliseconds(), 10)+"ms")
+	}
+	return params
 }
 
 func appendBulk(body []byte, writes []Write) []byte {
@@ -179,10 +193,15 @@ func appendBulk(body []byte, writes []Write) []byte {
 
 var versionTypes = [...]string{protocol.Greater: "external", protocol.GreaterOrEqual: "external_gte"}
 
+// VersionType returns the engine's name for a kind of external version.
+func VersionType(v protocol.Versioning) string { return versionTypes[v] }
+
+// Versioning is the reverse of VersionType.
+func Versioning(versionType string) protocol.Versioning {
+	return protocol.Versioning(max(slices.Index(versionTypes[:], versionType), 0))
+}
+
 func (w *Write) appendTo(body []byte) []byte {
-	if w.Verbatim {
-		return append(body, w.Body...)
-	}
 	body = append(body, `{"`...)
 	body = append(body, w.Action...)
 	body = append(body, `":{"_id":`...)

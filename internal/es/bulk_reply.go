@@ -15,7 +15,7 @@ import (
 
 // Written is the answer to one Write.
 type Written struct {
-	ID      string // part of the whole reply, like Raw: copy it to keep it
+	ID      string // part of the whole reply: copy it to keep it
 	Index   string
 	Status  int
 	Version Version
@@ -23,7 +23,6 @@ type Written struct {
 	Noop    bool   // an update left the document as it was
 	Deleted bool   // by the script of an update
 	Source  string // after an update that asked for it; part of the whole reply
-	Raw     string // the engine's item; empty if the request failed as a whole
 	Err     error
 }
 
@@ -44,9 +43,7 @@ func parseBulk(reply []byte, writes []Write) ([]Written, error) {
 		answers = append(answers, Written{})
 		answer := &answers[len(answers)-1]
 		for action := range r.fields {
-			start := r.GetPos()
 			answer.parse(r, Action(action))
-			answer.Raw = r.since(start)
 		}
 		if len(answers) <= len(writes) {
 			answer.Index = kept(answer.Index, writes[len(answers)-1].Index)
@@ -87,14 +84,16 @@ func (w *Written) parse(r *replyReader, action Action) {
 	case refusal != nil:
 		refusal.Status, refusal.write = w.Status, true
 		w.Err = refusal
+	case aside:
+		w.Err = ErrFailureStore
+	case result == "created":
+		w.Status = http.StatusCreated // the reply to a single update has no status in its body
 	case result == "noop" && action == Update:
 		w.Noop = true
 	case result == "deleted" && action == Update:
 		w.Deleted = true
 	case result == "noop":
 		w.Err = ErrDropped
-	case aside:
-		w.Err = ErrFailureStore
 	case result == "not_found": // a versioned delete, which has left its tombstone
 	case w.Status != http.StatusOK && w.Status != http.StatusCreated:
 		w.Err = fault.Uncertain(fmt.Errorf("a bulk item has status %d and no error", w.Status))
@@ -137,10 +136,14 @@ func matchByID(writes []Write, answers []Written) []Written {
 	}
 	byID := make(map[string][]Written, len(answers))
 	setAside := 0
+	var nameless []Written // the upserts that a pipeline has dropped or failed, in their order
 	for _, answer := range answers {
 		if errors.Is(answer.Err, ErrFailureStore) {
 			setAside++ // under an ID of the engine's making
 			continue
+		}
+		if answer.Err != nil && (answer.ID == "" || answer.ID == "auto-generated") {
+			nameless = append(nameless, answer)
 		}
 		byID[answer.ID] = append(byID[answer.ID], answer)
 	}
@@ -155,6 +158,14 @@ func matchByID(writes []Write, answers []Written) []Written {
 		} else {
 			unanswered = append(unanswered, i)
 		}
+	}
+	isNoUpdate := func(i int) bool { return writes[i].Action != Update }
+	if len(unanswered) == len(nameless) && !slices.ContainsFunc(unanswered, isNoUpdate) {
+		for n, i := range unanswered {
+			answers[i] = nameless[n]
+			answers[i].ID = writes[i].ID
+		}
+		return answers
 	}
 	cause := ErrRenamed
 	if len(unanswered) == setAside {

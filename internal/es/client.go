@@ -47,6 +47,9 @@ func (c Client) Timeout() time.Duration { return c.timeout }
 // ErrTimeout does not match context.DeadlineExceeded, which callers would take for the end of their own context.
 var ErrTimeout = fault.Uncertain(errors.New("the engine did not answer in time"))
 
+// ErrNoConnection means that the engine could not be reached, or that the connection broke.
+var ErrNoConnection = errors.New("no connection to the engine")
+
 // Request is one HTTP request. Build its path with Path.
 type Request struct {
 	Method string
@@ -88,7 +91,7 @@ func (c Client) exchange(ctx context.Context, req Request) ([]byte, error) {
 		res, err = c.elastic.PerformRequest(plain, req.options())
 	}
 	if err != nil {
-		return nil, transportError(ctx, err)
+		return nil, TransportError(ctx, err)
 	}
 	defer res.BodyReader.Close()
 
@@ -96,10 +99,10 @@ func (c Client) exchange(ctx context.Context, req Request) ([]byte, error) {
 	size, _ := strconv.Atoi(res.Header.Get("Content-Length")) // only a hint
 	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), largestExpected)+bytes.MinRead))
 	if _, err := body.ReadFrom(res.BodyReader); err != nil {
-		return nil, transportError(ctx, err)
+		return nil, TransportError(ctx, err)
 	}
 	if res.StatusCode >= http.StatusMultipleChoices {
-		return nil, replyError(res.StatusCode, body.String())
+		return nil, ReplyError(res.StatusCode, body.String())
 	}
 	return body.Bytes(), nil
 }
@@ -127,7 +130,7 @@ func Get[T any](ctx context.Context, c Client, path string, params url.Values) (
 	return Decode[T](ctx, c, Request{Method: http.MethodGet, Path: path, Params: params})
 }
 
-// everyFailure makes olivere hand over the body of any reply, so that replyError sees all of it.
+// everyFailure makes olivere hand over the body of any reply, so that ReplyError sees all of it.
 var everyFailure = func() (statuses []int) {
 	for status := 300; status < 600; status++ {
 		statuses = append(statuses, status)
@@ -154,7 +157,8 @@ func (r Request) options() elastic.PerformRequestOptions {
 	return options
 }
 
-func transportError(ctx context.Context, err error) error {
+// TransportError classifies the failure of a request that got no reply.
+func TransportError(ctx context.Context, err error) error {
 	var op *net.OpError
 	switch {
 	case ctx.Err() != nil:
@@ -164,8 +168,8 @@ func transportError(ctx context.Context, err error) error {
 	case isTLSFailure(err):
 		return fmt.Errorf("TLS: %w", err)
 	case errors.Is(err, elastic.ErrNoClient), errors.As(err, &op) && op.Op == "dial":
-		return fault.Unsent(err)
+		return fault.Unsent(fmt.Errorf("%w: %w", ErrNoConnection, err))
 	default:
-		return fault.Uncertain(err)
+		return fault.Uncertain(fmt.Errorf("%w: %w", ErrNoConnection, err))
 	}
 }

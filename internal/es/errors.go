@@ -47,6 +47,17 @@ func HasStatus(err error, status int) bool {
 // IsTooLarge reports whether the server refused a whole request for its size, and so stored none of it.
 func IsTooLarge(err error) bool { return HasStatus(err, http.StatusRequestEntityTooLarge) }
 
+// WantsSmaller reports whether the server has stored none of a request, and may take it in parts.
+func WantsSmaller(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return IsTooLarge(err) || ok && e.isAmazonsThrottle()
+}
+
+// isAmazonsThrottle knows the 403 with which Amazon's service turns requests away when memory is short, the large ones first.
+func (e *Error) isAmazonsThrottle() bool {
+	return e.Status == http.StatusForbidden && e.Type == "" && strings.Contains(e.Reason, "throttled")
+}
+
 // IsMalformedBulk reports whether the engine refused a whole bulk for something that it holds.
 func IsMalformedBulk(err error) bool {
 	e, ok := errors.AsType[*Error](err)
@@ -58,7 +69,7 @@ func IsMalformedBulk(err error) bool {
 func MayLand(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	class := fault.Classify(err)
-	return class == fault.Unknown || class == fault.Throttled && (!ok || e.Type == "")
+	return class == fault.Unknown || class == fault.Throttled && (!ok || e.Type == "" && !e.isAmazonsThrottle())
 }
 
 // MayBeMappingRace reports whether a rejection can come from another write that mapped the same new field
@@ -71,7 +82,7 @@ func MayBeMappingRace(err error) bool {
 // Class says what the refusal means.
 func (e *Error) Class() fault.Class {
 	switch {
-	case e.Status == http.StatusTooManyRequests:
+	case e.Status == http.StatusTooManyRequests, e.isAmazonsThrottle():
 		return fault.Throttled
 	case e.Type == "version_conflict_engine_exception", e.Type == "document_missing_exception":
 		return fault.Conflict
@@ -107,12 +118,19 @@ func (e *Error) blockClass() fault.Class {
 
 func (e *Error) rejectsDocument() bool {
 	if e.Type != "illegal_argument_exception" {
-		return documentFailures[e.Type] || gjson.Get(e.Raw, "header.processor_type").Exists()
+		return documentFailures[e.Type] || IsProcessorFailure(e.Type) || gjson.Get(e.Raw, "header.processor_type").Exists()
 	}
 	// This one type covers mappings and processors, but also faults of the set-up.
 	ownWords := quotation.ReplaceAllLiteralString(e.Reason, "[]")
 	return !slices.ContainsFunc(setUpFaults, func(words string) bool { return strings.Contains(ownWords, words) })
 }
+
+// IsProcessorFailure reports whether an error's type is one that an ingest processor throws at a value which it cannot use.
+// Most are Java's own, and come with status 500.
+func IsProcessorFailure(errorType string) bool { return processorFailure.MatchString(errorType) }
+
+var processorFailure = regexp.MustCompile(`^find_match$|^script_exception$|(illegal_argument|fail_processor|parse|parsing|number_format|` +
+	`class_cast|null_pointer|out_of_bounds|arithmetic|date_time|no_such_element)_exception$`)
 
 // quotation matches the parts of a reason that can be a document's text.
 var quotation = regexp.MustCompile(`(?s)field value: .*|\[.*?\]|".*?"`)
@@ -125,12 +143,7 @@ var (
 		"mapper_exception":                  true,
 		"routing_missing_exception":         true,
 		"document_source_missing_exception": true,
-		"parse_exception":                   true,
-		"x_content_parse_exception":         true,
 		"not_x_content_exception":           true,
-		"fail_processor_exception":          true,
-		"script_exception":                  true,
-		"find_match":                        true, // a dissect processor's
 	}
 	setUpFaults = []string{
 		"pipeline with id [", "no write index is defined", "backing ind", "in data streams", "shards open",
@@ -152,7 +165,8 @@ var (
 	}
 )
 
-func replyError(status int, body string) *Error {
+// ReplyError reads a reply whose status is no success.
+func ReplyError(status int, body string) *Error {
 	if detail := gjson.Get(body, "error"); detail.IsObject() {
 		return ParseError(status, detail)
 	}

@@ -84,7 +84,7 @@ func (m MultiGet) SendAll(ctx context.Context, c Client, refs []Ref) (docs []Doc
 	for len(refs) > 0 {
 		batch := refs[:min(limit, len(refs))]
 		got, err := m.Send(ctx, c, batch)
-		if IsTooLarge(err) && len(batch) > 1 {
+		if WantsSmaller(err) && len(batch) > 1 {
 			limit = len(batch) / 2
 			continue
 		}

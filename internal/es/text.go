@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	fastjson "github.com/segmentio/encoding/json"
+	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/fault"
 )
@@ -81,6 +83,17 @@ func CheckJSON(text []byte) error {
 		return nil
 	}
 	return json.Unmarshal(text, new(json.RawMessage))
+}
+
+// Without returns an object's text with some top-level members cut out.
+func Without(object gjson.Result, names ...string) string {
+	var kept []string
+	for key, value := range object.ForEach {
+		if !slices.Contains(names, key.Str) {
+			kept = append(kept, key.Raw+":"+value.Raw)
+		}
+	}
+	return "{" + strings.Join(kept, ",") + "}"
 }
 
 // AppendString appends s as a JSON string.

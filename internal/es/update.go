@@ -10,9 +10,9 @@ import (
 // UpdateBody is the body of the engine's update, taken apart.
 type UpdateBody struct {
 	// Patch is the body without what could make a document, or its own condition.
-	Patch   []byte
-	Upserts bool
-	If      Version
+	Patch                []byte
+	Upserts, DocAsUpsert bool
+	If                   Version
 }
 
 // ParseUpdate reads a JSON object. It refuses, in the engine's words, what would fail a whole bulk.
@@ -20,7 +20,6 @@ func ParseUpdate(body []byte) (UpdateBody, error) {
 	var (
 		update      = UpdateBody{Patch: make([]byte, 0, len(body))}
 		doc, script gjson.Result
-		docAsUpsert bool
 		conditional bool
 	)
 	for key, value := range gjson.ParseBytes(body).ForEach {
@@ -34,7 +33,7 @@ func ParseUpdate(body []byte) (UpdateBody, error) {
 			update.Upserts = update.Upserts || value.Type != gjson.Null
 			continue
 		case "doc_as_upsert":
-			docAsUpsert = value.Bool()
+			update.DocAsUpsert = value.Bool()
 			continue
 		case "scripted_upsert":
 			continue
@@ -49,13 +48,13 @@ func ParseUpdate(body []byte) (UpdateBody, error) {
 		}
 		update.Patch = append(appendName(update.Patch, key.Str), value.Raw...)
 	}
-	update.Upserts = update.Upserts || docAsUpsert
+	update.Upserts = update.Upserts || update.DocAsUpsert
 	switch {
 	case doc.Exists() && script.Exists():
 		return update, Invalid("can't provide both script and doc")
 	case !doc.IsObject() && !script.Exists():
 		return update, Invalid("script or doc is missing")
-	case docAsUpsert && !doc.Exists():
+	case update.DocAsUpsert && !doc.Exists():
 		return update, Invalid("doc must be specified if doc_as_upsert is enabled")
 	case conditional != update.If.IsSet():
 		return update, Invalid("if_seq_no and if_primary_term must be set together")

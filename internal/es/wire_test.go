@@ -41,14 +41,13 @@ func TestBulkRequest(t *testing.T) {
 		{Action: es.Create, Index: "i", ID: "a\"\n", Routing: "r", Pipeline: "p", Extra: `,"x":1`, Body: []byte(`{"v":1}`)},
 		{Action: es.Replace, ID: "b", If: es.Version{SeqNo: 0, PrimaryTerm: 2}, Body: []byte(`{}`)},
 		{Action: es.Delete, ID: "c", If: es.Version{Number: 7}, Versioning: protocol.GreaterOrEqual},
-		{Verbatim: true, Body: []byte("{\"index\":{}}\n{}\n")},
 	})
 	require.Equal(t, "refresh=wait_for&timeout=2500ms", (*seen)[0].Params.Encode())
 	require.Equal(t, []string{
 		`{"create":{"_id":"a\"\u000a","_index":"i","routing":"r","pipeline":"p","x":1}}`, `{"v":1}`,
 		`{"index":{"_id":"b","if_seq_no":0,"if_primary_term":2}}`, `{}`,
 		`{"delete":{"_id":"c","version":7,"version_type":"external_gte"}}`,
-		`{"index":{}}`, `{}`, ``,
+		``,
 	}, strings.Split((*seen)[0].Body, "\n"))
 }
 
@@ -60,7 +59,7 @@ func TestBulkReplyIsMatchedByID(t *testing.T) {
 	answers, err := es.Bulk{}.Send(t.Context(), client, creates("é", "b"))
 	require.NoError(t, err)
 	require.Equal(t, es.Written{
-		ID: "é", Index: "i", Status: http.StatusCreated, Raw: stored,
+		ID: "é", Index: "i", Status: http.StatusCreated,
 		Version: es.Version{SeqNo: 9007199254740993, PrimaryTerm: 2, Number: 3}, Shards: protocol.Shards{Total: 2, Successful: 1, Failed: 1},
 	}, answers[0])
 	require.ErrorIs(t, answers[1].Err, es.ErrDropped)
@@ -142,7 +141,8 @@ func TestClassOfAnItemsError(t *testing.T) {
 		`500,"error":{"type":"find_match"}`:                                                                                 fault.Rejected,
 		`500,"error":{"type":"illegal_state_exception","reason":"Pipeline processor configured for non-existent pipeline"}`: fault.Refused,
 		`500,"error":{"type":"mapper_exception","reason":"timed out while waiting for a dynamic mapping update"}`:           fault.Unknown,
-		`500,"error":{"type":"null_pointer_exception"}`:                                                                     fault.Unknown,
+		`500,"error":{"type":"null_pointer_exception"}`:                                                                     fault.Rejected,
+		`500,"error":{"type":"engine_exception"}`:                                                                           fault.Unknown,
 		`404,"result":"not_found"`: fault.OK,
 		`404`:                      fault.Unknown,
 	} {

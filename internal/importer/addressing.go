@@ -12,12 +12,15 @@ import (
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/records"
 )
 
 var (
-	errNoID    = errors.New("the record has no _id; choose one with --id-field, --id-hash or --id-hash-record (a dry run does not read the scope's --id-hash), or use --resolve-pipelines if an ingest pipeline sets it")
-	errNoIndex = errors.New("the record has no _index; choose one with --index")
+	errNoID = errors.New("the record has no _id; choose one with --id-field, --id-hash or --id-hash-record " +
+		"(a dry run does not read the scope's --id-hash, and runs no pipeline without --pipeline)")
+	errNoPipelineID = errors.New("the record has no _id, and no ingest pipeline gave it one; choose one with --id-field, --id-hash or --id-hash-record")
+	errNoIndex      = errors.New("the record has no _index; choose one with --index")
 )
 
 // addresser gives records their ID, index and routing.
@@ -29,9 +32,11 @@ type addresser struct {
 	index     address.Template
 	// scopeHash returns the fields from which the scope of an index derives IDs. It is nil in a dry run.
 	scopeHash func(index string) ([]string, error)
-	warn      func(string)
-	name      []byte            // scratch
-	indices   map[string]string // names that have passed the check, each as one string of its own
+	// pipelineEffect says what pipelines may do to a record. It is nil in a dry run that has no engine.
+	pipelineEffect func(index, asked string) (pipeline.Effect, error)
+	warn           func(string)
+	name           []byte            // scratch
+	indices        map[string]string // names that have passed the check, each as one string of its own
 }
 
 func newAddresser(flags Address, asWritten bool) (*addresser, error) {
@@ -76,17 +81,20 @@ func (a *addresser) apply(record *records.Record) error {
 	if err := a.setIndex(record, document); err != nil {
 		return cmp.Or(idErr, err)
 	}
-	if err := a.setScopeID(record, document, idErr); err != nil {
+	if a.flags.Pipeline != "" {
+		record.Pipeline = a.flags.Pipeline
+	}
+	err := a.setScopeID(record, document, idErr)
+	if errors.Is(err, errNoID) {
+		err = a.leaveIDToPipeline(record)
+	}
+	if err != nil {
 		return err
 	}
 	if err := a.setVersion(record, document); err != nil {
 		return err
 	}
 	record.Source = a.index.RelaxMongoDates(document)
-	if a.flags.Pipeline != "" {
-		record.Pipeline = a.flags.Pipeline
-	}
-	var err error
 	if a.flags.RoutingField != "" {
 		record.Routing, err = document.Text(a.flags.RoutingField)
 	}
@@ -104,8 +112,6 @@ func (a *addresser) setID(record *records.Record, document address.Fields) (err 
 	case a.id.IsSet():
 		record.ID, err = a.id.ID(document)
 	case own != "":
-	case a.flags.ResolvePipelines && !record.Delete && record.Update == "":
-		return nil // a pipeline may give it one
 	case document.Get("_id").Exists(): // as in an export from Kibana or MongoDB
 		record.ID, err = document.Text("_id")
 	default:
@@ -142,6 +148,18 @@ func (a *addresser) setScopeID(record *records.Record, document address.Fields, 
 		return err
 	}
 	return checkParts(rule, record, document)
+}
+
+// leaveIDToPipeline lets a record go on without an ID, if a pipeline may give it one.
+func (a *addresser) leaveIDToPipeline(record *records.Record) error {
+	if a.pipelineEffect == nil || record.Delete || record.Update != "" {
+		return errNoID
+	}
+	effect, err := a.pipelineEffect(record.Index, record.Pipeline)
+	if err == nil && !effect.Has(pipeline.SetsID|pipeline.Unseen) {
+		return errNoID
+	}
+	return stopUnlessRejected(err)
 }
 
 // checkParts looks for damage in the values that an ID is made from.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/records"
 )
 
@@ -46,7 +46,7 @@ func (t *trimmer) apply(record *records.Record) {
 }
 
 func (t *trimmer) dropNulls(record *records.Record) {
-	record.Source = address.Without(gjson.Parse(record.Source), record.Nulls...)
+	record.Source = es.Without(gjson.Parse(record.Source), record.Nulls...)
 	if !t.toldNulls {
 		t.toldNulls = true
 		t.notify(record.File + `: leaving out the cells that hold \N or NULL without quotes; --as-written keeps them as text`)
@@ -75,7 +75,7 @@ func (t *trimmer) dropMetadata(record *records.Record) {
 	if present == nil {
 		return
 	}
-	record.Source = address.Without(object, present...)
+	record.Source = es.Without(object, present...)
 	news := slices.DeleteFunc(present, func(name string) bool { return slices.Contains(t.told, name) })
 	if len(news) > 0 {
 		t.told = append(t.told, news...)

@@ -116,7 +116,6 @@ func (c Config) settings(registryIdentity string) map[string]string {
 		"--format": in.Format, "--records-at": in.RecordsAt, "--delimiter": in.Delimiter,
 		"--quoting": in.Quoting, "--short-rows": ifSet(in.ShortRows),
 		"--version-field": a.VersionField, "--columns": strings.Join(in.Columns, ","), "--drop-field": strings.Join(a.DropField, ","),
-		"--resolve-pipelines": ifSet(a.ResolvePipelines),
 	}
 }
 

@@ -69,8 +69,6 @@ type Address struct {
 	Pipeline     string
 	DateFormat   string
 	DropField    []string
-
-	ResolvePipelines bool
 }
 
 // Progress is how far a run has come.
@@ -107,8 +105,8 @@ func (c Config) check() error {
 		return errors.New("--concurrency, --batch-size and --max-new-indices must be positive")
 	case c.Address.VersionField != "" && c.OnDuplicate == verify:
 		return errors.New("--version-field replaces stored documents, so it cannot be used with --on-duplicate verify")
-	case c.OnDuplicate == merge && (c.Address.VersionField != "" || c.Address.ResolvePipelines):
-		return errors.New("--on-duplicate merge sends updates, which take neither --version-field nor --resolve-pipelines")
+	case c.OnDuplicate == merge && c.Address.VersionField != "":
+		return errors.New("--on-duplicate merge sends updates, which take no --version-field")
 	case c.Guard.RequireIndex && c.Mapping != "":
 		return errors.New("--mapping applies to an index that the import creates, which --require-index forbids")
 	}

@@ -1,14 +1,27 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/records"
 )
+
+// errNotSent marks a record that has failed through no fault of its own. It stops the run.
+var errNotSent = errors.New("not sent")
+
+// stopUnlessRejected tells a record's own fault from one that stops the run.
+func stopUnlessRejected(err error) error {
+	if err == nil || fault.Classify(err) == fault.Rejected {
+		return err
+	}
+	return fmt.Errorf("%w: %w", errNotSent, err)
+}
 
 // verdict is what became of one record.
 type verdict struct {
@@ -27,6 +40,7 @@ func (r *Import) record(ctx context.Context, result guard.Result) error {
 	record := result.Tag.(*records.Record)
 	defer record.Close()
 	defer r.room.Release(record.Weight)
+	record.ID = cmp.Or(result.ID, record.ID) // a pipeline may have chosen it
 	v := r.judge(ctx, record, result)
 	if v.err == nil {
 		r.addDetails(ctx, record, result)
@@ -78,12 +92,11 @@ func (r *Import) judge(ctx context.Context, record *records.Record, result guard
 func (r *Import) judgeFailure(ctx context.Context, record *records.Record, err error) (outcome, error) {
 	cause := errors.Unwrap(err) // without the ID and the class
 	switch {
+	case errors.Is(err, driver.ErrNoID):
+		return rejected, errNoPipelineID
 	case errors.Is(err, guard.ErrRejected):
 		return rejected, cause
 	case errors.Is(err, guard.ErrPending), errors.Is(err, guard.ErrUnknown):
-		return unfinished, cause
-	case errors.Is(err, es.ErrRenamed) && !r.config.Address.ResolvePipelines:
-		r.stop(fmt.Errorf("%w; --resolve-pipelines guards the ID and the index that a pipeline chooses", err))
 		return unfinished, cause
 	}
 	aside := r.target.unavailable.find(ctx, record.Index, err)

@@ -2,7 +2,9 @@ package importer
 
 import (
 	"fmt"
+	"log/slog"
 	"regexp"
+	"strings"
 	"sync"
 )
 
@@ -34,6 +36,23 @@ func (m *messages) say(text string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.notify(text)
+}
+
+// logger passes the guard's warnings on as notices.
+func (m *messages) logger() *slog.Logger {
+	withoutTime := func(_ []string, attr slog.Attr) slog.Attr {
+		if attr.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return attr
+	}
+	return slog.New(slog.NewTextHandler(m, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
+}
+
+// Write takes one line of the logger's.
+func (m *messages) Write(line []byte) (int, error) {
+	m.sayOfKind("", strings.TrimSpace(string(line)))
+	return len(line), nil
 }
 
 func (m *messages) show(progress Progress) {

@@ -3,15 +3,12 @@ package importer
 // This file says what a record asks of the guard.
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/driver"
-	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/records"
 )
 
@@ -28,27 +25,19 @@ func (r *Import) checkChange(record *records.Record) error {
 	return nil
 }
 
-// prepareUpdate makes an update of a record that is to be merged, and runs the pipelines that the engine would run on it.
-func (r *Import) prepareUpdate(ctx context.Context, record *records.Record) error {
+// prepareUpdate makes an update of a record that is to be merged.
+func (r *Import) prepareUpdate(record *records.Record) {
 	switch {
-	case record.Update != "" && !gjson.Get(record.Update, "doc_as_upsert").Bool():
-		return nil
-	case record.Update != "":
+	case record.Update != "" && gjson.Get(record.Update, "doc_as_upsert").Bool():
 		record.Pipeline = "" // the engine gives an action's pipeline only to an upsert field
-	case r.config.OnDuplicate == merge && !record.Delete && record.VersionType == "":
+	case record.Update == "" && r.config.OnDuplicate == merge && !record.Delete && record.VersionType == "":
 		record.Update = `{"doc_as_upsert":true,"doc":` + record.Source + `}`
-	default:
-		return nil
 	}
-	update := pipeline.Document{ID: record.ID, Index: record.Index, Routing: record.Routing, Pipeline: record.Pipeline, Source: record.Update}
-	prepared := r.pipelines.PrepareUpserts(ctx, []pipeline.Document{update})[0]
-	record.Update = prepared.Source
-	return pipelineError(prepared.Err)
 }
 
 func (r *Import) request(record *records.Record) guard.Request {
 	if record.Err != nil {
-		// With no ID the guard rejects it unsent, in its turn and within the same bound on memory.
+		// With no index the guard rejects it unsent, in its turn and within the same bound on memory.
 		return guard.Request{Body: record.Text, Tag: record}
 	}
 	request := guard.Request{
@@ -64,9 +53,6 @@ func (r *Import) request(record *records.Record) guard.Request {
 	default:
 		request.Replace = r.config.OnDuplicate == replace || record.Replace && !r.config.forbidsChanges()
 		request.Body = record.Source
-		if record.Unpiped != "" {
-			request.Body = driver.PipedBody{Result: []byte(record.Source), Original: record.Unpiped}
-		}
 	}
 	return request
 }

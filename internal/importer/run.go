@@ -35,7 +35,7 @@ type Import struct {
 	source    *source
 	catalog   *catalog
 	target    *target            // nil in a dry run
-	pipelines *pipeline.Resolver // nil in a dry run without --resolve-pipelines
+	pipelines *pipeline.Resolver // nil in a dry run without --pipeline
 
 	// These belong to the goroutine that reads.
 	limiter *rate.Limiter
@@ -76,15 +76,17 @@ func Open(ctx context.Context, config Config) (*Import, error) {
 		if err != nil {
 			return nil, err
 		}
-		run.catalog.target = run.target
+		run.catalog.target, run.pipelines = run.target, run.target.pipelines
 		run.source.addresser.warn = run.source.announce
 		run.source.addresser.scopeHash = func(index string) ([]string, error) { return run.target.scopeHash(ctx, index) }
 		identity = run.target.registry.Alias()
 	}
-	if config.Address.ResolvePipelines || !config.DryRun {
-		run.pipelines, err = run.newResolver(ctx)
-		if err != nil {
-			return nil, err
+	if config.DryRun && config.Address.Pipeline != "" {
+		run.connectDryRun(ctx)
+	}
+	if run.pipelines != nil {
+		run.source.addresser.pipelineEffect = func(index, asked string) (pipeline.Effect, error) {
+			return effectOf(ctx, run.pipelines, config.Guard.RetryFor, index, asked)
 		}
 	}
 	run.ledger, err = openLedger(config, run.source.files, identity, run.messages.say)
@@ -129,17 +131,11 @@ func (r *Import) move(ctx context.Context) error {
 	r.source.onOpen = func(file *openFile) error { return r.catalog.begin(running, file) }
 	defer r.startWatch(ctx)()
 
-	next := func() (*records.Record, error) { return r.next(reading, running) }
-	if r.config.Address.ResolvePipelines {
-		stage := r.startPipelineStage(running, next)
-		defer stage.discard(stop)
-		next = stage.next
-	}
 	var readErr error
 	requests := func(yield func(guard.Request, error) bool) {
 		for readErr == nil {
 			var record *records.Record
-			record, readErr = next()
+			record, readErr = r.next(reading, running)
 			if readErr == nil && !yield(r.request(record), nil) {
 				return
 			}
@@ -148,7 +144,7 @@ func (r *Import) move(ctx context.Context) error {
 	each := func(result guard.Result) error { return r.record(sending, result) }
 	var err error
 	if r.target == nil {
-		err = pretend(requests, each)
+		err = r.pretend(sending, requests, each)
 	} else {
 		err = r.target.send(sending, requests, each)
 	}
@@ -193,7 +189,7 @@ func (r *Import) admit(ctx context.Context, record *records.Record) error {
 	if record.Err == nil {
 		record.Err = r.checkChange(record)
 	}
-	if record.Err == nil && !r.config.Address.ResolvePipelines { // a pipeline may yet choose another index
+	if record.Err == nil {
 		record.Err = r.checkAvailable(record)
 	}
 	record.Weight = weight(record)
@@ -204,7 +200,7 @@ func (r *Import) admit(ctx context.Context, record *records.Record) error {
 		return err
 	}
 	if record.Err == nil && !r.config.DryRun {
-		record.Err = r.prepareUpdate(ctx, record)
+		r.prepareUpdate(record)
 	}
 	if r.config.Rate > 0 {
 		return r.limiter.Wait(ctx)

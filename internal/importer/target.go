@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/registry"
 )
@@ -27,6 +29,7 @@ type target struct {
 	registry     *registry.Registry
 	client       es.Client
 	guard        *guard.Guard
+	pipelines    *pipeline.Resolver
 	unavailable  *unavailable
 	writeIndices memo.Memo[string]
 	hashes       memo.Memo[[]string]
@@ -40,6 +43,7 @@ func newTarget(ctx context.Context, config Config, messages *messages, createInd
 		return nil, err
 	}
 	t := &target{registry: reg, client: es.New(reg.Client()), retryFor: config.Guard.RetryFor}
+	t.pipelines = pipeline.New(t.client, t.retryFor, slog.New(slog.DiscardHandler)) // the guard says what the role may not see
 	t.unavailable = &unavailable{client: t.client, registry: reg.Name(), found: map[string]error{}}
 	t.writeIndices.Lifetime = 10 * time.Second
 	t.writeIndices.Load = func(ctx context.Context, name string) (string, error) {
@@ -51,7 +55,7 @@ func newTarget(ctx context.Context, config Config, messages *messages, createInd
 	if err != nil {
 		return nil, err
 	}
-	config.Guard.CreateIndex = createIndex
+	config.Guard.CreateIndex, config.Guard.Logger = createIndex, messages.logger()
 	t.guard, err = guard.New(reg, config.Guard)
 	return t, err
 }
@@ -86,12 +90,31 @@ func (t *target) checkFixedIndex(ctx context.Context, config Config, messages *m
 	switch {
 	case err != nil:
 		return err
-	case !found.CoveredBy(state.Indices) && !config.Address.ResolvePipelines: // a pipeline may lead into a covered one
+	case !found.CoveredBy(state.Indices):
+		effect, err := effectOf(ctx, t.pipelines, t.retryFor, name, config.Address.Pipeline)
+		if err != nil || effect.Has(pipeline.Moves|pipeline.Unseen) {
+			return err // a pipeline may lead into a covered one
+		}
 		return fmt.Errorf("registry %q covers %q, and not index %q; init --indices adds to that", t.registry.Name(), state.Indices, found.Index)
 	case !found.Missing && config.Mapping != "":
 		messages.say(fmt.Sprintf("index %q exists, so its mapping stays as it is", found.Index))
 	}
 	return nil
+}
+
+// effectOf returns what pipelines may do to a record for this index.
+func effectOf(ctx context.Context, pipelines *pipeline.Resolver, retryFor time.Duration, index, asked string) (pipeline.Effect, error) {
+	route := pipeline.Route{Index: index, Pipeline: asked, Thorough: true}
+	effect, known := pipelines.KnownEffect(ctx, route)
+	if known {
+		return effect, nil
+	}
+	err := fault.Retry(ctx, retryFor, func() error {
+		effects, err := pipelines.Effects(ctx, []pipeline.Route{route})
+		effect = effects[route]
+		return err
+	})
+	return effect, err
 }
 
 // scopeHash returns the fields from which the scope of an index derives IDs, if it does.
@@ -100,7 +123,7 @@ func (t *target) scopeHash(ctx context.Context, index string) ([]string, error) 
 		return nil, nil
 	}
 	fields, err := t.hashes.Get(ctx, index)
-	return fields, pipelineError(err)
+	return fields, stopUnlessRejected(err)
 }
 
 func (t *target) loadScopeHash(ctx context.Context, index string) (fields []string, err error) {
@@ -162,16 +185,6 @@ func (t *target) send(ctx context.Context, requests iter.Seq2[guard.Request, err
 			return errors.Join(err, t.guard.Close(ctx))
 		}
 	}
-}
-
-// pretend is send for a dry run.
-func pretend(requests iter.Seq2[guard.Request, error], each func(guard.Result) error) error {
-	for request := range requests {
-		if err := each(guard.Result{Tag: request.Tag}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ping returns an error if the engine gives no usable answer.

@@ -4,6 +4,7 @@ package memo
 import (
 	"context"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -53,6 +54,24 @@ type load[V any] struct {
 func (m *Memo[V]) Get(ctx context.Context, key string) (V, error) {
 	answer := m.get(ctx, []string{key}, false)[0]
 	return answer.Value, answer.Err
+}
+
+// Peek returns an answer only if it is in memory. Like Get, it starts a renewal when one is due.
+func (m *Memo[V]) Peek(ctx context.Context, key string) (answer Answer[V], ok bool) {
+	m.mu.Lock()
+	e := m.entries[key]
+	var left time.Duration
+	if e != nil {
+		answer, left = e.Answer, time.Until(e.expires)
+	}
+	isDue := left > 0 && left < m.Lifetime/4 && e.load == nil
+	m.mu.Unlock()
+	if isDue {
+		for _, w := range m.lookUp(ctx, []string{key}, false, make([]Answer[V], 1)) {
+			m.leave(w.load) // it has expired meanwhile
+		}
+	}
+	return answer, left > 0
 }
 
 // GetAll is Get for several different keys, which share a load.
@@ -110,7 +129,7 @@ func (m *Memo[V]) lookUp(ctx context.Context, keys []string, reload bool, answer
 		}
 		if e == nil {
 			e = &entry[V]{}
-			m.entries[key] = e
+			m.entries[strings.Clone(key)] = e // the key may be part of a large request
 		}
 		if reload || e.load == nil && e.expires.Sub(now) < m.Lifetime/4 {
 			if next == nil {

@@ -13,6 +13,9 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 )
 
+// errSetsMore means that a pipeline sets something which a resolved write cannot carry.
+var errSetsMore = fmt.Errorf("%w", ErrUnfollowable)
+
 // read returns the result that a simulation's answer for one document stands for.
 func (s simulation) read(answer gjson.Result) Result {
 	if answer.Type == gjson.Null {
@@ -35,7 +38,7 @@ func (s simulation) read(answer gjson.Result) Result {
 		case "_version_type":
 			result.VersionType = strings.ToLower(strings.Clone(value.Str))
 		case "_if_seq_no", "_if_primary_term", "_dynamic_templates":
-			return Result{Err: fmt.Errorf("%s %w: it sets %s", s.subject, ErrUnfollowable, key.Str)}
+			result.Err = fmt.Errorf("%s %w: it sets %s", s.subject, errSetsMore, key.Str)
 		}
 	}
 	if result.Source == "" {
@@ -57,16 +60,23 @@ func (s simulation) failure(detail gjson.Result) error {
 	if !detail.IsObject() {
 		return fault.Uncertain(fmt.Errorf("the simulation of %s gave neither a document nor an error", s.subject))
 	}
-	cause := es.ParseError(http.StatusBadRequest, detail)
+	cause := es.ParseError(statusOf(detail.Get("type").Str), detail)
 	return fault.Mark(classOf(cause), fmt.Errorf("%s: %w", s.subject, cause))
+}
+
+// statusOf returns the status that a write gets for an exception of a processor.
+func statusOf(errorType string) int {
+	if badRequest.MatchString(errorType) {
+		return http.StatusBadRequest
+	}
+	return http.StatusInternalServerError
 }
 
 // A simulation gives a document's error no status, so its type must say whose fault it is.
 var (
 	// passingCause matches at any depth.
 	passingCause = regexp.MustCompile(`"type":"[a-z_]*(rejected_execution|circuit_breaking|timeout|node_|no_shard_available|connect_transport)`)
-	// documentFailure matches what processors throw at a value that they cannot use.
-	documentFailure = regexp.MustCompile(`^find_match$|(illegal_argument|fail_processor|parse|parsing|number_format|class_cast|null_pointer|out_of_bounds)_exception$`)
+	badRequest   = regexp.MustCompile(`^(illegal_argument|number_format|script|(x_content_|json_)?parse|parsing)_exception$`)
 	// setUpReason matches only the start, because the rest of a reason can quote the document.
 	setUpReason = regexp.MustCompile(`^(Pipeline processor configured for non-existent|pipeline with id \[|Cycle detected for pipeline|No processor type exists)`)
 )
@@ -78,7 +88,7 @@ func classOf(refusal *es.Error) fault.Class {
 		return fault.Rejected
 	case passingCause.MatchString(refusal.Raw):
 		return fault.Unknown
-	case documentFailure.MatchString(refusal.Type) && !setUpReason.MatchString(refusal.Reason):
+	case es.IsProcessorFailure(refusal.Type) && !setUpReason.MatchString(refusal.Reason):
 		return fault.Rejected
 	default:
 		return fault.Refused

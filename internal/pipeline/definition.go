@@ -1,37 +1,46 @@
 package pipeline
 
 import (
-	"context"
-	"fmt"
-	"maps"
-	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/createonce/createonce/internal/access"
-	"github.com/createonce/createonce/internal/es"
 )
 
+// Effect is a set of things that pipelines may do to a document.
+type Effect uint8
+
+// The effects.
+const (
+	SetsID Effect = 1 << iota
+	SetsIndex
+	SetsRouting
+	Reroutes // by Elasticsearch's processor, after which the new index's default pipeline runs
+	Unsteady // the result can depend on the clock or on chance
+	Runs     // there is a pipeline at all
+	Unseen   // there is one that the role may not read
+
+	Moves       = SetsIndex | Reroutes
+	Readdresses = SetsID | SetsRouting | Moves
+)
+
+// Has reports whether e has any of the effects.
+func (e Effect) Has(effects Effect) bool { return e&effects != 0 }
+
 var (
-	addressField = regexp.MustCompile(`^_(id|index|routing)$`)
-	// In a script: ctx._id = ... or ctx['_id'] = ...
-	assignsAddress = regexp.MustCompile(`(?:ctx\.|ctx\[['"])(_id|_index|_routing)(?:['"]\])?\s*\+?=[^=]`)
-	// In a grok or dissect pattern: %{WORD:_id} or %{_id}.
-	capturesAddress = regexp.MustCompile(`[:{](_id|_index|_routing)[:}]`)
+	addressFields = map[string]Effect{"_id": SetsID, "_index": SetsIndex, "_routing": SetsRouting}
+	// In a script, or in a pattern such as %{WORD:_id}.
 	mentionsAddress = regexp.MustCompile(`\b_(id|index|routing)\b`)
 )
 
-// Definition is what a pipeline's text shows, without running it.
-type Definition struct {
-	Changes string   // _id, _index or _routing, if it sets one of them
-	Doubt   string   // why it cannot be judged, if so
-	Calls   []string // the pipelines that it calls by name
-	Needs   []string // of those, the ones that must exist
+const anyAddress = SetsID | SetsIndex | SetsRouting
 
-	reroutes bool
+// Definition is what a pipeline's text shows, without running it. It errs towards an effect, which costs only a simulation.
+type Definition struct {
+	Effect Effect
+	Calls  []string // the pipelines that it calls by name
+	Needs  []string // those of them that must exist
+
 	callsAny bool // it takes a pipeline's name from the document
 }
 
@@ -39,6 +48,9 @@ type Definition struct {
 func Inspect(text gjson.Result) Definition {
 	var d Definition
 	d.walk(text)
+	if strings.Contains(text.Raw, "_ingest.timestamp") {
+		d.Effect |= Unsteady
+	}
 	return d
 }
 
@@ -55,56 +67,60 @@ func (d *Definition) walk(parent gjson.Result) {
 }
 
 func (d *Definition) visit(kind string, config gjson.Result) {
-	written := config.Get("target_field").Array()
-	if len(written) == 0 || kind == "rename" {
-		written = append(written, config.Get("field").Array()...)
-	}
-	for _, field := range written {
-		if addressField.MatchString(field.Str) {
-			d.Changes = field.Str
+	for _, field := range writtenFields(kind, config) {
+		d.Effect |= addressFields[field.Str]
+		if strings.HasPrefix(field.Str, "{{") {
+			d.Effect |= anyAddress
 		}
 	}
-	source := config.Get("source").Str
-	assigned := assignsAddress.FindStringSubmatch(source)
-	captured := capturesAddress.FindStringSubmatch(config.Get("patterns").Raw + config.Get("pattern").Raw)
-	d.reroutes = d.reroutes || kind == "reroute"
-	switch called := config.Get("name").Str; {
-	case kind == "date_index_name", kind == "reroute":
-		d.Changes = "_index"
-	case assigned != nil:
-		d.Changes = assigned[1]
-	case captured != nil:
-		d.Changes = captured[1]
-	case kind == "script" && (source == "" || mentionsAddress.MatchString(source)):
-		d.Doubt = "has a script that cannot be judged"
-	case kind == "pipeline" && strings.Contains(called, "{{"):
-		d.Doubt = "chooses another pipeline for each document"
-		d.callsAny = true
-	case kind == "pipeline":
-		d.Calls = append(d.Calls, called)
-		if !config.Get("ignore_missing_pipeline").Bool() {
-			d.Needs = append(d.Needs, called)
+	switch kind {
+	case "date_index_name":
+		d.Effect |= SetsIndex
+	case "reroute":
+		d.Effect |= Reroutes
+	case "grok", "dissect":
+		d.Effect |= mentioned(config.Get("[pattern,patterns]").Raw)
+	case "json":
+		if config.Get("add_to_root").Bool() {
+			d.Effect |= anyAddress
 		}
+	case "script":
+		d.visitScript(config)
+	case "pipeline":
+		d.visitCall(config)
 	}
 }
 
-// mayReroute reports whether a pipeline, or any that it can call, has a reroute processor.
-func mayReroute(ctx context.Context, c es.Client, name string) (bool, error) {
-	reply, err := c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path("_ingest", "pipeline")})
-	if err != nil {
-		return false, fmt.Errorf("read ingest pipeline %q: %w", name, access.Explain(err, ""))
+func writtenFields(kind string, config gjson.Result) []gjson.Result {
+	written := append(config.Get("target_field").Array(), config.Get("target_fields").Array()...)
+	if len(written) == 0 || kind == "rename" {
+		written = append(written, config.Get("field").Array()...)
 	}
-	unvisited := gjson.Parse(reply).Map()
-	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
-		definition := Inspect(unvisited[queue[0]])
-		delete(unvisited, queue[0])
-		if definition.reroutes {
-			return true, nil
-		}
-		queue = append(queue, definition.Calls...)
-		if definition.callsAny {
-			queue = slices.AppendSeq(queue, maps.Keys(unvisited))
-		}
+	return written
+}
+
+func (d *Definition) visitScript(config gjson.Result) {
+	d.Effect |= Unsteady | mentioned(config.Get("[source,params]").Raw)
+	if !config.Get("source").Exists() {
+		d.Effect |= anyAddress // it is a stored one
 	}
-	return false, nil
+}
+
+func (d *Definition) visitCall(config gjson.Result) {
+	name := strings.Clone(config.Get("name").Str)
+	if strings.Contains(name, "{{") {
+		d.callsAny = true
+		return
+	}
+	d.Calls = append(d.Calls, name)
+	if !config.Get("ignore_missing_pipeline").Bool() {
+		d.Needs = append(d.Needs, name)
+	}
+}
+
+func mentioned(text string) (effect Effect) {
+	for _, field := range mentionsAddress.FindAllString(text, -1) {
+		effect |= addressFields[field]
+	}
+	return effect
 }

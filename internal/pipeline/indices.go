@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/createonce/createonce/internal/access"
@@ -48,36 +47,38 @@ func (all indexAnswers) finalPipeline(doc Document) (string, error) {
 	return index.Value.final, index.Err
 }
 
-// lookUp asks at once about the indices of all documents that have not failed.
-func (r *Resolver) lookUp(ctx context.Context, docs []*Result) indexAnswers {
-	found := indexAnswers{}
+// lookUp asks at once about the indices of all documents that have not failed. It waits for an engine that is away.
+func (r *Resolver) lookUp(ctx context.Context, docs []*Result) (found indexAnswers) {
+	var asked []string
 	for _, doc := range docs {
 		if doc.Err == nil {
-			found[doc.Index] = indexAnswer{}
+			asked = append(asked, doc.Index)
 		}
 	}
-	asked := slices.Sorted(maps.Keys(found))
-	for i, answer := range r.indices.GetAll(ctx, asked) {
-		found[asked[i]] = answer
-	}
-	return found
-}
-
-// loadIndices waits for an engine that is away, once for all the names.
-func (r *Resolver) loadIndices(ctx context.Context, asked []string, _ []indexPipelines) (answers []indexAnswer) {
 	_ = fault.Retry(ctx, r.retryFor, func() error { // each answer has its own error
-		answers = readIndices(ctx, r.client, asked)
-		for _, answer := range answers {
+		found = r.lookUpNames(ctx, asked)
+		for _, answer := range found {
 			if fault.Classify(answer.Err).Transient() {
 				return answer.Err
 			}
 		}
 		return nil
 	})
-	return answers
+	return found
 }
 
-func readIndices(ctx context.Context, c es.Client, asked []string) []indexAnswer {
+func (r *Resolver) lookUpNames(ctx context.Context, asked []string) indexAnswers {
+	slices.Sort(asked)
+	asked = slices.Compact(asked)
+	found := make(indexAnswers, len(asked))
+	for i, answer := range r.indices.GetAll(ctx, asked) {
+		found[asked[i]] = answer
+	}
+	return found
+}
+
+func (r *Resolver) loadIndices(ctx context.Context, asked []string, _ []indexPipelines) []indexAnswer {
+	c := r.client
 	var (
 		existing, missing []int // positions in asked
 		indices           []string
@@ -88,6 +89,7 @@ func readIndices(ctx context.Context, c es.Client, asked []string) []indexAnswer
 		switch {
 		case target.Err != nil:
 			answers[at].Err = target.Err
+		case target.IsSet(), target.Unwritable != nil && target.Stream == "": // the write will fail, and say why
 		case target.Missing:
 			missing = append(missing, at)
 		default:
@@ -117,7 +119,7 @@ func readTemplatePipelines(ctx context.Context, c es.Client, index string) (inde
 	case es.HasType(err, "invalid_index_name_exception"):
 		return found, fault.Reject(err)
 	}
-	err = fmt.Errorf("learn which ingest pipelines the templates give the new index %q: %w", index, access.Explain(err, ""))
+	err = fmt.Errorf("%w the templates, to learn the ingest pipelines of the new index %q: %w", ErrNotSimulated, index, access.Explain(err, ""))
 	if fault.Classify(err) == fault.Refused {
 		return indexPipelines{unknown: err}, nil
 	}

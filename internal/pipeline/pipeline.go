@@ -1,6 +1,5 @@
-// Package pipeline runs ingest pipelines ahead of a write, through the engine's simulate API,
-// so that the ID, index and routing that they choose can be guarded. It also runs the pipelines
-// and the script of an upsert, which the engine must not see as one.
+// Package pipeline finds the ingest pipelines that may choose a document's ID, index or routing, and runs
+// them ahead of the write, through the engine's simulate API, so that what they choose can be guarded.
 package pipeline
 
 import (
@@ -8,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -20,8 +20,12 @@ import (
 // None is the pipeline to ask for so that an index's default one does not run.
 const None = "_none"
 
-// ErrUnfollowable means that a pipeline does something that cannot be settled ahead of the write.
-var ErrUnfollowable = errors.New("cannot be followed")
+var (
+	// ErrUnfollowable means that a pipeline does something that cannot be settled ahead of the write.
+	ErrUnfollowable = errors.New("cannot be followed")
+	// ErrRandomID means that a document's ID comes from the clock or from chance, so that a replay would have another.
+	ErrRandomID = fault.Reject(errors.New("gives the same document another _id each time"))
+)
 
 func unfollowable(pipeline, why string) error {
 	return fmt.Errorf("ingest pipeline %q %w: %s", pipeline, ErrUnfollowable, why)
@@ -40,6 +44,7 @@ type Document struct {
 
 // Result is the write to make in place of a Document, or the reason to make none.
 // Err matches es.ErrDropped for a dropped document, and is of class Rejected for any fault of the document.
+// With ErrUnfollowable, the Document has the address as far as it is known.
 type Result struct {
 	Document
 	Err error
@@ -49,24 +54,18 @@ type Result struct {
 type Resolver struct {
 	client   es.Client
 	retryFor time.Duration
+	logger   *slog.Logger
+	warning  sync.Once
+	catalog  memo.Memo[catalog]
 	indices  memo.Memo[indexPipelines]
-	reroutes memo.Memo[bool] // by pipeline
 }
 
 // New returns a resolver that waits up to retryFor for an engine that is away.
-func New(client es.Client, retryFor time.Duration) *Resolver {
-	r := &Resolver{client: client, retryFor: retryFor}
-	r.indices.Lifetime, r.indices.LoadAll = 5*time.Second, r.loadIndices
-	r.reroutes.Lifetime, r.reroutes.Load = time.Minute, r.loadReroutes
+func New(client es.Client, retryFor time.Duration, logger *slog.Logger) *Resolver {
+	r := &Resolver{client: client, retryFor: retryFor, logger: logger}
+	r.catalog.Lifetime, r.catalog.LoadAll = time.Second, r.loadCatalog
+	r.indices.Lifetime, r.indices.LoadAll = time.Second, r.loadIndices
 	return r
-}
-
-func (r *Resolver) loadReroutes(ctx context.Context, pipeline string) (reroutes bool, err error) {
-	err = fault.Retry(ctx, r.retryFor, func() error {
-		reroutes, err = mayReroute(ctx, r.client, pipeline)
-		return err
-	})
-	return reroutes, err
 }
 
 // Resolve returns one result for each document, in order. It stores nothing.
@@ -74,18 +73,43 @@ func (r *Resolver) loadReroutes(ctx context.Context, pipeline string) (reroutes 
 // It takes the engine's own steps: first the pipeline that is asked for, or else the index's default one,
 // and then the final pipeline of the index that the document is bound for by then. A write cannot skip
 // a final pipeline, so a result has that one's ID and routing, but the source that goes into it.
+// A document whose address stays as it is comes back unchanged, and the engine runs its pipelines.
 func (r *Resolver) Resolve(ctx context.Context, docs []Document) []Result {
 	results, all := newResults(docs)
-	byDefault := slices.DeleteFunc(slices.Clone(all), func(doc *Result) bool { return doc.Pipeline != "" })
-	indices := r.lookUp(ctx, byDefault)
-	for _, g := range groupBy(all, indices.firstPipeline) {
-		r.runFirst(ctx, g)
+	var known catalog
+	err := fault.Retry(ctx, r.retryFor, func() (err error) {
+		known, err = r.catalog.Get(ctx, "")
+		return err
+	})
+	for _, doc := range all {
+		doc.Err = err
 	}
-	indices = r.lookUp(ctx, all)
+	const mostReroutes = 16 // the engine refuses a cycle
+	for hops, next := 0, all; len(next) > 0; hops++ {
+		if hops == mostReroutes {
+			for _, doc := range next {
+				doc.Err = fault.Reject(errors.New("ingest pipelines reroute the document without end"))
+			}
+			break
+		}
+		next = r.runFirstPipelines(ctx, &known, next)
+	}
+	indices := r.lookUp(ctx, all)
 	for _, g := range groupBy(all, indices.finalPipeline) {
-		r.runFinal(ctx, g)
+		r.runFinal(ctx, &known, g)
+	}
+	for i, doc := range docs {
+		result := &results[i]
+		if result.address() == doc.address() && (result.Err == nil || errors.Is(result.Err, errSetsMore)) {
+			*result = Result{Document: doc}
+		}
 	}
 	return results
+}
+
+func (d Document) address() Document {
+	d.Pipeline, d.Source = "", ""
+	return d
 }
 
 // newResults returns each document as its own result, and a pointer to each result.
@@ -153,77 +177,82 @@ func (g group) documents() []Document {
 	return docs
 }
 
-func (r *Resolver) runFirst(ctx context.Context, g group) {
-	outs := r.simulateSteady(ctx, g.pipeline, g.documents())
-	var moved []*Result
-	for i := range outs {
-		if outs[i].Err == nil && outs[i].Index != g.members[i].Index {
-			moved = append(moved, &outs[i])
+// runFirstPipelines returns the documents that were rerouted, and so have another default pipeline to meet.
+func (r *Resolver) runFirstPipelines(ctx context.Context, known *catalog, docs []*Result) (rerouted []*Result) {
+	byDefault := slices.DeleteFunc(slices.Clone(docs), func(doc *Result) bool { return doc.Pipeline != "" })
+	indices := r.lookUp(ctx, byDefault)
+	for _, g := range groupBy(docs, indices.firstPipeline) {
+		effect := known.effectOf(g.pipeline)
+		var moved []*Result
+		for i, out := range r.simulateSteady(ctx, g, effect) {
+			member := g.members[i]
+			if out.Err == nil && out.Index != member.Index {
+				moved = append(moved, member)
+			}
+			if out.Index != "" {
+				member.Document = out.Document
+			}
+			member.Pipeline, member.Err = None, out.Err
+		}
+		switch {
+		case effect&Moves == Reroutes:
+			for _, doc := range moved {
+				doc.Pipeline = ""
+			}
+			rerouted = append(rerouted, moved...)
+		case effect.Has(Reroutes):
+			r.refuseDefaultPipelines(ctx, moved, unfollowable(g.pipeline, "it both sets _index and has a reroute processor"))
+		case effect.Has(Unseen):
+			r.refuseDefaultPipelines(ctx, moved, known.unreadable)
 		}
 	}
-	r.checkMoves(ctx, g.pipeline, moved)
-	for i, out := range outs {
-		member := g.members[i]
-		member.Err = out.Err
-		if out.Err == nil {
-			member.Document = out.Document
-			member.Pipeline = None
-		}
-	}
+	return rerouted
 }
 
-// simulateSteady fails the documents whose ID comes from the clock or from chance, as a replay would store them again.
-// A few documents are run twice, and all of them only if that shows a difference.
-func (r *Resolver) simulateSteady(ctx context.Context, pipeline string, docs []Document) []Result {
-	const sampleSize = 4
-	sample := docs[:min(len(docs), sampleSize)]
-	both := r.simulate(ctx, pipeline, slices.Concat(docs, sample))
-	results, repeats := both[:len(docs)], both[len(docs):]
-	if slices.EqualFunc(results[:len(sample)], repeats, func(a, b Result) bool { return a.ID == b.ID }) {
-		return results
+// simulateSteady finds the IDs that come from the clock or from chance, by running their documents twice.
+func (r *Resolver) simulateSteady(ctx context.Context, g group, effect Effect) []Result {
+	docs := g.documents()
+	results := r.simulate(ctx, g.pipeline, docs)
+	var (
+		renamed   []Document
+		positions []int
+	)
+	for i, doc := range docs {
+		if effect.Has(Unsteady) && results[i].Err == nil && results[i].ID != doc.ID {
+			renamed, positions = append(renamed, doc), append(positions, i)
+		}
 	}
-	for i, again := range r.simulate(ctx, pipeline, docs) {
-		switch {
-		case results[i].Err != nil:
+	for i, again := range r.simulate(ctx, g.pipeline, renamed) {
+		switch first := &results[positions[i]]; {
 		case again.Err != nil:
-			results[i].Err = again.Err
-		case again.ID != results[i].ID:
-			results[i].Err = unfollowable(pipeline, "it gives the same document another _id each time")
+			first.Err = again.Err
+		case again.ID != first.ID:
+			first.Err = fmt.Errorf("ingest pipeline %q %w", g.pipeline, ErrRandomID)
 		}
 	}
 	return results
 }
 
-// checkMoves is for documents that a pipeline has sent to another index. That index's default pipeline
-// runs only after Elasticsearch's reroute processor, and a simulation does not say what made the move.
-func (r *Resolver) checkMoves(ctx context.Context, pipeline string, moved []*Result) {
+// refuseDefaultPipelines is for documents that may or may not have been rerouted. The new index's
+// default pipeline runs only after a reroute, and a simulation does not say what made the move.
+func (r *Resolver) refuseDefaultPipelines(ctx context.Context, moved []*Result, doubt error) {
 	indices := r.lookUp(ctx, moved)
-	mayReroute := sync.OnceValues(func() (bool, error) { return r.reroutes.Get(ctx, pipeline) })
 	for _, doc := range moved {
-		index, err := indices[doc.Index].Value, indices[doc.Index].Err
-		if err != nil || index.unknown == nil && !isPipeline(index.first) {
-			doc.Err = err
-			continue
-		}
-		reroutes, err := mayReroute()
-		switch {
-		case err != nil || !reroutes:
-			doc.Err = err
-		case index.unknown != nil:
-			doc.Err = index.unknown
-		default:
-			doc.Err = unfollowable(pipeline, fmt.Sprintf("it has a reroute processor, and index %q has the default pipeline %q", doc.Index, index.first))
+		index := indices[doc.Index]
+		doc.Err = cmp.Or(index.Err, index.Value.unknown)
+		if doc.Err == nil && isPipeline(index.Value.first) {
+			doc.Err = fmt.Errorf("index %q has the default pipeline %q, and %w", doc.Index, index.Value.first, doubt)
 		}
 	}
 }
 
 // runFinal gives each document the address that the final pipeline will, and makes sure that it then stays.
-func (r *Resolver) runFinal(ctx context.Context, g group) {
+func (r *Resolver) runFinal(ctx context.Context, known *catalog, g group) {
 	var moved []*Result
-	for i, out := range r.simulate(ctx, g.pipeline, g.documents()) {
+	for i, out := range r.simulateSteady(ctx, g, known.effectOf(g.pipeline)) {
 		member := g.members[i]
 		switch {
-		case out.Err != nil:
+		case out.Err != nil && !errors.Is(out.Err, errSetsMore): // the write runs this pipeline itself
 			member.Err = out.Err
 		case out.Index != member.Index:
 			member.Err = unfollowable(g.pipeline, "it is a final pipeline, and changes _index")

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/olivere/elastic/v7"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
@@ -26,7 +28,8 @@ func resolveAgainst(t *testing.T, doc Document, replies map[string]reply) Result
 	usual := map[string]string{
 		"/_resolve/index/to":                  `{}`,
 		"/_index_template/_simulate_index/to": `{"template":{"settings":{"index":{"default_pipeline":"next"}}}}`,
-		"/_ingest/pipeline/p/_simulate":       `{"docs":[` + movedDocument + `,` + movedDocument + `]}`,
+		"/_ingest/pipeline/p/_simulate":       `{"docs":[` + movedDocument + `]}`,
+		"/_ingest/pipeline/next/_simulate":    `{"docs":[{"doc":{"_index":"to","_id":"a","_source":{"v":2}}}]}`,
 		"/_ingest/pipeline":                   `{}`,
 	}
 	resolver := resolverOf(t, func(path string) reply {
@@ -48,30 +51,48 @@ func resolverOf(t *testing.T, engine func(path string) reply) *Resolver {
 	t.Cleanup(server.Close)
 	client, err := elastic.NewSimpleClient(elastic.SetURL(server.URL))
 	require.NoError(t, err)
-	return New(es.New(client), 0)
+	return New(es.New(client), 0, slog.New(slog.DiscardHandler))
 }
 
 const movedDocument = `{"doc":{"_index":"to","_id":"a","_version":"-3","_source":{"v":1}}}`
 
 var throughP = Document{ID: "a", Index: "from", Pipeline: "p", Source: "{}"}
 
-func TestRerouteIntoADefaultPipelineIsRefused(t *testing.T) {
+func TestOnlyARerouteRunsTheNextDefaultPipeline(t *testing.T) {
 	const rerouting = `"other":{"processors":[{"reroute":{}}]}`
-	for processor, refused := range map[string]bool{
-		`{"reroute":{}}`:                   true,
-		`{"pipeline":{"name":"other"}}`:    true,
-		`{"pipeline":{"name":"{{kind}}"}}`: true,
-		`{"pipeline":{"name":"p"}}`:        false,
-		`{"date_index_name":{}}`:           false,
+	for processor, source := range map[string]string{
+		`{"reroute":{}}`:                        `{"v":2}`,
+		`{"pipeline":{"name":"other"}}`:         `{"v":2}`,
+		`{"pipeline":{"name":"{{kind}}"}}`:      `{"v":2}`,
+		`{"pipeline":{"name":"p"}}`:             `{"v":1}`,
+		`{"date_index_name":{}}`:                `{"v":1}`,
+		`{"date_index_name":{}},{"reroute":{}}`: "",
 	} {
 		definitions := `{"p":{"processors":[` + processor + `]},` + rerouting + `}`
 		result := resolveAgainst(t, throughP, map[string]reply{"/_ingest/pipeline": {http.StatusOK, definitions}})
-		if refused {
+		if source == "" {
 			require.ErrorIs(t, result.Err, ErrUnfollowable, processor)
 			require.ErrorContains(t, result.Err, `default pipeline "next"`)
 			continue
 		}
-		require.Equal(t, Result{Document: Document{ID: "a", Index: "to", Pipeline: None, Source: `{"v":1}`}}, result, processor)
+		require.Equal(t, Result{Document: Document{ID: "a", Index: "to", Pipeline: None, Source: source}}, result, processor)
+	}
+}
+
+func TestEffects(t *testing.T) {
+	for processor, want := range map[string]Effect{
+		`{"set":{"field":"user_id","value":"{{_id}}"}}`:                0,
+		`{"fingerprint":{"fields":["a"],"target_field":"_id"}}`:        SetsID,
+		`{"csv":{"field":"a","target_fields":["b","_routing"]}}`:       SetsRouting,
+		`{"foreach":{"processor":{"rename":{"field":"_index"}}}}`:      SetsIndex,
+		`{"grok":{"field":"a","patterns":["%{WORD:_id}"]}}`:            SetsID,
+		`{"script":{"source":"ctx.user_id = 1"}}`:                      Unsteady,
+		`{"script":{"source":"ctx['_id'] = 1"}}`:                       SetsID | Unsteady,
+		`{"script":{"id":"stored"}}`:                                   anyAddress | Unsteady,
+		`{"json":{"field":"a","add_to_root":true}}`:                    anyAddress,
+		`{"set":{"field":"_index","value":"x-{{_ingest.timestamp}}"}}`: SetsIndex | Unsteady,
+	} {
+		require.Equal(t, want, Inspect(gjson.Parse(`{"processors":[`+processor+`]}`)).Effect, processor)
 	}
 }
 
@@ -88,11 +109,11 @@ func TestUnknownDefaultPipelineIsRefused(t *testing.T) {
 func TestEnginesFaultIsNotTheDocuments(t *testing.T) {
 	const busy = `{"error":{"type":"es_rejected_execution_exception","reason":"queue is full"}}`
 	for answer, class := range map[reply]fault.Class{
-		{http.StatusOK, `{"docs":[` + busy + `,` + busy + `]}`}: fault.Unknown,
-		{http.StatusOK, `{"docs":[` + movedDocument + `]}`}:     fault.Unknown,
-		{http.StatusOK, `{"docs":[{},{}]}`}:                     fault.Unknown,
-		{http.StatusTooManyRequests, busy}:                      fault.Throttled,
-		{http.StatusBadRequest, "no such route"}:                fault.Refused,
+		{http.StatusOK, `{"docs":[` + busy + `]}`}: fault.Unknown,
+		{http.StatusOK, `{"docs":[]}`}:             fault.Unknown,
+		{http.StatusOK, `{"docs":[{}]}`}:           fault.Unknown,
+		{http.StatusTooManyRequests, busy}:         fault.Throttled,
+		{http.StatusBadRequest, "no such route"}:   fault.Refused,
 	} {
 		err := resolveAgainst(t, throughP, map[string]reply{"/_ingest/pipeline/p/_simulate": answer}).Err
 		require.Equal(t, class, fault.Classify(err), "%v: %v", answer, err)
@@ -110,7 +131,7 @@ func TestOnlyAKnownFailureRejectsADocument(t *testing.T) {
 		`"type":"illegal_argument_exception","reason":"pipeline with id [p] is not there"`: fault.Refused,
 	} {
 		failure := `{"error":{` + detail + `}}`
-		answer := reply{http.StatusOK, `{"docs":[` + failure + `,` + failure + `]}`}
+		answer := reply{http.StatusOK, `{"docs":[` + failure + `]}`}
 		err := resolveAgainst(t, throughP, map[string]reply{"/_ingest/pipeline/p/_simulate": answer}).Err
 		require.Equal(t, class, fault.Classify(err), detail)
 	}

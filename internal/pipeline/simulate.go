@@ -22,6 +22,9 @@ const (
 	mostBytes     = 4 << 20
 )
 
+// ErrNotSimulated marks a failure of the simulate API itself, which says nothing about the document.
+var ErrNotSimulated = errors.New("cannot simulate")
+
 // entry is a document on its way into a request.
 type entry struct {
 	text   []byte
@@ -43,6 +46,9 @@ const withoutID = `{"rename":{"field":"_id","target_field":"_ingest.made_up_id"}
 
 // simulate runs one pipeline on documents that all have an ID, or all have none.
 func (r *Resolver) simulate(ctx context.Context, pipeline string, docs []Document) []Result {
+	if len(docs) == 0 {
+		return nil
+	}
 	subject := fmt.Sprintf("ingest pipeline %q", pipeline)
 	if docs[0].ID == "" {
 		return r.inlineSimulation(subject, withoutID+`,{"pipeline":{"name":`+es.Quote(pipeline)+`}}`).runAll(ctx, docs)
@@ -111,7 +117,7 @@ func (s simulation) run(ctx context.Context, entries []entry) {
 	shared := s.sharedFault(ctx, err)
 	switch {
 	case shared != nil:
-		err = fmt.Errorf("simulate %s: %w", s.subject, access.Explain(shared, ""))
+		err = fmt.Errorf("%w %s: %w", ErrNotSimulated, s.subject, access.Explain(shared, ""))
 	case len(entries) == 1:
 		err = fault.Reject(fmt.Errorf("the engine cannot simulate %s on this document: %w", s.subject, err))
 	default:

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/es"
 )
 
 // PrepareUpserts takes updates with doc_as_upsert, each with the update's body as its Source, and returns the bodies to send.
@@ -32,7 +32,7 @@ func (r *Resolver) PrepareUpserts(ctx context.Context, updates []Document) []Res
 // withPipedDoc keeps the partial document as it was for the upsert, on which the engine runs the pipelines by itself.
 func withPipedDoc(update gjson.Result, piped string) string {
 	body := `{"doc":` + piped + `,"upsert":` + update.Get("doc").Raw
-	if rest := address.Without(update, "doc", "doc_as_upsert", "upsert"); rest != "{}" {
+	if rest := es.Without(update, "doc", "doc_as_upsert", "upsert"); rest != "{}" {
 		return body + "," + rest[1:]
 	}
 	return body + "}"

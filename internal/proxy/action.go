@@ -10,6 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/es"
 )
 
 type verb string
@@ -29,20 +31,27 @@ type action struct {
 	dynamicTemplates             string
 	source                       string // the JSON value of _source, if the reply is to hold the document
 	unsupported                  string // the first field that the guard cannot honour
+	mappingType                  string
+	fields                       string // those of its action line that the proxy does not know, each with a comma before it
+	newFields                    string // the names of those that not every engine knows
 	text                         []byte // its lines in the bulk
+	line                         int    // the number of the first
 	body                         []byte
 	version                      int64
 	versionType                  guard.VersionType
-	hasID, hasType, hasVersion   bool
+	hasID, hasVersion            bool
 	ifSeqNo, ifPrimaryTerm       *int64
 	createOnly                   bool
 	requireAlias, requireStream  bool
 	docAsUpsert                  bool
 
 	// How far it has come.
-	target *target
-	piped  []byte // the document as its pipeline has left it, if that was run ahead
-	answer answer
+	target         *target
+	needsPipelines bool
+	hasRandomID    bool           // from its pipeline, so it passes as one with no ID
+	flaw           string         // see findFlaw
+	relayed        driver.Relayed // its Body is set if its pipelines have been run ahead
+	answer         answer
 }
 
 // The engine's numbers for "no condition". The Java high-level clients spell them out.
@@ -59,8 +68,11 @@ func (a *action) set(name string, value gjson.Result) {
 	if value.Type != gjson.String {
 		text = value.Raw // a number keeps its digits
 	}
-	if value.Type == gjson.Null {
+	switch {
+	case value.Type == gjson.Null:
 		return
+	case value.Type == gjson.JSON && name != "_source" && name != "dynamic_templates" && name != "_id":
+		a.newFields += name + value.Raw
 	}
 	switch name {
 	case "_index":
@@ -71,18 +83,16 @@ func (a *action) set(name string, value gjson.Result) {
 			a.cannotHonour("an _id that is not valid text")
 		}
 	case "_type":
-		a.hasType = true
-		if text != "_doc" {
-			a.cannotHonour("a mapping type other than [_doc]")
-		}
+		a.mappingType = text
 	case "routing":
 		a.routing = text
 	case "pipeline":
 		a.pipeline = text
 	case "require_alias":
-		a.requireAlias = text != "false"
+		a.requireAlias = a.readFlag(name, text)
 	case "require_data_stream":
-		a.requireStream = text != "false"
+		a.requireStream = a.readFlag(name, text)
+		a.newFields += name
 	case "op_type", "opType":
 		a.setOpType(strings.ToLower(text))
 	case "version":
@@ -93,20 +103,35 @@ func (a *action) set(name string, value gjson.Result) {
 		a.ifSeqNo = a.readCondition(name, text, noSeqNo)
 	case "if_primary_term":
 		a.ifPrimaryTerm = a.readCondition(name, text, noPrimaryTerm)
-	case "retry_on_conflict": // the guard retries a conflict by itself
+	case "retry_on_conflict":
+		a.readCondition(name, text, 0) // the guard retries a conflict by itself
 	case "_source":
 		a.setSource(value)
 	case "dynamic_templates":
 		a.setDynamicTemplates(value)
+		a.newFields += name
 	default:
-		if neutral, known := harmless[name]; !known || neutral != text {
-			a.cannotHonour("[" + name + "]")
-		}
+		a.setUnknown(name, value)
 	}
 }
 
-// harmless are fields with the one value that asks for nothing.
-var harmless = map[string]string{"list_executed_pipelines": "false", "format": "json"}
+// setUnknown keeps a field for the engine. Its own names for a document's address begin with an underscore.
+func (a *action) setUnknown(name string, value gjson.Result) {
+	if strings.HasPrefix(name, "_") {
+		a.cannotHonour("[" + name + "]")
+		return
+	}
+	field := "," + es.Quote(name) + ":" + value.Raw
+	a.fields += field
+	a.newFields += field
+}
+
+func (a *action) readFlag(name, text string) bool {
+	if text != "" && text != "true" && text != "false" {
+		a.cannotHonour("a [" + name + "] other than true or false")
+	}
+	return text != "false"
+}
 
 func (a *action) cannotHonour(what string) {
 	if a.unsupported == "" {

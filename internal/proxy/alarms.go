@@ -1,11 +1,13 @@
 package proxy
 
 import (
+	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/tidwall/gjson"
 )
 
 // alarmInterval paces each kind of log line, and is how long a fault of the registry ends readiness.
@@ -15,9 +17,15 @@ const alarmInterval = 10 * time.Second
 type alarms struct {
 	logger *slog.Logger
 
-	registry, grant, forbidden, writes, content, hashField rate.Sometimes
+	mu    sync.Mutex
+	kinds map[string]*alarm // by message
 
 	lastRegistryFault atomic.Pointer[datedError]
+}
+
+type alarm struct {
+	said   time.Time
+	unsaid int
 }
 
 type datedError struct {
@@ -26,16 +34,37 @@ type datedError struct {
 }
 
 func newAlarms(logger *slog.Logger) *alarms {
-	a := &alarms{logger: logger}
-	for _, pace := range []*rate.Sometimes{&a.registry, &a.grant, &a.forbidden, &a.writes, &a.content, &a.hashField} {
-		pace.Interval = alarmInterval
-	}
-	return a
+	return &alarms{logger: logger, kinds: map[string]*alarm{}}
 }
 
-func (a *alarms) sickRegistry(err error) {
-	a.lastRegistryFault.Store(&datedError{err, time.Now()})
-	a.registry.Do(func() { a.logger.Error("the registry cannot be used, and a person must act", "cause", err) })
+// say logs a message that stands for count events, unless it has just done so. The next line counts those between.
+func (a *alarms) say(level slog.Level, message string, count int, details ...slog.Attr) {
+	a.mu.Lock()
+	kind := a.kinds[message]
+	if kind == nil {
+		kind = &alarm{}
+		a.kinds[message] = kind
+	}
+	kind.unsaid += count
+	count = kind.unsaid
+	isDue := time.Since(kind.said) >= alarmInterval
+	if isDue {
+		kind.said, kind.unsaid = time.Now(), 0
+	}
+	a.mu.Unlock()
+	if isDue {
+		a.logger.LogAttrs(context.Background(), level, message, append(details, slog.Int("count", count))...)
+	}
+}
+
+// refused logs a refusal of createonce's own.
+func (a *alarms) refused(f *failure, count int) {
+	cause := gjson.Get(f.object, "reason").Str
+	if f.reason == reasonMalformed && gjson.Get(f.object, "type").Str == "x_content_parse_exception" {
+		cause = "the body of an update cannot be parsed" // the engine's words can quote it
+	}
+	const longest = 1000
+	a.say(f.reason.level, f.reason.message, count, slog.Int("status", f.status), slog.String("cause", cause[:min(len(cause), longest)]))
 }
 
 // recentRegistryFault returns what a request has lately met, or nil.
@@ -45,30 +74,4 @@ func (a *alarms) recentRegistryFault() error {
 		return nil
 	}
 	return last.error
-}
-
-func (a *alarms) missingGrant(err error) {
-	a.grant.Do(func() { a.logger.Error("a client lacks a grant on the registry", "cause", err) })
-}
-
-func (a *alarms) forbiddenWrite(err error) {
-	a.forbidden.Do(func() {
-		a.logger.Warn("a client lacks a grant on an index, and its shipper may drop the document", "cause", err)
-	})
-}
-
-func (a *alarms) failingWrites(err error) {
-	a.writes.Do(func() { a.logger.Error("writes are failing, and a person must act", "cause", err) })
-}
-
-func (a *alarms) otherContent(write *action) {
-	a.content.Do(func() {
-		a.logger.Warn("a document was refused, because one with its ID exists and has other content", "id", write.id, "index", write.answer.index)
-	})
-}
-
-func (a *alarms) missingHashField(field string) {
-	a.hashField.Do(func() {
-		a.logger.Warn("documents lack a field of --id-hash, so each is hashed whole, and only an exact replay is a duplicate", "field", field)
-	})
 }

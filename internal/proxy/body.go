@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 )
@@ -32,7 +32,7 @@ func (x *exchange) holdRoom(bytes int64) error {
 	case more <= 0:
 		x.inFlight.Release(-more)
 	case bytes > x.config.MaxInFlightBytes:
-		return refuse(http.StatusRequestEntityTooLarge, "the request has more actions than the proxy works on at once; send smaller bulks")
+		return refuse(reasonTooLarge, http.StatusRequestEntityTooLarge, "the request has more actions than the proxy works on at once; send smaller bulks")
 	case !x.inFlight.TryAcquire(more):
 		return busy("the proxy is at its limit of work in flight")
 	}
@@ -43,7 +43,7 @@ func (x *exchange) holdRoom(bytes int64) error {
 
 // holdWork takes room for working on a body.
 func (x *exchange) holdWork(body []byte, actions int) error {
-	return x.holdRoom(requestWeight + int64(len(body)) + int64(actions)*actionWeight)
+	return x.holdRoom(requestWeight + int64(x.compressedBytes+len(body)) + int64(actions)*actionWeight)
 }
 
 // keepRoom gives back all but some bytes.
@@ -58,17 +58,19 @@ func isJSON(r *http.Request) bool {
 // Until all of it has arrived, the client holds only what it has sent.
 func (x *exchange) readBody() ([]byte, error) {
 	if x.r.ContentLength != 0 && !isJSON(x.r) {
-		return nil, refuse(http.StatusNotAcceptable, fmt.Sprintf("Content-Type [%s] is not supported; send JSON", x.r.Header.Get("Content-Type")))
+		return nil, refuse(reasonUnsupported, http.StatusNotAcceptable, fmt.Sprintf("Content-Type [%s] is not supported; send JSON", x.r.Header.Get("Content-Type")))
 	}
 	body, err := x.receive()
 	if err != nil {
 		return nil, err
 	}
+	x.sent = body
 	source, err := decompressor(x.r.Header.Get("Content-Encoding"), body)
 	if err != nil {
 		return nil, err
 	}
 	if source != nil {
+		x.compressedBytes = len(body)
 		body, err = x.collect(source)
 		if err != nil {
 			return nil, err
@@ -108,27 +110,23 @@ func (x *exchange) holdPassingBody(res response) (response, error) {
 	return res, x.holdWork(body, 0)
 }
 
-type chunk [32 << 10]byte
-
-var spareChunks = sync.Pool{New: func() any { return new(chunk) }}
-
 // collect reads to the end, and takes room for each chunk once it has arrived.
 func (x *exchange) collect(source io.Reader) ([]byte, error) {
 	var parts [][]byte
 	defer func() {
 		for _, part := range parts {
-			spareChunks.Put((*chunk)(part[:cap(part)]))
+			chunkPool{}.Put(part)
 		}
 	}()
 	for size := int64(0); ; {
-		part := spareChunks.Get().(*chunk)
-		n, readErr := readUpTo(source, part[:])
+		part := chunkPool{}.Get()
+		n, readErr := readUpTo(source, part)
 		parts = append(parts, part[:n])
 		size += int64(n)
 		if size > x.config.MaxBodyBytes {
 			return nil, x.tooLarge()
 		}
-		if err := x.holdRoom(max(x.room, size)); err != nil {
+		if err := x.holdRoom(max(x.room, int64(x.compressedBytes)+size)); err != nil {
 			return nil, err
 		}
 		if errors.Is(readErr, io.EOF) {
@@ -149,14 +147,14 @@ func (x *exchange) discardBody() {
 }
 
 func (x *exchange) tooLarge() *failure {
-	return refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", x.config.MaxBodyBytes))
+	return refuse(reasonTooLarge, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d bytes", x.config.MaxBodyBytes))
 }
 
 func unreadable(err error) *failure {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return busy(fmt.Sprint("the body did not arrive within ", clientTimeout))
 	}
-	return refuse(http.StatusBadRequest, "the body cannot be read or decompressed: "+err.Error())
+	return refuse(reasonMalformed, http.StatusBadRequest, "the body cannot be read or decompressed: "+err.Error())
 }
 
 // readUpTo is io.ReadFull, but tells the end of a body from a truncated one.
@@ -176,10 +174,13 @@ func decompressor(encoding string, body []byte) (source io.Reader, err error) {
 		return nil, nil
 	case "gzip", "x-gzip":
 		source, err = gzip.NewReader(bytes.NewReader(body))
-	case "deflate":
+	case "deflate", "x-deflate":
 		source, err = zlib.NewReader(bytes.NewReader(body))
+		if errors.Is(err, zlib.ErrHeader) { // clients disagree on what the name means, and the engine takes both
+			return flate.NewReader(bytes.NewReader(body)), nil
+		}
 	default:
-		return nil, refuse(http.StatusUnsupportedMediaType, fmt.Sprintf("Content-Encoding [%s] is not supported", encoding))
+		return nil, refuse(reasonUnsupported, http.StatusUnsupportedMediaType, fmt.Sprintf("Content-Encoding [%s] is not supported", encoding))
 	}
 	if err != nil {
 		return nil, unreadable(err)

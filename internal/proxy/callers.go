@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/pipeline"
@@ -23,7 +25,7 @@ import (
 	"github.com/createonce/createonce/resolver"
 )
 
-// caller is all that belongs to one Authorization value, so no batch or cached answer crosses to another.
+// caller is all that belongs to one set of credentials, so no batch or cached answer crosses to another.
 type caller struct {
 	key       [sha256.Size]byte
 	client    es.Client
@@ -34,21 +36,21 @@ type caller struct {
 	pipelines *pipeline.Resolver
 	hasTypes  memo.Memo[bool]
 	aliasUse  memo.Memo[names.AliasUse]
-	headers   *headerSpy
-	// denied is why the caller may not read the registry. It then has no guard, and can use only uncovered indices.
-	denied error
+	transport *callerTransport
+	// unusable is why the caller cannot open the registry. It then has no guard, and can use only uncovered indices.
+	unusable error
 }
 
 // callers keeps the most recent ones. An idle guard holds no goroutine, so an evicted one is just dropped.
 type callers struct {
 	config Config
 	recent *lru.Cache[[sha256.Size]byte, *caller]
-	// state is the registry's, as any caller last read it.
-	state atomic.Pointer[datedState]
+	// scopes are the registry's, as any caller last read them.
+	scopes atomic.Pointer[datedScopes]
 }
 
-type datedState struct {
-	registry.State
+type datedScopes struct {
+	scope.List
 	at time.Time
 }
 
@@ -60,18 +62,18 @@ func newCallers(config Config) (*callers, error) {
 	return &callers{config: config, recent: recent}, nil
 }
 
-func (c *callers) get(ctx context.Context, authorization string) (*caller, error) {
-	key := sha256.Sum256([]byte(authorization))
+func (c *callers) get(ctx context.Context, id identity) (*caller, error) {
+	key := id.key()
 	if known, ok := c.recent.Get(key); ok {
 		return known, nil
 	}
-	opened, err := c.open(ctx, authorization)
+	opened, err := c.open(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	opened.key = key
-	if opened.denied != nil {
-		return opened, nil // it is not kept, so a new grant counts at once
+	if opened.unusable != nil {
+		return opened, nil // it is not kept, so a new grant or registry counts at once
 	}
 	if raced, ok, _ := c.recent.PeekOrAdd(key, opened); ok {
 		return raced, nil
@@ -86,28 +88,29 @@ func (c *callers) forget(stale *caller) {
 	}
 }
 
-func (c *callers) open(ctx context.Context, authorization string) (*caller, error) {
-	spy := &headerSpy{next: c.config.Transport}
-	client, err := c.config.Client(authorization, spy)
+func (c *callers) open(ctx context.Context, id identity) (*caller, error) {
+	transport := &callerTransport{identity: id, next: c.config.Transport}
+	client, err := c.config.Client("", transport)
 	if err != nil {
 		return nil, err
 	}
 	reg, err := registry.Open(ctx, client, c.config.Registry)
 	if es.HasStatus(err, http.StatusUnauthorized) {
-		return nil, challenged{err, spy.challenge()}
+		return nil, challenged{err, transport.challenge()}
 	}
-	opened := &caller{client: es.New(client), registry: reg, headers: spy}
-	opened.pipelines = pipeline.New(opened.client, c.config.Guard.RetryFor)
+	opened := &caller{client: es.New(client), registry: reg, transport: transport}
+	opened.pipelines = pipeline.New(opened.client, c.config.Guard.RetryFor, slog.New(slog.DiscardHandler)) // the guard says what the role may not see
 	opened.targets = newTargets(func(ctx context.Context, asked []string) (map[string]*target, error) {
-		return opened.resolve(ctx, asked, c.stateFor)
+		return opened.resolve(ctx, asked, c.coverageFor)
 	})
-	if es.HasStatus(err, http.StatusForbidden) {
-		opened.denied = registryFault{err}
+	switch {
+	case fault.Classify(err).Transient():
+		return nil, registryFault{err}
+	case err != nil:
+		opened.unusable = registryFault{err}
 		return opened, nil
 	}
-	if err != nil {
-		return nil, registryFault{err}
-	}
+	c.scopes.Store(&datedScopes{reg.Scopes(), time.Now()})
 	opened.resolver = resolver.New(reg)
 	opened.aliasUse.Lifetime = targetLifetime
 	opened.aliasUse.Load = func(ctx context.Context, _ string) (names.AliasUse, error) {
@@ -122,33 +125,54 @@ func (c *callers) open(ctx context.Context, authorization string) (*caller, erro
 	return opened, err
 }
 
-// borrowedStateLifetime is how long one caller's reading of the registry's state serves another, who may not read it.
-const borrowedStateLifetime = 10 * time.Second
-
-// stateFor returns what the registry covers now.
-func (c *callers) stateFor(ctx context.Context, asker *caller) (registry.State, error) {
-	if asker.denied != nil {
-		last := c.state.Load()
-		if last == nil || time.Since(last.at) > borrowedStateLifetime {
-			return registry.State{}, asker.denied
-		}
-		return last.State, nil
-	}
-	asked := time.Now()
-	state, err := asker.registry.ReadState(ctx)
-	if err != nil {
-		return state, registryFault{err}
-	}
-	c.state.Store(&datedState{state, asked})
-	return state, nil
+// coverage is what the registry covers.
+type coverage struct {
+	scopes   scope.List
+	unusable error // why no covered index can be served
 }
 
-// lastState returns the registry's state as any caller last read it, however long ago.
-func (c *callers) lastState() registry.State {
-	if last := c.state.Load(); last != nil {
-		return last.State
+// borrowedLifetime is how long one caller's reading of the scopes serves another, who may not read the registry.
+const borrowedLifetime = 10 * time.Second
+
+// coverageFor reads the scopes afresh. While there is no registry to read, those that were last read let
+// the uncovered indices work.
+func (c *callers) coverageFor(ctx context.Context, asker *caller) (coverage, error) {
+	unusable := asker.unusable
+	if unusable == nil {
+		state, err := asker.registry.ReadState(ctx)
+		switch {
+		case err == nil:
+			c.scopes.Store(&datedScopes{state.Scopes, time.Now()})
+			return coverage{scopes: state.Scopes}, nil
+		case fault.Classify(err).Transient(), es.HasStatus(err, http.StatusUnauthorized):
+			return coverage{}, registryFault{err}
+		}
+		unusable = registryFault{err}
+		c.forget(asker)
+		if _, err := c.open(ctx, asker.transport.identity); err != nil { // a new registry may have taken its place
+			return coverage{}, err
+		}
 	}
-	return registry.State{}
+	last := c.scopes.Load()
+	if last == nil || es.HasStatus(unusable, http.StatusForbidden) && time.Since(last.at) > borrowedLifetime {
+		return coverage{}, unusable
+	}
+	return coverage{last.List, unusable}, nil
+}
+
+// derivesIDs reports whether some scope gives an ID to a document that has none.
+func (c *callers) derivesIDs(ctx context.Context, asker *caller) (bool, error) {
+	if asker.unusable == nil {
+		state, err := asker.registry.State(ctx)
+		if err == nil {
+			return scope.List(state.Scopes).DeriveIDs(), nil
+		}
+		if fault.Classify(err).Transient() {
+			return false, registryFault{err}
+		}
+	}
+	last := c.scopes.Load()
+	return last != nil && last.DeriveIDs(), nil
 }
 
 // probeRegistry returns the engine's answer to a read of the registry, which needs no further privilege.
@@ -174,39 +198,3 @@ type challenged struct {
 }
 
 func (c challenged) Unwrap() error { return c.error }
-
-// headerSpy remembers the engine's last reply headers, as official clients check some of them.
-type headerSpy struct {
-	next         http.RoundTripper
-	header       atomic.Pointer[http.Header]
-	unauthorized atomic.Pointer[http.Header]
-}
-
-func (s *headerSpy) RoundTrip(req *http.Request) (*http.Response, error) {
-	res, err := s.next.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	header := res.Header
-	if res.StatusCode < http.StatusMultipleChoices || s.header.Load() == nil {
-		s.header.Store(&header)
-	}
-	if res.StatusCode == http.StatusUnauthorized {
-		s.unauthorized.Store(&header)
-	}
-	return res, nil
-}
-
-func (s *headerSpy) last() http.Header {
-	if header := s.header.Load(); header != nil {
-		return *header
-	}
-	return nil
-}
-
-func (s *headerSpy) challenge() []string {
-	if header := s.unauthorized.Load(); header != nil {
-		return header.Values("WWW-Authenticate")
-	}
-	return nil
-}

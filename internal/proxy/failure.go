@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"
 )
@@ -21,6 +24,41 @@ import (
 type failure struct {
 	status int
 	object string
+	reason *reason // nil if it is the engine's own answer about a document
+	isAway bool    // there was no connection to the engine
+}
+
+// reason is why createonce has refused something.
+type reason struct {
+	label   string // in metrics
+	level   slog.Level
+	message string // in the log
+}
+
+var (
+	reasonMalformed   = &reason{"malformed", slog.LevelWarn, "a request was refused as malformed"}
+	reasonUnsupported = &reason{"unsupported", slog.LevelWarn, "a request was refused, because it cannot be guarded"}
+	reasonTooLarge    = &reason{"too_large", slog.LevelWarn, "a request was refused as too large"}
+	reasonBusy        = &reason{"busy", slog.LevelWarn, "writes must be sent again"}
+	reasonAway        = &reason{"engine_away", slog.LevelWarn, "the engine did not answer"}
+	reasonUnknown     = &reason{"unknown_outcome", slog.LevelWarn, "the outcome of a write is unknown"}
+	reasonCredentials = &reason{"credentials", slog.LevelWarn, "the engine refused a client's credentials"}
+	reasonDiffers     = &reason{"differs", slog.LevelWarn, "a document was refused, because one with its ID exists and has other content"}
+	reasonMove        = &reason{"move", slog.LevelError, "a document may not be moved"}
+	reasonGrant       = &reason{"grant", slog.LevelError, "a client lacks a grant on the registry"}
+	reasonRegistry    = &reason{"registry", slog.LevelError, "the registry cannot be used, and a person must act"}
+	reasonSetUp       = &reason{"set_up", slog.LevelError, "writes are failing, and a person must act"}
+
+	reasons = []*reason{
+		reasonMalformed, reasonUnsupported, reasonTooLarge, reasonBusy, reasonAway, reasonUnknown,
+		reasonCredentials, reasonDiffers, reasonMove, reasonGrant, reasonRegistry, reasonSetUp,
+	}
+)
+
+// because returns the failure with a reason.
+func (f failure) because(why *reason) *failure {
+	f.reason = why
+	return &f
 }
 
 func (f *failure) Error() string { return f.object }
@@ -45,44 +83,44 @@ func (f *failure) withTrace() *failure {
 		causes = append(causes, cause.Get("type").Str+": "+cause.Get("reason").Str)
 	}
 	trace := es.Quote(strings.Join(causes, "\nCaused by: "))
-	return &failure{f.status, `{"stack_trace":` + trace + "," + f.object[1:]}
+	traced := *f
+	traced.object = `{"stack_trace":` + trace + "," + f.object[1:]
+	return &traced
 }
 
-func newFailure(status int, errorType, reason string) *failure {
-	return &failure{status, fmt.Sprintf(`{"type":%q,"reason":%s}`, errorType, es.Quote(strings.ToValidUTF8(reason, "\ufffd")))}
+func newFailure(status int, errorType, text string) *failure {
+	return &failure{status: status, object: fmt.Sprintf(`{"type":%q,"reason":%s}`, errorType, es.Quote(strings.ToValidUTF8(text, "\ufffd")))}
 }
 
-// invalid and failedValidation are for the engine's own words, which clients match.
-func invalid(reason string) *failure {
-	return newFailure(http.StatusBadRequest, "illegal_argument_exception", reason)
+// invalid is for the engine's own words, which clients match.
+func invalid(text string) *failure {
+	return newFailure(http.StatusBadRequest, "illegal_argument_exception", text).because(reasonMalformed)
 }
 
-func failedValidation(flaw string) *failure {
-	return newFailure(http.StatusBadRequest, "action_request_validation_exception", "Validation Failed: 1: "+flaw+";")
-}
-
-func refuse(status int, reason string) *failure {
+func refuse(why *reason, status int, text string) *failure {
 	if status >= http.StatusInternalServerError {
-		return newFailure(status, "createonce_unavailable_exception", "createonce: "+reason)
+		return newFailure(status, "createonce_unavailable_exception", "createonce: "+text).because(why)
 	}
-	return newFailure(status, "illegal_argument_exception", "createonce: "+reason)
+	return newFailure(status, "illegal_argument_exception", "createonce: "+text).because(why)
 }
 
 func unsupported(what string) *failure {
-	return refuse(http.StatusBadRequest, what+" cannot be honoured on a guarded index")
+	return refuse(reasonUnsupported, http.StatusBadRequest, what+" cannot be honoured on a guarded index")
 }
 
-func busy(reason string) *failure {
-	return newFailure(http.StatusTooManyRequests, "es_rejected_execution_exception", "createonce: "+reason)
+func busy(text string) *failure {
+	return newFailure(http.StatusTooManyRequests, "es_rejected_execution_exception", "createonce: "+text).because(reasonBusy)
 }
 
-// unknownOutcome answers a write that may have been applied, and that is not safe to apply twice.
+// unknownOutcome answers a write that may have been applied.
 func unknownOutcome(err error) *failure {
 	status := http.StatusBadGateway
-	if errors.Is(err, context.DeadlineExceeded) || es.HasStatus(err, http.StatusGatewayTimeout) {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, es.ErrTimeout) || es.HasStatus(err, http.StatusGatewayTimeout) {
 		status = http.StatusGatewayTimeout
 	}
-	return newFailure(status, "createonce_unknown_outcome_exception", "createonce: the write may or may not have been applied: "+err.Error())
+	f := newFailure(status, "createonce_unknown_outcome_exception", "createonce: the write may or may not have been applied: "+err.Error())
+	f.reason, f.isAway = reasonUnknown, errors.Is(err, es.ErrNoConnection)
+	return f
 }
 
 // registryFault marks an error of reading the registry's own description.
@@ -121,6 +159,8 @@ func blameFor(err error) blame {
 		return theRegistry
 	case temporary, errors.Is(err, store.ErrUncovered): // the name or the patterns have changed since the proxy looked
 		return theMoment
+	case forbidden && errors.Is(err, pipeline.ErrNotSimulated):
+		return theSetUp // the client could make this write directly, so it must not drop the document
 	case forbidden, errors.Is(err, guard.ErrRejected), fault.Classify(err) == fault.Rejected:
 		return theDocument
 	default:
@@ -145,54 +185,70 @@ func (x *exchange) failureOf(err error) *failure {
 	switch blameFor(err) {
 	case theDocument:
 		if access.Forbidden(err) {
-			x.alarms.forbiddenWrite(access.Explain(err, ""))
+			x.alarms.say(slog.LevelWarn, "a client lacks a grant on an index, and its shipper may drop the document", 1,
+				slog.String("cause", access.Explain(err, "").Error()))
 		}
 		return rejection(err)
 	case theMoment:
-		return busy(err.Error())
+		f := busy(err.Error())
+		if errors.Is(err, es.ErrNoConnection) {
+			f.reason, f.isAway = reasonAway, true
+		}
+		return f
 	case theCredentials:
 		x.callers.forget(x.caller)
-		return inEngineWords(http.StatusUnauthorized, err)
+		if refusal, ok := errors.AsType[challenged](err); ok {
+			x.w.Header()["Www-Authenticate"] = refusal.header
+		}
+		return inEngineWords(reasonCredentials, http.StatusUnauthorized, err)
 	case theGrant:
 		x.callers.forget(x.caller)
 		err = access.Explain(err, x.config.Registry)
-		x.alarms.missingGrant(err)
-		return refuse(http.StatusServiceUnavailable, "these credentials lack a privilege on the registry: "+err.Error())
+		return refuse(reasonGrant, http.StatusServiceUnavailable, "these credentials lack a privilege on the registry: "+err.Error())
 	case theRegistry:
 		if errors.Is(err, registry.ErrNotReady) {
 			x.callers.forget(x.caller)
 		}
-		x.alarms.sickRegistry(err)
-		return refuse(http.StatusServiceUnavailable, err.Error())
+		x.alarms.lastRegistryFault.Store(&datedError{err, time.Now()})
+		return refuse(reasonRegistry, http.StatusServiceUnavailable, err.Error())
 	default:
-		if errors.Is(err, es.ErrRenamed) && !x.config.ResolvePipelines {
-			err = fmt.Errorf("%w; serve --resolve-pipelines guards such writes", err)
-		}
-		x.alarms.failingWrites(err)
-		if es.HasType(err, "cluster_block_exception") { // the engine's words would leave out the way out
-			return newFailure(http.StatusServiceUnavailable, "cluster_block_exception", "createonce: "+err.Error())
-		}
-		return inEngineWords(http.StatusServiceUnavailable, err)
+		return setUpFailure(err)
 	}
 }
 
+func setUpFailure(err error) *failure {
+	switch {
+	case errors.Is(err, guard.ErrMoveRefused):
+		return refuse(reasonMove, http.StatusServiceUnavailable, err.Error())
+	case es.HasType(err, "cluster_block_exception"): // the engine's words would leave out the way out
+		return newFailure(http.StatusServiceUnavailable, "cluster_block_exception", "createonce: "+err.Error()).because(reasonSetUp)
+	case access.Forbidden(err):
+		return refuse(reasonSetUp, http.StatusServiceUnavailable, err.Error())
+	default:
+		return inEngineWords(reasonSetUp, http.StatusServiceUnavailable, err)
+	}
+}
+
+// rejection gives a document the engine's own answer, if the engine has refused it.
 func rejection(err error) *failure {
 	refusal, fromEngine := errors.AsType[*es.Error](err)
 	switch {
 	case fromEngine && refusal.Type == "security_exception":
-		return inEngineWords(http.StatusForbidden, err)
-	case fromEngine && refusal.Status >= http.StatusBadRequest && refusal.Status < http.StatusInternalServerError:
-		return inEngineWords(refusal.Status, err)
+		return inEngineWords(nil, http.StatusForbidden, err)
+	case fromEngine && refusal.Status >= http.StatusBadRequest:
+		return inEngineWords(nil, refusal.Status, err)
+	case errors.Is(err, guard.ErrMoveRefused):
+		return refuse(reasonMove, http.StatusBadRequest, err.Error())
 	default:
-		return inEngineWords(http.StatusBadRequest, err) // the engine gives 500 for a processor that fails
+		return inEngineWords(reasonUnsupported, http.StatusBadRequest, err)
 	}
 }
 
 // inEngineWords keeps the engine's own error object, if err has one.
-func inEngineWords(status int, err error) *failure {
+func inEngineWords(why *reason, status int, err error) *failure {
 	refusal, ok := errors.AsType[*es.Error](err)
 	if ok && refusal.Type != "" && strings.HasPrefix(refusal.Raw, "{") {
-		return &failure{status, refusal.Raw}
+		return &failure{status: status, object: es.Without(gjson.Parse(refusal.Raw), "root_cause"), reason: why}
 	}
-	return refuse(status, err.Error())
+	return refuse(why, status, err.Error())
 }

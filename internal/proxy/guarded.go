@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
@@ -19,9 +19,10 @@ func (w *work) guardAll(ctx context.Context, actions []*action) {
 	if len(actions) == 0 {
 		return
 	}
+	params := w.options.passed.Encode()
 	requests := make([]guard.Request, len(actions))
 	for i, a := range actions {
-		requests[i] = w.request(a)
+		requests[i] = w.request(a, params)
 	}
 	results, _ := w.caller.guard.CreateOrLocateAll(ctx, requests) // each result has its own error
 	for i, a := range actions {
@@ -30,16 +31,21 @@ func (w *work) guardAll(ctx context.Context, actions []*action) {
 }
 
 func (a *action) document() []byte {
-	if a.piped != nil {
-		return a.piped
+	if a.relayed.Body != nil {
+		return a.relayed.Body
 	}
 	return a.body
 }
 
-func (w *work) request(a *action) guard.Request {
+func (w *work) request(a *action, params string) guard.Request {
 	duplicates := w.config.Duplicates
+	relayed := &a.relayed
+	relayed.Body, relayed.IsSingle, relayed.Fields, relayed.Params = a.document(), w.route.kind != bulk, a.fields, params
+	if a.mappingType != "" && a.mappingType != "_doc" && !w.asksForVersion7() {
+		relayed.Fields += `,"_type":` + es.Quote(a.mappingType) // Elasticsearch 7 gives it to a new index
+	}
 	req := guard.Request{
-		ID: a.id, Index: a.index, Routing: a.routing, Pipeline: a.pipeline, Body: a.document(), Refresh: w.options.refresh,
+		ID: a.id, Index: a.index, Routing: a.routing, Pipeline: a.pipeline, Body: relayed, Refresh: w.options.refresh,
 		WaitForActiveShards: w.options.activeShards, DynamicTemplates: a.dynamicTemplates,
 		Version: a.version, VersionType: a.versionType,
 		Replace:     a.verb == verbIndex,
@@ -49,9 +55,6 @@ func (w *work) request(a *action) guard.Request {
 		Compare:     a.verb != verbDelete && !a.versioned() && duplicates == DuplicatesVerify,
 		Fetch:       a.verb == verbCreate && duplicates == DuplicatesSkip && w.route.kind != bulk, // for its version
 	}
-	if a.piped != nil && string(a.piped) != string(a.body) {
-		req.Body = driver.PipedBody{Result: a.piped, Original: string(a.body)}
-	}
 	if a.conditional() {
 		req.If = resolver.Version{SeqNo: *a.ifSeqNo, PrimaryTerm: *a.ifPrimaryTerm}
 	}
@@ -59,6 +62,7 @@ func (w *work) request(a *action) guard.Request {
 }
 
 func (w *work) takeResult(a *action, result *guard.Result) {
+	a.id = cmp.Or(result.ID, a.id) // the guard may have met a pipeline that the proxy could not see
 	stored := answer{status: http.StatusOK, index: a.indexOf(result), stored: result}
 	switch result.Outcome {
 	case guard.Created:
@@ -122,7 +126,7 @@ func (w *work) takeDuplicate(a *action, result *guard.Result) {
 		if result.Difference != "" {
 			reason += " in [" + result.Difference + "]"
 		}
-		got.failure = documentFailure(got.status, "createonce_content_differs_exception", a.id, reason, result.Index)
+		got.failure = documentFailure(got.status, "createonce_content_differs_exception", a.id, reason, result.Index).because(reasonDiffers)
 	default:
 		got.status = http.StatusConflict
 		got.failure = documentFailure(got.status, "version_conflict_engine_exception", a.id, "version conflict, document already exists", result.Index)
@@ -137,7 +141,7 @@ func documentFailure(status int, errorType, id, reason, holder string) *failure 
 	object = es.AppendString(append(object, `","reason":`...), "["+id+"]: "+reason)
 	object = es.AppendField(object, "index", holder)
 	// The Java clients cannot print an error that has an index and no UUID. This is the engine's "unknown".
-	return &failure{status, string(append(object, `,"index_uuid":"_na_"}`...))}
+	return &failure{status: status, object: string(append(object, `,"index_uuid":"_na_"}`...))}
 }
 
 func (w *work) takeFailure(a *action, result *guard.Result) {

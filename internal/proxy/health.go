@@ -36,7 +36,7 @@ func (p *Proxy) Observer(draining context.Context) http.Handler {
 func (p *Proxy) ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	anonymous, err := p.callers.open(ctx, "")
+	anonymous, err := p.callers.open(ctx, identity{})
 	if err == nil {
 		err = anonymous.checkRegistry(ctx)
 	}
@@ -48,8 +48,8 @@ func (p *Proxy) ready(ctx context.Context) error {
 
 // checkRegistry finds what opening a registry does not: that it is blocked, closed or without its shard.
 func (c *caller) checkRegistry(ctx context.Context) error {
-	if c.denied != nil {
-		return c.denied
+	if c.unusable != nil {
+		return c.unusable
 	}
 	name := c.registry.Name()
 	indices, err := es.Get[map[string]struct {

@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,76 +21,83 @@ type options struct {
 	defaults     action
 	refresh      guard.Refresh
 	activeShards string
-	upstream     url.Values // for the actions that are forwarded
+	newParams    url.Values // those that not every engine knows, or that have an odd value
+	passed       url.Values // those that the proxy does not know, and passes on
 }
 
 var refreshPolicies = map[string]guard.Refresh{
 	"": guard.RefreshNow, "true": guard.RefreshNow, "false": guard.RefreshNone, "wait_for": guard.RefreshWaitFor,
 }
 
-func parseOptions(r route, header http.Header) (options, error) {
-	o := options{defaults: action{verb: r.verb, index: r.index, id: r.id, hasID: r.hasID}, upstream: url.Values{}}
+func parseOptions(r route) (o options, err error) {
+	o = options{defaults: action{verb: r.verb, index: r.index, id: r.id, hasID: r.hasID, line: 1}, newParams: url.Values{}, passed: url.Values{}}
 	for name := range r.params {
-		value := r.params.Get(name)
-		forward, err := o.set(r.kind, name, value)
-		if err != nil {
-			return o, err
-		}
-		if forward {
-			o.upstream.Set(name, value)
-		}
+		err = cmp.Or(err, o.set(r.kind, name, r.params.Get(name)))
 	}
-	o.defaults.source = sourceFilter(r.params)
-	if r.mappingType != "" {
-		o.defaults.set("_type", gjson.Parse(es.Quote(r.mappingType)))
-	}
-	for _, name := range []string{"es-security-runas-user", "opendistro_security_impersonate_as"} {
-		if header.Get(name) != "" {
-			o.defaults.cannotHonour("the header [" + name + "]")
-		}
-	}
-	return o, nil
+	o.defaults.source, o.defaults.mappingType = sourceFilter(r.params), cmp.Or(r.mappingType, o.defaults.mappingType)
+	return o, err
 }
 
-// set reads one parameter, and reports whether a bulk of forwarded actions takes it too.
-func (o *options) set(of kind, name, value string) (forward bool, err error) {
+var duration = regexp.MustCompile(`^\d+(nanos|micros|ms|s|m|h|d)$`)
+
+// singleParams are what a bulk has in its action lines, with the single routes that take them as parameters.
+var singleParams = map[string][]verb{
+	"version":           {verbCreate, verbIndex, verbUpdate, verbDelete},
+	"version_type":      {verbCreate, verbIndex, verbUpdate, verbDelete},
+	"if_seq_no":         {verbCreate, verbIndex, verbUpdate, verbDelete},
+	"if_primary_term":   {verbCreate, verbIndex, verbUpdate, verbDelete},
+	"op_type":           {verbCreate, verbIndex},
+	"retry_on_conflict": {verbUpdate},
+}
+
+// set reads one parameter.
+func (o *options) set(of kind, name, value string) error {
 	quoted := gjson.Parse(es.Quote(value))
 	switch name {
-	case "index", "id": // the route has them
-		return false, nil
-	case "filter_path", "pretty", "human", "include_source_on_error": // the proxy gives the full, plain reply
-		return false, nil
-	case "error_trace", "timeout", "_source", "_source_includes", "_source_excludes":
-		return true, nil
+	case "index", "id", "_source", "_source_includes", "_source_excludes", "error_trace": // these are read elsewhere
+	case "filter_path", "pretty", "human", "format": // the proxy gives the full, plain reply
+	case "timeout":
+		if !duration.MatchString(value) {
+			o.newParams.Set(name, value)
+		}
 	case "refresh":
 		policy, known := refreshPolicies[value]
 		if !known {
-			return false, invalid(fmt.Sprintf("Unknown value for refresh: [%s].", value))
+			return invalid(fmt.Sprintf("Unknown value for refresh: [%s].", value))
 		}
 		o.refresh = policy
-		return true, nil
 	case "wait_for_active_shards":
 		if _, err := strconv.ParseUint(value, 10, 31); err != nil && value != "all" {
-			return false, invalid(fmt.Sprintf("cannot parse ActiveShardCount[%s]", value))
+			return invalid(fmt.Sprintf("cannot parse ActiveShardCount[%s]", value))
 		}
 		o.activeShards = value
-		return true, nil
-	case "routing", "pipeline", "require_alias", "require_data_stream", "list_executed_pipelines", "format":
+	case "routing", "pipeline":
 		o.defaults.set(name, quoted)
-		return of == bulk, nil
+	case "require_alias", "require_data_stream":
+		o.defaults.set(name, quoted)
+		if o.defaults.unsupported != "" || name == "require_data_stream" {
+			o.newParams.Set(name, value)
+		}
+		o.defaults.newFields = ""
 	case "type":
-		o.defaults.set("_type", quoted)
-		return false, nil
+		o.defaults.mappingType = value
+		o.newParams.Set(name, value)
+	default:
+		o.setRare(of, name, value)
 	}
+	return nil
+}
+
+func (o *options) setRare(of kind, name, value string) {
 	switch {
-	case of == bulk || strings.HasPrefix(name, "_"):
-		o.defaults.cannotHonour("[" + name + "]")
+	case of != bulk && slices.Contains(singleParams[name], o.defaults.verb):
+		o.defaults.set(name, gjson.Parse(es.Quote(value)))
 	case name == "doc_as_upsert" && o.defaults.verb == verbUpdate:
 		o.defaults.docAsUpsert = value != "false"
 	default:
-		o.defaults.set(name, quoted)
+		o.newParams.Set(name, value)
+		o.passed.Set(name, value)
 	}
-	return false, nil
 }
 
 // sourceFilter returns what the _source parameters ask for, as a body would say it, or nothing.

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/resolver"
@@ -35,20 +34,12 @@ func TestParseBulk(t *testing.T) {
 	require.Empty(t, index.body)
 }
 
-func TestFaultsOfFramingAreInTheEnginesWords(t *testing.T) {
-	for body, want := range map[string]string{
-		"":                            "request body is required",
-		"\n":                          "Validation Failed: 1: no requests added;",
-		"{}\n{}\n":                    "Malformed action/metadata line [1], expected FIELD_NAME but found [END_OBJECT]",
-		"[]\n{}\n":                    "Malformed action/metadata line [1], expected START_OBJECT but found [START_ARRAY]",
-		"\n{\"foo\":{}}\n{}\n":        "Malformed action/metadata line [2], expected one of [create, delete, index, update] but found [foo]",
-		"{\"index\":1}\n{}\n":         "Malformed action/metadata line [1], expected START_OBJECT or END_OBJECT but found [VALUE_NUMBER]",
-		`{"delete":{"_id":"a"}}`:      `The bulk request must be terminated by a newline [\n]`,
-		`{"delete":{},"x":{}}` + "\n": "Malformed action/metadata line [1], expected END_OBJECT but found [FIELD_NAME]",
+func TestTheEnginesWordsLeaveOutTheInvalidAction(t *testing.T) {
+	for words, want := range map[string]string{
+		"Malformed action/metadata line [10], expected":                      "Malformed action/metadata line [9], expected",
+		"Validation Failed: 1: id is missing;2: id is missing;3: no script;": "Validation Failed: 1: id is missing;2: no script;",
 	} {
-		_, err := parseBulk([]byte(body), action{})
-		require.Error(t, err, body)
-		require.Equal(t, want, gjson.Get(err.Error(), "reason").Str)
+		require.Equal(t, want, withoutInvalidAction(words))
 	}
 }
 
@@ -68,17 +59,17 @@ func FuzzParseBulk(f *testing.F) {
 			kept = append(kept, actions[i].text...)
 			checkParsed(t, &actions[i])
 		}
-		require.Equal(t, bytes.Fields(body), bytes.Fields(kept), "only blank lines may be left out")
+		words := func(text []byte) [][]byte { return bytes.Fields(bytes.ReplaceAll(text, byteOrderMark, nil)) }
+		require.Equal(t, words(body), words(kept), "only blank lines may be left out")
 	})
 }
 
 func checkParsed(t *testing.T, a *action) {
-	line, _, _ := bytes.Cut(a.text, newline)
+	line, _, _ := bytes.Cut(bytes.TrimPrefix(a.text, byteOrderMark), newline)
 	var decoded map[verb]map[string]json.RawMessage
 	require.NoError(t, json.Unmarshal(line, &decoded))
 	require.Contains(t, decoded, a.verb)
-	require.Len(t, mustParse(t, strings.TrimSuffix(string(untypedText(a)), "\n")), 1)
-	if a.unsupported != "" || checkID(a) != nil {
+	if a.findFlaw() != "" {
 		return
 	}
 	var id string

@@ -17,7 +17,7 @@ func TestThePipelinesOfManyIndicesAreLookedUpTogether(t *testing.T) {
 	const indices = 1000
 	for verb, body := range map[string]string{"update": `{"doc":{},"doc_as_upsert":true}`, "create": `{}`} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, func(c *Config) { c.ResolvePipelines = verb == "create" })
+			r := newRig(t)
 			var bulk strings.Builder
 			for i := range indices {
 				r.engine.Do(http.MethodPut, fmt.Sprint("/logs-", i), "")
@@ -25,6 +25,9 @@ func TestThePipelinesOfManyIndicesAreLookedUpTogether(t *testing.T) {
 			}
 			var lookUps atomic.Int64
 			r.gateway = func(req memengine.Request) memengine.Reply {
+				if req.Path[0] == "_ingest" { // so that each index has to be looked at
+					return memengine.Reply{Status: http.StatusOK, Body: `{"p":{"processors":[{"set":{"field":"_id"}}]}}`}
+				}
 				if req.Method == http.MethodGet {
 					lookUps.Add(1)
 				}

@@ -8,11 +8,49 @@ import (
 
 	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/pipeline"
 )
 
 // mayConcernGuard reports whether an action has an ID, or would get one.
 func (x *exchange) mayConcernGuard(a *action) bool {
 	return a.hasID || x.derivesIDs && a.offersDocument()
+}
+
+// sort finds out which actions concern the guard.
+func (w *work) sort() error {
+	if err := w.lookUp(); err != nil {
+		return err
+	}
+	return w.sortLookedUp()
+}
+
+// lookUp learns what it can without the actions' bodies.
+func (w *work) lookUp() error {
+	effects, err := w.pipelineEffects()
+	if err != nil {
+		return err
+	}
+	err = w.findTargets(w.actions, func(a *action) bool { return w.mayConcernGuard(a) || effects.of(a).Has(pipeline.SetsID) })
+	for i := range w.actions {
+		a := &w.actions[i]
+		a.needsPipelines = a.target != nil && a.target.Err == nil && a.mayEndGuarded(effects.of(a))
+	}
+	return err
+}
+
+func (w *work) sortLookedUp() error {
+	if err := w.resolvePipelines(); err != nil {
+		return err
+	}
+	w.guarded = make([]*action, 0, len(w.actions))
+	for i := range w.actions {
+		if a := &w.actions[i]; !a.answered() && a.passes() {
+			w.untouched = append(w.untouched, a)
+		} else {
+			w.guarded = append(w.guarded, a)
+		}
+	}
+	return nil
 }
 
 // findTargets gives a target to each action that needs one.
@@ -25,7 +63,7 @@ func (x *exchange) findTargets(actions []action, needs func(*action) bool) error
 	needsStream := x.route.params.Has("require_data_stream")
 	for i := range actions {
 		a := &actions[i]
-		if needs(a) {
+		if needs(a) && a.index != "" {
 			wanted[a.index] = nil
 			needsAlias = needsAlias || a.requireAlias
 			needsStream = needsStream || a.requireStream
@@ -55,7 +93,7 @@ func (x *exchange) lookAhead(targets map[string]*target, actions []action) error
 	for i := range actions {
 		a := &actions[i]
 		t := targets[a.index]
-		if t == nil || t.covered || !t.Missing || t.Err != nil || a.verb == verbDelete || seen[a.index] || x.caller.denied != nil {
+		if t == nil || t.covered || !t.Missing || t.Err != nil || a.verb == verbDelete || seen[a.index] || x.caller.unusable != nil {
 			continue
 		}
 		future, err := x.caller.withFutureAliases(x.r.Context(), t)
@@ -69,24 +107,22 @@ func (x *exchange) lookAhead(targets map[string]*target, actions []action) error
 
 // passes reports whether an action goes to the engine as it came.
 func (a *action) passes() bool {
-	return a.target == nil || a.target.Err == nil && (!a.target.covered || !a.hasID && len(a.target.scope.IDHash) == 0)
+	if a.target == nil || a.hasRandomID {
+		return true
+	}
+	getsID := a.hasID || a.offersDocument() && len(a.target.scope.IDHash) > 0
+	return a.target.Err == nil && (!a.target.covered || !getsID)
 }
 
-// plan sorts actions by what they need. One that cannot be honoured gets its answer here.
-func (x *exchange) plan(actions []action, o options) (*work, error) {
-	w := &work{exchange: x, options: o, actions: actions, guarded: make([]*action, 0, len(actions))}
-	if x.config.ResolvePipelines {
-		if err := w.resolvePipelines(); err != nil {
-			return nil, err
-		}
+// prepareAll fails the request if the engine would. A guarded action that cannot be honoured gets its answer here.
+func (w *work) prepareAll() (err error) {
+	if w.style.types, err = w.speaksTypes(); err != nil {
+		return err
 	}
-	for i := range actions {
-		a := &actions[i]
-		if !a.answered() && a.passes() {
-			w.untouched = append(w.untouched, a)
-			continue
-		}
-		w.guarded = append(w.guarded, a)
+	if err := w.vet(); err != nil {
+		return err
+	}
+	for _, a := range w.guarded {
 		if a.answered() {
 			continue
 		}
@@ -94,39 +130,29 @@ func (x *exchange) plan(actions []action, o options) (*work, error) {
 			w.failAction(a, err)
 		}
 	}
-	return w, nil
+	return nil
 }
 
 func (w *work) prepare(a *action) error {
 	a.verb = a.operation()
-	badVersion := checkVersion(a)
 	switch {
 	case a.target.Err != nil:
 		return a.target.Err
-	case a.unsupported != "":
-		return unsupported(a.unsupported)
-	case badVersion != nil:
-		return badVersion
-	case a.verb == verbCreate && a.conditional():
-		return failedValidation("create operations do not support compare and set. use index instead")
-	case a.ifSeqNo == nil && a.conditional():
-		return failedValidation(fmt.Sprintf("ifSeqNo is unassigned, but primary term is [%d]", *a.ifPrimaryTerm))
-	case a.ifPrimaryTerm == nil && a.conditional():
-		return failedValidation("ifSeqNo is set, but primary term is [0]")
+	case a.hasID && a.id == "":
+		return invalid("if _id is specified it must not be empty")
+	case a.flaw != "":
+		return unsupported(a.flaw)
 	case a.requireAlias && !a.target.IsAlias && a.verb != verbDelete:
 		return noSuchIndex(a.index, "require_alias", "an alias")
 	case a.requireStream && a.target.Stream == "" && !a.target.Missing && a.verb != verbDelete:
 		return noSuchIndex(a.index, "require_data_stream", "a data stream")
 	case !a.hasID:
 		return w.deriveID(a)
-	}
-	if err := checkID(a); err != nil {
-		return err
-	}
-	if a.verb == verbUpdate {
+	case a.verb == verbUpdate:
 		return prepareUpdate(a)
+	default:
+		return nil
 	}
-	return nil
 }
 
 func noSuchIndex(name, flag, what string) *failure {
@@ -134,24 +160,11 @@ func noSuchIndex(name, flag, what string) *failure {
 	return newFailure(http.StatusNotFound, "index_not_found_exception", reason)
 }
 
-func checkID(a *action) error {
-	switch {
-	case a.id == "" && (a.verb == verbUpdate || a.verb == verbDelete):
-		return failedValidation("id is missing")
-	case a.id == "":
-		return invalid("if _id is specified it must not be empty")
-	case len(a.id) > es.MaxIDBytes:
-		return failedValidation(fmt.Sprintf("id [%s] is too long, must be no longer than %d bytes but was: %d", a.id, es.MaxIDBytes, len(a.id)))
-	default:
-		return es.CheckID(a.id)
-	}
-}
-
 // documentLine is es.DocumentLine with the engine's error type.
 func documentLine(body []byte) ([]byte, error) {
 	line, err := es.DocumentLine(body)
 	if err != nil {
-		return nil, newFailure(http.StatusBadRequest, "mapper_parsing_exception", "failed to parse: "+err.Error())
+		return nil, newFailure(http.StatusBadRequest, "mapper_parsing_exception", "failed to parse: "+err.Error()).because(reasonMalformed)
 	}
 	if len(line) == len(body) {
 		return body, nil // it is the same text, which need not be kept twice

@@ -2,14 +2,16 @@
 // It holds no durable state, and lends no privilege: every request upstream carries its caller's credentials.
 //
 // A request is routed (routes.go), read and parsed (body.go, options.go, parse.go), and its actions are
-// sorted by what they need (pipelines.go, plan.go). Those on covered IDs go to the guard in one call
-// (guarded.go), the others pass on (forward.go), and all are answered (failure.go, reply.go).
+// sorted by what they need (plan.go, pipelines.go). The engine is asked about whatever looks malformed (vet.go).
+// Then the actions on covered IDs go to the guard (work.go, guarded.go), the others pass on (forward.go),
+// and all are answered (failure.go, reply.go).
 package proxy
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -19,8 +21,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/scope"
 )
 
 // Config is a proxy's whole set-up. It has no defaults.
@@ -29,14 +29,14 @@ type Config struct {
 	Transport http.RoundTripper
 	// TransportHoldsBodies says that Transport reads each body into memory, as a signer must.
 	TransportHoldsBodies bool
+	// OwnIdentity says that Transport gives each request the proxy's own credentials, so the callers' are dropped.
+	OwnIdentity bool
 	// Client returns a client of Upstream that sends this Authorization, through this transport.
 	Client   func(authorization string, transport http.RoundTripper) (*elastic.Client, error)
 	Registry string
 	Guard    guard.Config
 
 	Duplicates Duplicates
-	// ResolvePipelines runs ingest pipelines ahead of each write, and guards the address that they choose.
-	ResolvePipelines bool
 
 	MaxBodyBytes     int64 // after decompression
 	MaxInFlightBytes int64 // of all callers together
@@ -73,34 +73,15 @@ func New(config Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Proxy{
+	p := &Proxy{
 		config:   config,
-		upstream: newReverseProxy(config),
 		callers:  callers,
 		inFlight: semaphore.NewWeighted(config.MaxInFlightBytes),
 		metrics:  newMetrics(callers),
 		alarms:   newAlarms(config.Logger),
-	}, nil
-}
-
-func newReverseProxy(config Config) *httputil.ReverseProxy {
-	return &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.RawQuery = r.In.URL.RawQuery
-			r.SetURL(config.Upstream)
-		},
-		Transport:     config.Transport,
-		FlushInterval: -1,
-		ErrorLog:      slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			if r.Context().Err() == nil {
-				config.Logger.Warn("the engine did not answer", "cause", err)
-			}
-			w.Header().Set("Content-Type", plainJSON)
-			w.WriteHeader(http.StatusBadGateway)
-			_, _ = w.Write(refuse(http.StatusBadGateway, "the engine did not answer").body())
-		},
 	}
+	p.upstream = p.newReverseProxy()
+	return p, nil
 }
 
 // Close waits for the work that cancelled requests have left.
@@ -108,6 +89,11 @@ func (p *Proxy) Close(ctx context.Context) error { return p.callers.close(ctx) }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	began := time.Now()
+	r = r.WithContext(withLabels(r.Context(), r.Header))
+	if p.config.OwnIdentity {
+		maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return isCredential(name) })
+	}
+	noteForwarding(r)
 	x := &exchange{Proxy: p, r: r, route: routeOf(r)}
 	x.w = &replyWriter{ResponseWriter: w, status: http.StatusOK}
 	defer func() {
@@ -127,31 +113,30 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // exchange is one request.
 type exchange struct {
 	*Proxy
-	w           *replyWriter
-	r           *http.Request
-	route       route
-	caller      *caller
-	derivesIDs  bool  // some scope gives an ID to a document that has none
-	room        int64 // its share of the limit on work in flight
-	hasDeadline bool  // for reading its body
+	w               *replyWriter
+	r               *http.Request
+	route           route
+	caller          *caller
+	derivesIDs      bool   // some scope gives an ID to a document that has none
+	room            int64  // its share of the limit on work in flight
+	hasDeadline     bool   // for reading its body
+	sent            []byte // its body as it came, once that has been read
+	compressedBytes int    // the size of that, if it is compressed
 }
 
 // serve does all but send the reply, so that a client that is slow to take it holds nothing else.
 func (x *exchange) serve() (response, error) {
-	switch {
-	case x.route.kind == refused:
-		return response{}, refuse(http.StatusBadRequest, x.route.why)
-	case x.route.kind == passing:
+	switch x.route.kind {
+	case refused:
+		return response{}, refuse(reasonUnsupported, http.StatusBadRequest, x.route.why)
+	case passing:
 		return x.pass(), nil
-	case x.route.kind == write && !x.route.hasID && !x.config.ResolvePipelines && x.neverDerivesIDs():
-		return x.pass(), nil
-	case x.route.kind == multiGet:
+	case multiGet:
 		return x.serveMultiGet()
+	case bulk:
+		return x.serveBulk()
 	}
-	if err := x.retry(x.r.Context(), x.openCaller); err != nil {
-		return response{}, err
-	}
-	if err := x.retry(x.r.Context(), x.readSettings); err != nil {
+	if err := x.open(); err != nil {
 		return response{}, err
 	}
 	if x.route.untyped != "" {
@@ -165,53 +150,8 @@ func (x *exchange) serve() (response, error) {
 			return x.passTo(x.route.untyped, x.r.URL.RawQuery), nil
 		}
 	}
-	switch x.route.kind {
-	case bulk:
-		return x.serveBulk()
-	case read:
-		return x.serveRead()
-	default:
-		return x.serveSingle()
-	}
-}
-
-func (x *exchange) openCaller() (err error) {
-	x.caller, err = x.callers.get(x.r.Context(), x.r.Header.Get("Authorization"))
-	return err
-}
-
-// readSettings learns whether a write with no ID concerns the guard.
-func (x *exchange) readSettings() error {
 	if x.route.kind == read {
-		return nil
+		return x.serveRead()
 	}
-	state := x.callers.lastState()
-	if x.caller.denied == nil {
-		var err error
-		if state, err = x.caller.registry.State(x.r.Context()); err != nil {
-			return registryFault{err}
-		}
-	}
-	x.derivesIDs = scope.List(state.Scopes).DeriveIDs()
-	return nil
-}
-
-// neverDerivesIDs reports whether a write with no ID can pass unread. It does so even if there is no registry to ask.
-func (x *exchange) neverDerivesIDs() bool {
-	err := x.openCaller()
-	if err == nil {
-		err = x.readSettings()
-	}
-	if err != nil {
-		return !fault.Classify(err).Transient() && !scope.List(x.callers.lastState().Scopes).DeriveIDs()
-	}
-	return !x.derivesIDs
-}
-
-// retry rides out an outage for a write. A read has nothing to lose, and hears of it at once.
-func (x *exchange) retry(ctx context.Context, step func() error) error {
-	if x.route.kind == read || x.route.kind == multiGet {
-		return step()
-	}
-	return fault.Retry(ctx, x.config.Guard.RetryFor, step)
+	return x.serveSingle()
 }

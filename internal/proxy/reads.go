@@ -9,7 +9,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
@@ -27,20 +26,26 @@ type get struct {
 // serveRead points a get at the place where the document lives, and lets the engine answer.
 func (x *exchange) serveRead() (response, error) {
 	reads := []get{{action: action{index: x.route.index, id: x.route.id, routing: x.route.params.Get("routing")}}}
-	if err := x.aimReads(reads); err != nil {
+	g := &reads[0]
+	if err := x.findReadTargets(reads); err != nil {
 		return response{}, err
 	}
-	g := &reads[0]
 	if !g.target.covered {
 		return x.pass(), nil
 	}
-	request := func() response {
+	if reply, found, err := x.readWhereSent(g); found || err != nil {
+		return reply, err
+	}
+	if err := x.aimReads(reads); err != nil {
+		return response{}, err
+	}
+	request := func() *http.Request {
 		params := maps.Clone(x.route.params)
 		params.Del("routing")
 		if g.place.Routing != "" {
 			params.Set("routing", g.place.Routing)
 		}
-		return x.passWithBody(es.Path(g.place.Index, x.route.endpoint, g.id), params.Encode(), nil)
+		return x.withBody(es.Path(g.place.Index, x.route.endpoint, g.id), params.Encode(), nil)
 	}
 	reply, err := x.readSteadily(reads, request, func(reply response) bool { return !g.located || reply.status != http.StatusNotFound })
 	switch {
@@ -67,11 +72,11 @@ func (x *exchange) serveMultiGet() (response, error) {
 	if x.r.ContentLength == 0 || !isJSON(x.r) {
 		return x.passTo(path, query), nil
 	}
-	err := x.openCaller()
+	err := x.open()
 	if fault.Classify(err).Transient() {
 		return response{}, err
 	}
-	if err != nil || x.caller.denied != nil {
+	if err != nil || x.caller.unusable != nil {
 		return x.passTo(path, query), nil
 	}
 	body, err := x.readBody()
@@ -80,7 +85,7 @@ func (x *exchange) serveMultiGet() (response, error) {
 	}
 	docs, ok := splitMultiGet(body, int(x.config.MaxInFlightBytes/actionWeight))
 	if !ok {
-		return x.passWithBody(path, query, body), nil
+		return x.passAsSent(path), nil
 	}
 	if err := x.holdWork(body, len(docs)); err != nil {
 		return response{}, err
@@ -96,9 +101,9 @@ func (x *exchange) serveMultiGet() (response, error) {
 		return response{}, err
 	}
 	if !slices.ContainsFunc(reads, func(g get) bool { return g.target.covered }) {
-		return x.passWithBody(path, query, body), nil
+		return x.passAsSent(path), nil
 	}
-	request := func() response {
+	request := func() *http.Request {
 		params := maps.Clone(x.route.params)
 		params.Del("routing") // each document now has its own
 		if slices.ContainsFunc(reads, func(g get) bool { return g.absent && g.target.Routing != "" }) {
@@ -106,7 +111,7 @@ func (x *exchange) serveMultiGet() (response, error) {
 			params.Del("filter_path")
 			params.Set("format", "json")
 		}
-		return x.passWithBody(path, params.Encode(), joinMultiGet(docs, reads))
+		return x.withBody(path, params.Encode(), joinMultiGet(docs, reads))
 	}
 	reply, err := x.readSteadily(reads, request, func(reply response) bool { return showsAll(reply, reads) })
 	return withoutAbsent(reply, reads), err
@@ -146,7 +151,7 @@ func joinMultiGet(docs []string, reads []get) []byte {
 		}
 		aim := es.AppendField(nil, "_index", reads[i].place.Index)
 		aim = es.AppendField(aim, "routing", reads[i].place.Routing)
-		rest := address.Without(gjson.Parse(doc), "_index", "routing")
+		rest := es.Without(gjson.Parse(doc), "_index", "routing")
 		if rest == "{}" && len(aim) > 0 {
 			aim = aim[1:]
 		}
@@ -156,14 +161,23 @@ func joinMultiGet(docs []string, reads []get) []byte {
 	return append(body, "]}"...)
 }
 
-// aimReads sets the target and place of each read.
-func (x *exchange) aimReads(reads []get) error {
-	ctx := x.r.Context()
+func (x *exchange) findReadTargets(reads []get) error {
 	wanted := map[string]*target{}
 	for i := range reads {
 		wanted[reads[i].index] = nil
 	}
-	if err := x.caller.targets.fill(ctx, wanted, func(*target) bool { return true }); err != nil {
+	if err := x.caller.targets.fill(x.r.Context(), wanted, anyTarget); err != nil {
+		return err
+	}
+	for i := range reads {
+		reads[i].target = wanted[reads[i].index]
+	}
+	return nil
+}
+
+// aimReads sets the target and place of each read.
+func (x *exchange) aimReads(reads []get) error {
+	if err := x.findReadTargets(reads); err != nil {
 		return err
 	}
 	var (
@@ -172,7 +186,7 @@ func (x *exchange) aimReads(reads []get) error {
 	)
 	for i := range reads {
 		g := &reads[i]
-		g.target, g.place = wanted[g.index], resolver.Location{ID: g.id, Index: g.index, Routing: g.routing}
+		g.place = resolver.Location{ID: g.id, Index: g.index, Routing: g.routing}
 		g.located, g.absent = false, false
 		if g.target.covered && g.target.Err != nil {
 			return g.target.Err
@@ -184,7 +198,7 @@ func (x *exchange) aimReads(reads []get) error {
 	if len(questions) == 0 {
 		return nil
 	}
-	results, _ := x.caller.resolver.LocateIn(ctx, questions) // each result has its own error
+	results, _ := x.caller.resolver.LocateIn(x.r.Context(), questions) // each result has its own error
 	for i, g := range toLocate {
 		if err := g.aim(&results[i]); err != nil {
 			return err

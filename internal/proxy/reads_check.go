@@ -4,7 +4,6 @@ package proxy
 // them, and the engine would then miss a document that exists, or show a copy that does not count yet.
 
 import (
-	"bytes"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,12 +14,12 @@ import (
 var errKeepsMoving = busy("the document keeps moving")
 
 // readSteadily sends what request makes of the reads, and aims them again if the reply may have missed a document.
-func (x *exchange) readSteadily(reads []get, request func() response, missesNone func(response) bool) (response, error) {
+func (x *exchange) readSteadily(reads []get, request func() *http.Request, missesNone func(response) bool) (response, error) {
 	const mostTries = 5
 	for range mostTries {
-		reply := x.fetch(request().upstream)
-		if missesNone(reply) {
-			return reply, nil
+		reply, err := x.fetch(request())
+		if err != nil || missesNone(reply) {
+			return reply, err
 		}
 		before := slices.Clone(reads)
 		if err := x.aimReads(reads); err != nil {
@@ -32,24 +31,6 @@ func (x *exchange) readSteadily(reads []get, request func() response, missesNone
 	}
 	return response{}, errKeepsMoving
 }
-
-// fetch holds the engine's reply to a request, where pass would stream it.
-func (x *exchange) fetch(r *http.Request) response {
-	r.Header.Del("Accept-Encoding")
-	held := &heldReply{header: http.Header{}}
-	x.upstream.ServeHTTP(held, r)
-	return response{status: held.status, header: held.header, body: held.Bytes()}
-}
-
-type heldReply struct {
-	bytes.Buffer
-	header http.Header
-	status int
-}
-
-func (h *heldReply) Header() http.Header { return h.header }
-
-func (h *heldReply) WriteHeader(status int) { h.status = status }
 
 // docsOf returns the documents in the reply to an _mget, or nothing if a filter or a format hides which is which.
 func docsOf(reply response, count int) []gjson.Result {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"time"
@@ -8,7 +9,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/address"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/resolver"
 )
@@ -51,10 +51,13 @@ type answer struct {
 
 func failed(a *action, f *failure) answer {
 	got := answer{status: f.status, outcome: rejected, index: a.index, failure: f}
+	if a.target != nil && a.target.Index != "" && f.reason == nil && f.status != http.StatusNotFound {
+		got.index = a.target.Index // as the engine names it
+	}
 	switch {
 	case f.mayResend(), f.status == http.StatusUnauthorized:
 		got.outcome = retryable
-	case f.status >= http.StatusInternalServerError:
+	case f.reason == reasonUnknown:
 		got.outcome = unknown
 	}
 	return got
@@ -68,32 +71,27 @@ func noop(a *action) answer {
 // unsettled reports whether the client is likely to send the action again.
 func (a answer) unsettled() bool { return a.outcome == retryable || a.outcome == unknown }
 
-// wholeFailure returns the failure of a bulk in which nothing was stored, and all may be sent again.
-// Some shippers read only the request's status. An action that is malformed will be so again.
-func wholeFailure(actions []action) (whole *failure) {
-	for i := range actions {
-		got := &actions[i].answer
-		switch {
-		case got.status == http.StatusBadRequest:
-		case got.outcome != retryable:
-			return nil
-		case got.failure != nil && (whole == nil || urgency[got.status] > urgency[whole.status]):
-			whole = got.failure
-		}
+// mayHaveChanged reports whether the action may have changed a document.
+func (a answer) mayHaveChanged() bool {
+	switch a.outcome {
+	case created, replaced, deleted, unknown:
+		return a.status != 0
+	case forwarded:
+		return a.status < http.StatusBadRequest || a.status >= http.StatusInternalServerError
+	default:
+		return false
 	}
-	return whole
 }
-
-var urgency = map[int]int{http.StatusServiceUnavailable: 1, http.StatusUnauthorized: 2}
 
 // style is how a request's answers are spelled.
 type style struct {
 	types, traces, forcedRefresh bool
 }
 
-var errCredentialsChanged = refuse(http.StatusServiceUnavailable, "the engine stopped accepting these credentials during the request")
+var errCredentialsChanged = refuse(reasonCredentials, http.StatusServiceUnavailable, "the engine stopped accepting these credentials during the request")
 
-func (s style) bulkReply(actions []action, took time.Duration) []byte {
+// bulkReply has the fields of an error too, if the bulk fails as a whole.
+func (s style) bulkReply(actions []action, took time.Duration, whole *failure) []byte {
 	const typicalItem = 160
 	size, hasErrors := typicalItem, false
 	for i := range actions {
@@ -102,16 +100,21 @@ func (s style) bulkReply(actions []action, took time.Duration) []byte {
 			a.answer = failed(a, errCredentialsChanged) // shippers drop an item that gets 401
 		}
 		if a.answer.raw != "" {
-			size += len(a.answer.raw) + len(`,{"create":"_type":"_doc",}`)
+			size += len(a.answer.raw) + len(",")
 		} else {
 			size += typicalItem + len(a.answer.index) + len(a.id)
 		}
 		if a.answer.failure != nil {
 			size += len(a.answer.failure.object)
 		}
-		hasErrors = hasErrors || a.answer.failure != nil || a.answer.status >= http.StatusBadRequest && gjson.Get(a.answer.raw, "error").Exists()
+		hasErrors = hasErrors || a.answer.failure != nil || a.answer.status >= http.StatusBadRequest && gjson.Get(a.answer.raw, "*.error").Exists()
 	}
-	reply := append(make([]byte, 0, size), `{"took":`...)
+	reply := append(make([]byte, 0, size), '{')
+	if whole != nil {
+		reply = append(reply[:0], whole.body()...)
+		reply[len(reply)-1] = ','
+	}
+	reply = append(reply, `"took":`...)
 	reply = strconv.AppendInt(reply, took.Milliseconds(), 10)
 	reply = strconv.AppendBool(append(reply, `,"errors":`...), hasErrors)
 	reply = append(reply, `,"items":[`...)
@@ -125,39 +128,15 @@ func (s style) bulkReply(actions []action, took time.Duration) []byte {
 }
 
 func (s style) appendItem(dst []byte, a *action) []byte {
+	if a.answer.raw != "" {
+		return append(dst, a.answer.raw...)
+	}
 	dst = append(dst, `{"`...)
 	dst = append(dst, a.operation()...)
 	dst = append(dst, `":`...)
-	if a.answer.raw != "" {
-		return append(s.appendRaw(dst, a.answer.raw), '}')
-	}
 	dst = s.appendFields(dst, a)
 	dst = es.AppendNumber(dst, "status", int64(a.answer.status))
 	return append(dst, "}}"...)
-}
-
-// singleReply gives an answer the shape of a single-document route.
-func (s style) singleReply(a *action) (response, error) {
-	item := gjson.Parse(a.answer.raw)
-	refusal := item.Get("error")
-	switch {
-	case a.answer.failure != nil:
-		return response{}, a.answer.failure
-	case refusal.Exists():
-		return response{}, &failure{a.answer.status, refusal.Raw}
-	case item.Exists():
-		return response{status: a.answer.status, body: s.appendRaw(nil, address.Without(item, "status"))}, nil
-	default:
-		return response{status: a.answer.status, body: append(s.appendFields(nil, a), '}')}, nil
-	}
-}
-
-func (s style) appendRaw(dst []byte, item string) []byte {
-	if s.types && !gjson.Get(item, "_type").Exists() {
-		dst = append(dst, `{"_type":"_doc",`...)
-		return append(dst, item[1:]...)
-	}
-	return append(dst, item...)
 }
 
 var resultNames = [outcomes]string{
@@ -169,7 +148,7 @@ func (s style) appendFields(dst []byte, a *action) []byte {
 	got := &a.answer
 	dst = es.AppendString(append(dst, `{"_index":`...), got.index)
 	if s.types {
-		dst = append(dst, `,"_type":"_doc"`...)
+		dst = es.AppendField(dst, "_type", cmp.Or(a.mappingType, "_doc"))
 	}
 	if a.hasID {
 		dst = es.AppendString(append(dst, `,"_id":`...), a.id)

@@ -45,7 +45,8 @@ func TestBlame(t *testing.T) {
 func withStatuses(statuses ...int) []action {
 	actions := make([]action, len(statuses))
 	for i, status := range statuses {
-		actions[i].answer = failed(&actions[i], refuse(status, "why"))
+		actions[i].hasID = status != http.StatusOK // which stands for a write that must not come twice
+		actions[i].answer = failed(&actions[i], refuse(reasonSetUp, status, "why"))
 		if status < http.StatusMultipleChoices {
 			actions[i].answer = answer{status: status, outcome: created, stored: &guard.Result{}}
 		}
@@ -55,14 +56,14 @@ func withStatuses(statuses ...int) []action {
 
 func TestABulkFailsWholeOnlyIfAllOfItMayBeSentAgain(t *testing.T) {
 	for want, bulks := range map[int][][]int{
-		0:   {{201, 429}, {502, 429}, {409, 429}, {400}, {403, 503}, {201, 401}},
-		429: {{429, 429}, {400, 429}},
+		0:   {{200, 429}, {201, 409}, {400}, {500}, {200, 401}},
+		429: {{429, 429}, {400, 429}, {201, 429}},
 		503: {{429, 503, 429}},
 		401: {{503, 401}},
 	} {
 		for _, statuses := range bulks {
 			got := 0
-			if whole := wholeFailure(withStatuses(statuses...)); whole != nil {
+			if whole := (&work{actions: withStatuses(statuses...)}).wholeFailure(); whole != nil {
 				got = whole.status
 			}
 			require.Equal(t, want, got, statuses)
@@ -75,16 +76,16 @@ func TestBulkReply(t *testing.T) {
 	actions := []action{
 		{verb: verbIndex, id: `a"`, hasID: true, answer: answer{status: 200, outcome: replaced, index: "i", stored: stored}},
 		{verb: verbCreate, id: "b", hasID: true, answer: answer{status: 200, outcome: dropped, index: "i", stored: &guard.Result{}}},
-		{verb: verbDelete, answer: answer{status: 404, outcome: forwarded, raw: `{"_id":"c","result":"not_found","status":404}`}},
+		{verb: verbDelete, answer: answer{status: 404, outcome: forwarded, raw: `{"delete":{"_type":"_doc","_id":"c","result":"not_found","status":404}}`}},
 	}
 	require.JSONEq(t, `{"took":1000,"errors":false,"items":[
 		{"index":{"_index":"i","_type":"_doc","_id":"a\"","_version":2,"_seq_no":0,"_primary_term":1,"result":"updated","forced_refresh":true,
 			"_shards":{"total":2,"successful":1,"failed":0},"status":200}},
 		{"create":{"_index":"i","_type":"_doc","_id":"b","_version":-3,"result":"noop","_shards":{"total":0,"successful":0,"failed":0},"status":200}},
 		{"delete":{"_type":"_doc","_id":"c","result":"not_found","status":404}}]}`,
-		string(style{types: true, forcedRefresh: true}.bulkReply(actions, time.Second)))
+		string(style{types: true, forcedRefresh: true}.bulkReply(actions, time.Second, nil)))
 
-	reply := gjson.ParseBytes(style{traces: true}.bulkReply(withStatuses(201, 401), 0))
+	reply := gjson.ParseBytes(style{traces: true}.bulkReply(withStatuses(201, 401), 0, nil))
 	require.True(t, reply.Get("errors").Bool())
 	require.EqualValues(t, 503, reply.Get("items.1.*.status").Int(), "shippers drop an item that gets 401")
 	require.Contains(t, reply.Get("items.1.*.error.stack_trace").Str, "credentials")

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"errors"
 	"io"
 	"maps"
 	"net"
@@ -22,6 +21,7 @@ type response struct {
 	header   http.Header // the engine's, if the reply is one that was held
 	body     []byte
 	upstream *http.Request
+	failure  *failure // of the request as a whole
 }
 
 func (x *exchange) pass() response { return response{upstream: x.r} }
@@ -34,45 +34,47 @@ func (x *exchange) passTo(escapedPath, query string) response {
 	return response{upstream: r}
 }
 
-// passWithBody is passTo for a request whose body has been read and decompressed.
-func (x *exchange) passWithBody(escapedPath, query string, body []byte) response {
-	res := x.passTo(escapedPath, query)
-	setBody(res.upstream, body)
-	res.upstream.Header.Del("Content-Encoding")
+// passAsSent passes on a request whose body has been read, still compressed if it was.
+func (x *exchange) passAsSent(escapedPath string) response {
+	res := x.passTo(escapedPath, x.r.URL.RawQuery)
+	setBody(res.upstream, x.sent)
 	return res
+}
+
+// withBody returns the client's request with another address and body.
+func (x *exchange) withBody(escapedPath, query string, body []byte) *http.Request {
+	r := x.passTo(escapedPath, query).upstream
+	setBody(r, body)
+	r.Header.Del("Content-Encoding")
+	return r
 }
 
 func setBody(r *http.Request, body []byte) {
 	r.Body = io.NopCloser(&net.Buffers{body}) // it lets go of what has been read, although the request lives until its reply is sent
 	r.ContentLength = int64(len(body))
-	r.TransferEncoding = nil
+	r.TransferEncoding, r.GetBody = nil, nil
 }
 
 // fail answers a request as a whole with an error.
 func (x *exchange) fail(err error) response {
 	f := x.failureOf(err)
-	if f.status == http.StatusUnauthorized {
-		x.w.Header()["Www-Authenticate"] = x.challenge(err)
-	}
+	x.noteRefusal(f, 1)
 	x.keepRoom(0)
 	if f.mayResend() {
 		x.discardBody()
 	}
+	return x.failureResponse(f)
+}
+
+func (x *exchange) failureResponse(f *failure) response {
+	// Some clients wait for this header before they send credentials.
+	if f.status == http.StatusUnauthorized && x.caller != nil {
+		x.w.Header()["Www-Authenticate"] = x.caller.transport.challenge()
+	}
 	if x.tracesErrors() {
 		f = f.withTrace()
 	}
-	return response{status: f.status, body: f.body()}
-}
-
-// challenge returns the header that some clients wait for before they send credentials.
-func (x *exchange) challenge(err error) []string {
-	if refusal, ok := errors.AsType[challenged](err); ok {
-		return refusal.header
-	}
-	if x.caller == nil {
-		return nil
-	}
-	return x.caller.headers.challenge()
+	return response{status: f.status, body: f.body(), failure: f}
 }
 
 func (x *exchange) tracesErrors() bool {
@@ -93,7 +95,7 @@ func (x *exchange) asksForVersion7() bool {
 }
 
 func (x *exchange) engineHasTypes() (hasTypes bool, err error) {
-	if x.caller.denied != nil {
+	if x.caller.unusable != nil {
 		return false, nil
 	}
 	ctx := x.r.Context()
@@ -108,10 +110,14 @@ func (x *exchange) engineHasTypes() (hasTypes bool, err error) {
 }
 
 func (x *exchange) send(res response) {
+	x.sent = nil
 	if res.upstream != nil {
 		x.w.onReply = func() { x.keepRoom(0) }
 		x.upstream.ServeHTTP(x.w, res.upstream)
 		return
+	}
+	if res.failure != nil && res.failure.isAway {
+		x.w.hangUp() // as the engine has done, and every client is ready for that
 	}
 	x.keepRoom(len(res.body))
 	if res.header != nil {
@@ -120,8 +126,18 @@ func (x *exchange) send(res response) {
 		x.setHeaders()
 		x.w.Header().Set("Content-Length", strconv.Itoa(len(res.body)))
 	}
+	if x.mustBreakOff(res) {
+		x.w.Header().Set("Content-Length", strconv.Itoa(len(res.body)+1)) // the server closes the connection when that byte stays out
+	}
 	x.w.WriteHeader(res.status)
 	_, _ = x.w.Write(res.body) // nobody is left to tell
+}
+
+// mustBreakOff reports whether the client might take a whole reply for success. rsyslog 8.2302 ignores the status,
+// drops the items that have failed, and retries only a broken connection. It is known by sending no User-Agent.
+func (x *exchange) mustBreakOff(res response) bool {
+	isWrite := x.route.kind == bulk || x.route.kind == write
+	return isWrite && res.failure != nil && (res.failure.mayResend() || res.failure.reason == reasonUnknown) && x.r.UserAgent() == ""
 }
 
 // setHeaders gives a reply of the proxy's own the headers that the engine's has.
@@ -138,7 +154,7 @@ func (x *exchange) setHeaders() {
 		return
 	}
 	for _, name := range []string{"X-Elastic-Product", "X-OpenSearch-Version"} {
-		if value := x.caller.headers.last().Get(name); value != "" {
+		if value := x.caller.transport.last().Get(name); value != "" {
 			header.Set(name, value)
 		}
 	}
@@ -162,6 +178,15 @@ func (w *replyWriter) WriteHeader(status int) {
 func (w *replyWriter) Write(p []byte) (int, error) {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(clientTimeout))
 	return w.ResponseWriter.Write(p)
+}
+
+// statusHungUp counts a request that got no reply.
+const statusHungUp = 0
+
+// hangUp closes the connection, and does not return.
+func (w *replyWriter) hangUp() {
+	w.status = statusHungUp
+	panic(http.ErrAbortHandler)
 }
 
 func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -60,23 +60,22 @@ func TestTypedEndpointsLeadToRoutesThatCannotWrite(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	parse := func(line string) options {
-		o, err := parseOptions(routeOfLine(t, line, "{}"), nil)
+		o, err := parseOptions(routeOfLine(t, line, "{}"))
 		require.NoError(t, err)
 		return o
 	}
 	java := parse("PUT /b/_create/X?version=-4&op_type=create&timeout=1m&version_type=internal")
 	require.Empty(t, java.defaults.unsupported)
-	require.Equal(t, "timeout=1m", java.upstream.Encode())
+	require.Empty(t, java.newParams)
 	require.True(t, parse("POST /b/_update/X?doc_as_upsert=true").defaults.docAsUpsert)
 
 	for line, want := range map[string]string{
-		"PUT /b/_doc/X?_index=c": "[_index]",
-		"PUT /b/_doc/X?novel":    "[novel]", "POST /_bulk?if_seq_no=1": "[if_seq_no]", "POST /_bulk?type=event": "mapping type", "POST /b/event/_bulk": "mapping type",
+		"PUT /b/_doc/X?_index=c": "_index", "PUT /b/_doc/X?novel": "novel", "POST /_bulk?if_seq_no=1": "if_seq_no", "POST /_bulk?type=event": "type",
 	} {
-		require.Contains(t, parse(line).defaults.unsupported, want, line)
+		require.Contains(t, parse(line).newParams, want, "the engine is asked about it")
 	}
 	for _, line := range []string{"PUT /b/_doc/X?version=3", "DELETE /b/_doc/X?version=-4"} {
-		require.ErrorContains(t, checkVersion(new(parse(line).defaults)), "[version]", line)
+		require.Contains(t, new(parse(line).defaults).findFlaw(), "[version]", line)
 	}
 	for query, want := range map[string]string{
 		"": "", "_source=false": "", "_source": "{}", "_source=true": "{}", "_source=a,b": `{"includes":["a","b"]}`,

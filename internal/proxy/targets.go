@@ -24,7 +24,8 @@ type target struct {
 	names.Resolved
 	covered bool
 	scope   registry.Scope // if it is covered by just one
-	reach   []string       // the concrete indices that it stands for
+	space   string
+	reach   []string // the concrete indices that it stands for
 	expires time.Time
 }
 
@@ -32,8 +33,9 @@ type target struct {
 func (t *target) place(scopes scope.List) {
 	placed, err := scopes.Place(t.Target)
 	t.covered, t.scope, t.reach = !errors.Is(err, scope.ErrUncovered), placed.Scope, placed.Members
+	t.space = placed.Space
 	if fault.Classify(err) == fault.Rejected {
-		t.Err = refuse(http.StatusBadRequest, err.Error())
+		t.Err = refuse(reasonUnsupported, http.StatusBadRequest, err.Error())
 	}
 }
 
@@ -64,6 +66,7 @@ type targets struct {
 }
 
 type lookup struct {
+	ctx   context.Context // of the first request that asked, for its labels
 	names map[string]bool
 	done  chan struct{}
 	found map[string]*target
@@ -74,9 +77,11 @@ func newTargets(resolve func(context.Context, []string) (map[string]*target, err
 	return &targets{resolve: resolve, known: map[string]*target{}}
 }
 
+func anyTarget(*target) bool { return true }
+
 // fill finds the target of each key of wanted. It takes a remembered one only if trust accepts it.
 func (t *targets) fill(ctx context.Context, wanted map[string]*target, trust func(*target) bool) error {
-	l := t.join(wanted, trust)
+	l := t.join(ctx, wanted, trust)
 	if l == nil {
 		return nil
 	}
@@ -94,7 +99,7 @@ func (t *targets) fill(ctx context.Context, wanted map[string]*target, trust fun
 }
 
 // join returns the look-up that will answer what memory cannot, or nil.
-func (t *targets) join(wanted map[string]*target, trust func(*target) bool) (joined *lookup) {
+func (t *targets) join(ctx context.Context, wanted map[string]*target, trust func(*target) bool) (joined *lookup) {
 	now := time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -105,7 +110,7 @@ func (t *targets) join(wanted map[string]*target, trust func(*target) bool) (joi
 			continue
 		}
 		if t.next == nil {
-			t.next = &lookup{names: map[string]bool{}, done: make(chan struct{})}
+			t.next = &lookup{ctx: context.WithoutCancel(ctx), names: map[string]bool{}, done: make(chan struct{})}
 		}
 		wanted[name] = nil
 		joined = t.next
@@ -120,7 +125,7 @@ func (t *targets) join(wanted map[string]*target, trust func(*target) bool) (joi
 
 func (t *targets) run() {
 	for l := t.takeNext(); l != nil; l = t.takeNext() {
-		l.found, l.err = t.resolve(context.Background(), slices.Collect(maps.Keys(l.names)))
+		l.found, l.err = t.resolve(l.ctx, slices.Collect(maps.Keys(l.names)))
 		t.remember(l.found)
 		close(l.done)
 	}
@@ -152,13 +157,13 @@ func (t *targets) remember(found map[string]*target) {
 
 // resolve asks the engine about names, and the registry which of them it covers.
 // A name that the caller may not look up has an error of its own.
-func (c *caller) resolve(ctx context.Context, asked []string, stateFor func(context.Context, *caller) (registry.State, error)) (map[string]*target, error) {
+func (c *caller) resolve(ctx context.Context, asked []string, coverageFor func(context.Context, *caller) (coverage, error)) (map[string]*target, error) {
 	var (
 		resolved  []names.Resolved
 		resolving sync.WaitGroup
 	)
 	resolving.Go(func() { resolved = names.ResolveAll(ctx, c.client, asked) })
-	state, err := stateFor(ctx, c)
+	state, err := coverageFor(ctx, c)
 	resolving.Wait()
 	if err != nil {
 		return nil, err
@@ -168,14 +173,14 @@ func (c *caller) resolve(ctx context.Context, asked []string, stateFor func(cont
 		t := &target{Resolved: resolved[i]}
 		switch class := fault.Classify(t.Err); {
 		case class == fault.OK:
-			t.place(state.Scopes)
-			if t.covered && c.denied != nil {
-				t.Err = c.denied
+			t.place(state.scopes)
+			if t.covered && state.unusable != nil {
+				t.Err = state.unusable
 			}
 		case class.Transient():
 			return nil, t.Err
 		case class == fault.Rejected && mayNameAnIndex(name):
-			t.Err = newFailure(http.StatusBadRequest, "invalid_index_name_exception", "createonce: "+t.Err.Error())
+			t.Err = newFailure(http.StatusBadRequest, "invalid_index_name_exception", "createonce: "+t.Err.Error()).because(reasonUnsupported)
 		case class == fault.Rejected:
 			t.Err = nil // no write can succeed there, and the engine will say why
 		case !es.HasStatus(t.Err, http.StatusForbidden):

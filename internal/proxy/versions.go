@@ -35,26 +35,6 @@ func (a *action) setVersionType(name string) {
 	}
 }
 
-// checkVersion refuses what the engine does, but for this action alone.
-func checkVersion(a *action) error {
-	switch {
-	case !a.versioned() && !a.hasVersion:
-		return nil
-	case a.verb == verbUpdate:
-		return invalid("Update requests do not support versioning. Please use `if_seq_no` and `if_primary_term` instead")
-	case !a.versioned():
-		return unsupported("[version] without an external [version_type]")
-	case a.verb == verbCreate:
-		return failedValidation("create operations only support internal versioning. use index instead")
-	case a.conditional():
-		return failedValidation("compare and write operations can not use versioning")
-	case !a.hasVersion || a.version < 0:
-		return failedValidation("an external [version_type] needs a [version] that is not negative")
-	default:
-		return nil
-	}
-}
-
 // stale answers a versioned action that a higher version outranks. The guard does not always learn which.
 func stale(a *action, result *guard.Result) answer {
 	current, relation := "current version", "higher or equal to"

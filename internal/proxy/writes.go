@@ -2,101 +2,149 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"net/http"
 	"net/url"
 	"time"
 
+	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 func (x *exchange) serveBulk() (response, error) {
 	began := time.Now()
-	o, err := parseOptions(x.route, x.r.Header)
+	// Wrong credentials are refused before the body takes memory. After any other failure, the reply needs its items.
+	openErr := x.open()
+	if openErr != nil && blameFor(openErr) == theCredentials {
+		return response{}, openErr
+	}
+	w, err := x.readBulk()
 	if err != nil {
 		return response{}, err
+	}
+	err = openErr
+	if err == nil {
+		err = w.sort()
+	}
+	if err == nil && len(w.guarded) == 0 {
+		w.reportPassing()
+		return x.passAsSent(x.route.bulkPath()), nil
+	}
+	if err == nil {
+		err = w.prepareAll()
+	}
+	if err != nil {
+		return w.failUnsent(err)
+	}
+	refusal := w.run(x.r.Context())
+	w.report()
+	if refusal != nil {
+		return *refusal, nil
+	}
+	return w.bulkResponse(time.Since(began))
+}
+
+func (x *exchange) readBulk() (*work, error) {
+	o, err := parseOptions(x.route)
+	if err != nil {
+		return nil, err
+	}
+	body, err := x.readBody()
+	if err != nil {
+		return nil, err
+	}
+	// Most actions have two lines. Their number is known only once they take memory.
+	if err := x.holdWork(body, bytes.Count(body, newline)/2); err != nil {
+		return nil, err
+	}
+	actions, err := parseBulk(body, o.defaults)
+	if err != nil {
+		return nil, cmp.Or(x.askEngine(body, o.newParams), err)
+	}
+	return x.newWork(o, actions), x.holdWork(body, len(actions))
+}
+
+func (x *exchange) newWork(o options, actions []action) *work {
+	s := style{traces: x.tracesErrors(), forcedRefresh: o.refresh == guard.RefreshNow}
+	return &work{exchange: x, options: o, style: s, actions: actions}
+}
+
+// failUnsent answers a bulk of which nothing has been sent.
+func (w *work) failUnsent(err error) (response, error) {
+	f := w.failureOf(err)
+	if !f.mayResend() {
+		return response{}, f
+	}
+	for i := range w.actions {
+		w.actions[i].answer = failed(&w.actions[i], f)
+	}
+	w.report()
+	return w.bulkResponse(0)
+}
+
+// bulkResponse gives a failure of the whole both a status and items, as some shippers read only the one and some only the other.
+func (w *work) bulkResponse(took time.Duration) (response, error) {
+	whole := w.wholeFailure()
+	switch {
+	case whole == nil:
+		return response{status: http.StatusOK, body: w.style.bulkReply(w.actions, took, nil)}, nil
+	case whole.status == http.StatusUnauthorized:
+		return response{}, whole
+	default:
+		return response{status: whole.status, body: w.style.bulkReply(w.actions, took, whole), failure: whole}, nil
+	}
+}
+
+// serveSingle runs a single-document request as a bulk of one.
+func (x *exchange) serveSingle() (response, error) {
+	o, optionsErr := parseOptions(x.route)
+	w := x.newWork(o, []action{o.defaults})
+	a := &w.actions[0]
+	a.hasID = a.hasID || x.route.kind == typed
+	if err := w.lookUp(); err != nil {
+		return response{}, err
+	}
+	switch {
+	case a.target != nil && a.target.Err != nil:
+		return response{}, a.target.Err
+	case a.passes() && !a.needsPipelines:
+		w.reportPassing()
+		return x.pass(), nil
+	case x.route.kind == typed:
+		return response{}, refuse(reasonUnsupported, http.StatusBadRequest, "the engine could take this path for a write with a mapping type, "+
+			"which would bypass the guard; use _doc, _create or _update")
+	case optionsErr != nil:
+		return response{}, optionsErr
 	}
 	body, err := x.readBody()
 	if err != nil {
 		return response{}, err
 	}
-	// Most actions have two lines. Their number is known only once they take memory.
-	if err := x.holdWork(body, bytes.Count(body, newline)/2); err != nil {
-		return response{}, err
-	}
-	actions, err := parseBulk(body, o.defaults)
-	if err != nil {
-		return response{}, err
-	}
-	if err := x.holdWork(body, len(actions)); err != nil {
-		return response{}, err
-	}
-	if err := x.findTargets(actions, x.mayConcernGuard); err != nil {
-		return response{}, err
-	}
-	w, err := x.plan(actions, o)
-	if err != nil {
-		return response{}, err
-	}
-	if len(w.untouched) == len(actions) {
-		return x.passWithBody(x.route.bulkPath(), x.r.URL.RawQuery, body), nil
-	}
-	if err := w.run(); err != nil {
-		return response{}, err
-	}
-	if whole := wholeFailure(actions); whole != nil {
-		return response{}, whole
-	}
-	return response{status: http.StatusOK, body: w.style.bulkReply(actions, time.Since(began))}, nil
-}
-
-// serveSingle runs a single-document request as a bulk of one.
-func (x *exchange) serveSingle() (response, error) {
-	actions := []action{{verb: x.route.verb, index: x.route.index, hasID: true}}
-	if err := x.findTargets(actions, x.mayConcernGuard); err != nil {
-		return response{}, err
-	}
-	a := &actions[0]
-	found := a.target
-	mayMove := x.config.ResolvePipelines && a.offersDocument()
-	switch {
-	case found.Err != nil:
-		return response{}, found.Err
-	case !mayMove && (!found.covered || x.route.kind == write && !x.route.hasID && len(found.scope.IDHash) == 0):
-		return x.pass(), nil
-	case x.route.kind == typed:
-		return response{}, refuse(http.StatusBadRequest, "the engine could take this path for a write with a mapping type, "+
-			"which would bypass the guard; use _doc, _create or _update")
-	}
-	o, err := parseOptions(x.route, x.r.Header)
-	if err != nil {
-		return response{}, err
-	}
-	*a = o.defaults
-	a.target = found
-	a.body, err = x.readBody()
-	if err != nil {
-		return response{}, err
-	}
-	if len(a.body) == 0 && a.verb != verbDelete {
+	if len(body) == 0 && a.verb != verbDelete {
 		return response{}, errNoBody
 	}
-	body := a.body
-	w, err := x.plan(actions, o)
-	switch {
-	case err != nil:
-		return response{}, err
-	case len(w.untouched) > 0 && mayMove:
-		return x.passWithBody(x.r.URL.EscapedPath(), x.r.URL.RawQuery, body), nil
-	case len(w.untouched) > 0:
-		return response{}, failedValidation("id is missing")
-	}
-	if err := w.run(); err != nil {
+	a.body = bytes.TrimPrefix(body, byteOrderMark)
+	if err := w.sortLookedUp(); err != nil {
 		return response{}, err
 	}
+	if len(w.guarded) == 0 {
+		w.reportPassing()
+		return x.passAsSent(x.r.URL.EscapedPath()), nil
+	}
+	if err := w.prepareAll(); err != nil {
+		return response{}, err
+	}
+	w.run(x.r.Context())
+	w.report()
 	if a.answer.outcome == created {
 		x.w.Header().Set("Location", location(a))
 	}
-	return w.style.singleReply(a)
+	if f := a.answer.failure; f != nil {
+		return x.failureResponse(f), nil
+	}
+	return response{status: a.answer.status, body: append(w.style.appendFields(nil, a), '}')}, nil
 }
 
 func location(a *action) string {
@@ -105,4 +153,24 @@ func location(a *action) string {
 		return path + "?routing=" + url.QueryEscape(routing)
 	}
 	return path
+}
+
+// open finds the request's caller, and learns whether a write with no ID concerns the guard.
+func (x *exchange) open() error {
+	return x.retry(x.r.Context(), func() (err error) {
+		x.caller, err = x.callers.get(x.r.Context(), identityOf(x.r.Header))
+		if err != nil || x.route.kind == read || x.route.kind == multiGet {
+			return err
+		}
+		x.derivesIDs, err = x.callers.derivesIDs(x.r.Context(), x.caller)
+		return err
+	})
+}
+
+// retry rides out an outage for a write. A read has nothing to lose, and hears of it at once.
+func (x *exchange) retry(ctx context.Context, step func() error) error {
+	if x.route.kind == read || x.route.kind == multiGet {
+		return step()
+	}
+	return fault.Retry(ctx, x.config.Guard.RetryFor, step)
 }

@@ -57,8 +57,6 @@ type Record struct {
 	Line   int
 	Source string // a JSON object
 	Err    error  // why there is no Source, or why it cannot be used
-	// Unpiped is for the caller too: the Source before an ingest pipeline changed it.
-	Unpiped string
 	// Nulls names the cells that hold a database's mark for no value. Source has them as written.
 	Nulls []string
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/createonce/createonce/internal/access"
 	"github.com/createonce/createonce/internal/es"
@@ -42,10 +40,10 @@ func (s *Store) SendDocs(ctx context.Context, bulk es.Bulk, writes []es.Write, p
 			if err != nil {
 				answer.Err = fault.Uncertain(fmt.Errorf("see whether index %q is the claim's: %w", answer.Index, err))
 			} else if !same {
-				answer.Err = fmt.Errorf("it went to index %q: %w", answer.Index, s.renamed(l, place(i), writes[i].Pipeline))
+				answer.Err = fmt.Errorf("it went to index %q: %w", answer.Index, renamed(l, place(i), writes[i].Pipeline))
 			}
 		case errors.Is(answer.Err, es.ErrRenamed):
-			answer.Err = s.renamed(l, place(i), writes[i].Pipeline)
+			answer.Err = renamed(l, place(i), writes[i].Pipeline)
 		case class == fault.Refused:
 			answer.Err = access.Explain(answer.Err, place(i).WriteName())
 		}
@@ -53,53 +51,12 @@ func (s *Store) SendDocs(ctx context.Context, bulk es.Bulk, writes []es.Write, p
 	return answers
 }
 
-// renamed names the pipelines that can have changed where a write went, and remembers them.
-func (s *Store) renamed(l *layout, place protocol.Place, pipeline string) error {
+// renamed names the pipelines that can have changed where a write went.
+func renamed(l *layout, place protocol.Place, pipeline string) error {
 	settings, err := l.settings.get(place.Index)
 	pipelines := settings.Pipelines(pipeline)
 	if err != nil || len(pipelines) == 0 {
 		return fmt.Errorf("%w; see the pipelines of index %q", es.ErrRenamed, place.Index)
 	}
-	why := fmt.Errorf("%w; a write to index %q runs pipeline %q", es.ErrRenamed, place.Index, pipelines)
-	s.renamers.add(renamer{place.WriteName(), pipeline}, why)
-	return why
-}
-
-// KnownRenamer returns an error if a write to this name, with this pipeline, was lately seen to be renamed.
-// Each further one would leave a document that no claim leads to.
-func (s *Store) KnownRenamer(name, pipeline string) error {
-	return s.renamers.find(renamer{name, pipeline})
-}
-
-type renamer struct{ name, pipeline string }
-
-// renamerLifetime lets a guard that runs for long notice that a pipeline has been mended.
-const renamerLifetime = 10 * time.Minute
-
-type renamers struct {
-	mu    sync.RWMutex
-	known map[renamer]renaming
-}
-
-type renaming struct {
-	seen time.Time
-	err  error
-}
-
-func (r *renamers) add(key renamer, why error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.known == nil {
-		r.known = map[renamer]renaming{}
-	}
-	r.known[key] = renaming{time.Now(), fmt.Errorf("not sent, because of an earlier write: %w", why)}
-}
-
-func (r *renamers) find(key renamer) error {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if found, ok := r.known[key]; ok && time.Since(found.seen) < renamerLifetime {
-		return found.err
-	}
-	return nil
+	return fmt.Errorf("%w; a write to index %q runs pipeline %q", es.ErrRenamed, place.Index, pipelines)
 }

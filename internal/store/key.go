@@ -30,6 +30,12 @@ func KeysIn(space string, ids []string) []Key {
 // It is the random end of the registry's alias, so that no ID in a registry of format 1 starts with it.
 func keyPrefix(alias string) string { return alias[strings.LastIndexByte(alias, '-')+1:] + ":" }
 
+// ClaimID returns the _id of a key's claim in the registry that has this alias.
+func ClaimID(alias string, key Key) string {
+	id, _ := (&Store{keyPrefix: keyPrefix(alias)}).documentID(key)
+	return id
+}
+
 // documentID returns the _id of a key's claim. If that is a hash, it also returns what the claim must store for DecodeHit.
 func (s *Store) documentID(key Key) (id, longKey string) {
 	if key.Space == scope.Default && !strings.HasPrefix(key.ID, s.keyPrefix) {

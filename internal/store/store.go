@@ -59,7 +59,6 @@ type Store struct {
 
 	aliasUse  memo.Memo[names.AliasUse]
 	names     memo.Memo[names.Target]
-	renamers  renamers
 	oldEngine atomic.Bool // it knows nothing of leaving vectors out
 }
 

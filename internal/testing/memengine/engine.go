@@ -175,6 +175,8 @@ func (e *Engine) handle(req Request) Reply {
 		return e.createStream(name)
 	case "PUT */_clone/*", "POST */_clone/*":
 		return e.clone(name, names[1])
+	case "GET _ingest/*":
+		return ok(`{}`)
 	case "POST _aliases":
 		return e.changeAliases(req.Body)
 	default:

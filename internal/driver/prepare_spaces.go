@@ -5,7 +5,6 @@ package driver
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -15,7 +14,7 @@ import (
 )
 
 // knownSpaces has the space in which each name was last found. Every call keeps it up to date, and it
-// does not expire: a stream submits one job at a time, and would otherwise wait for one look-up after another.
+// does not expire, so that a warm session starts its jobs at once.
 type knownSpaces struct {
 	mu     sync.RWMutex
 	byName map[string]string
@@ -42,65 +41,40 @@ func (k *knownSpaces) note(questions []store.Question, answers []store.Resolved)
 	}
 }
 
-// placing belongs to the goroutine that submits a session's jobs.
-type placing struct {
-	rank int
-	// failed has the IDs of a bulk's jobs whose space stayed unknown. Nothing says which later jobs would overtake them.
-	failed map[string]bool
-}
-
-var errAfterUnplaced = fault.Unsent(errors.New("an earlier request on this ID must be sent again first"))
-
-// findSpaces refuses the pending jobs whose names stay unanswered. Any other fault is for the call itself to meet.
-func (s *Session) findSpaces() {
-	var unknown []*Job
-	for _, j := range s.pending {
-		var known bool
-		if j.space, known = s.driver.spaces.find(j.Name); !known {
-			unknown = append(unknown, j)
-		}
+// knowSpaces gives each job its space, if memory has them all.
+func (s *Session) knowSpaces(jobs []*Job) (known bool) {
+	if !s.hasSpaces {
+		return true
 	}
-	failures := s.lookUpSpaces(unknown)
-	s.pending = slices.DeleteFunc(s.pending, func(j *Job) bool {
-		err := failures[j]
-		if err == nil && s.placing.failed[j.ID] {
-			err = errAfterUnplaced
-		}
-		if err == nil {
+	for _, j := range jobs {
+		if j.space, known = s.driver.spaces.find(j.Name); !known {
 			return false
 		}
-		if s.isBulk {
-			s.placing.failed[j.ID] = true
-		}
-		s.driver.window.Release(j.weight)
-		s.Refuse(j, err)
-		return true
-	})
+	}
+	return true
 }
 
-// lookUpSpaces waits for an engine that is away, as a call would.
-func (s *Session) lookUpSpaces(jobs []*Job) (failures map[*Job]error) {
+// findSpaces waits for an engine that is away, as a call would. Any other fault is for the call itself to meet.
+func (s *Session) findSpaces(ctx context.Context, batch []*Job, rank int) {
+	jobs := slices.DeleteFunc(slices.Clone(batch), func(j *Job) bool { return j.unprepared != nil || s.knowSpaces([]*Job{j}) })
 	if len(jobs) == 0 {
-		return nil
+		return
 	}
 	d := s.driver
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	defer context.AfterFunc(d.life, cancel)()
 	questions, positions := questionsOf(jobs)
 	_ = fault.Retry(ctx, d.config.RetryFor, func() (transient error) { // each job has its own error
 		answers := d.store.Resolve(ctx, questions)
-		d.config.World.Resume(s.placing.rank)
+		d.config.World.Resume(rank)
 		d.spaces.note(questions, answers)
-		failures = map[*Job]error{}
 		for i, j := range jobs {
-			if answer := answers[positions[i]]; answer.Err == nil {
+			answer := answers[positions[i]]
+			j.unprepared = nil
+			if answer.Err == nil {
 				j.space = answer.Target.Space
 			} else if fault.Classify(answer.Err).Transient() {
-				failures[j], transient = answer.Err, answer.Err
+				j.unprepared, transient = answer.Err, answer.Err
 			}
 		}
 		return transient
 	})
-	return failures
 }
