@@ -16,13 +16,16 @@ var layers = []string{
 	"examples", "integration", "guard/guardtest", "connect",
 	"internal/testing/devengine", "internal/testing/simnet", "internal/testing/linear", "internal/testing/devcluster", "internal/testing/memengine",
 	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records",
-	"upkeep", "internal/admin", "internal/address", "internal/spill", "guard/lock", "guard", "resolver", "internal/driver", "internal/pipeline", "registry",
+	"upkeep", "internal/words", "internal/address", "internal/spill", "guard", "resolver", "internal/driver", "internal/pipeline", "registry", "internal/split", "internal/lease", "guard/lock",
 	"internal/store", "internal/scope", "internal/ownindex", "internal/access", "internal/names",
 	"internal/outfile", "internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/series", "internal/glob", "internal/fault",
 }
 
 func layerOf(t *testing.T, pkg string) int {
-	at := slices.IndexFunc(layers, func(layer string) bool { return strings.HasPrefix(pkg+"/", module+layer+"/") })
+	at := slices.Index(layers, strings.TrimPrefix(pkg, module))
+	if at < 0 {
+		at = slices.IndexFunc(layers, func(layer string) bool { return strings.HasPrefix(pkg, module+layer+"/") })
+	}
 	require.NotEqual(t, -1, at, "%s is in no layer", pkg)
 	return at
 }

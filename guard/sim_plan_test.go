@@ -74,6 +74,7 @@ func (s *search) prepare(faultless bool) {
 	if !th.versioned && s.strikes(upkeepRun, 3) {
 		s.waiting = append(s.waiting, []plan{{operation: pick(s, opRepair, opPrune)}})
 	}
+	s.planRounds()
 	rest := s.waiting[1:]
 	s.random.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
 }
@@ -96,6 +97,8 @@ func (s *search) chooseTheme(faultless bool) theme {
 	case roll == 6:
 		th.targets = []string{live, live, "d-a"}
 		s.planReindex()
+	case roll == 7:
+		s.planSweep()
 	case roll >= 12:
 		th = s.planChanges()
 	case roll >= 9:
@@ -139,6 +142,9 @@ func (s *search) planChanges() theme {
 	if !s.oneIn(3) {
 		s.finish(s.start(createIn(january))) // with no fault, so that its claim is not marked and it can move
 		th.creators = 0
+		if s.oneIn(6) {
+			s.planDeadMover()
+		}
 	}
 	return th
 }

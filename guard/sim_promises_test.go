@@ -311,8 +311,7 @@ func (c *caller) summary() string {
 	}
 }
 
-// checkNoStuckID ends every caller, and then expects a new one to succeed in the promised time.
-func (w *world) checkNoStuckID() {
+func (w *world) endAllCalls() {
 	w.killAll()
 	for _, op := range w.Ops() {
 		if !op.Landed {
@@ -321,6 +320,11 @@ func (w *world) checkNoStuckID() {
 		w.Answer(op)
 	}
 	w.slowNames = false
+}
+
+// checkNoStuckID ends every caller, and then expects a new one to succeed in the promised time.
+func (w *world) checkNoStuckID() {
+	w.endAllCalls()
 	failed := w.offerAll(w.histories)
 	for _, h := range failed {
 		claim := gjson.Parse(w.Engine.Peek("registry", h.id).Source)

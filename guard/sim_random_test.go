@@ -58,6 +58,9 @@ const (
 	slowRefresh      fault = "wait for a refresh"
 	blindRole        fault = "role that hides documents"
 	upkeepRun        fault = "repair or prune"
+	upkeepLoop       fault = "upkeep's loop"
+	releasedByUpkeep fault = "(claims that the loop released)"
+	mendedByUpkeep   fault = "(moves and claims that the loop mended)"
 	shrink           fault = "shrink"
 	reindex          fault = "reindex and swap"
 	aliasSwap        fault = "alias swapped"
@@ -74,7 +77,7 @@ const (
 var allFaults = []fault{
 	crash, cancellation, lostRequest, lostReply, lateRequest, rerun, lateCopy, throttled, unavailable, stored403, stored429,
 	staleRead, failover, pause, clockSkew, rollover, writeBlock, deletedIndex,
-	tooLarge, slowRefresh, blindRole, upkeepRun, shrink, reindex, aliasSwap, movedDocument, judgedHistory, externalVersions, secondScope, sharedBatch, noFault,
+	tooLarge, slowRefresh, blindRole, upkeepRun, upkeepLoop, releasedByUpkeep, mendedByUpkeep, shrink, reindex, aliasSwap, movedDocument, judgedHistory, externalVersions, secondScope, sharedBatch, noFault,
 }
 
 func TestSimulation(t *testing.T) {
@@ -154,10 +157,14 @@ func runSchedule(t *testing.T, seed uint64) (trace func() string, counts map[fau
 		}
 		if s.broken == "" {
 			s.checkGapIsClosed()
+			if s.oneIn(8) {
+				s.checkUpkeepSettles()
+			}
 			s.checkNoStuckID()
 			s.counts[judgedHistory] += s.checkLinearizable()
 		}
 		s.counts[secondScope] += s.checkTwins()
+		s.countUpkeep()
 		s.requirePromisesKept()
 		for _, h := range s.histories {
 			s.counts[movedDocument] += h.moves()

@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/admin"
 	"github.com/createonce/createonce/internal/testing/memengine"
 	"github.com/createonce/createonce/internal/testing/simnet"
 	"github.com/createonce/createonce/registry"
@@ -92,7 +91,7 @@ func (p plan) isRequest() bool {
 func (p plan) deletes() bool { return p.operation == opDelete || p.operation == opRemove }
 
 func (p plan) isUpkeep() bool {
-	return p.operation == opBackfill || p.operation == opRepair || p.operation == opPrune
+	return p.operation == opBackfill || p.operation == opRepair || p.operation == opPrune || p.operation == opRounds
 }
 
 type machine struct {
@@ -103,6 +102,7 @@ type machine struct {
 	callers  []*caller
 	dead     bool
 	metBlock bool
+	locks    privateLocks
 }
 
 type caller struct {
@@ -183,6 +183,8 @@ func newWorld(t *testing.T, seed uint64, set setUp) *world {
 // shortcut plays OpenSearch's security plugin, and answers look-ups unless they are to be slow.
 func (w *world) shortcut(client string, req memengine.Request) (memengine.Reply, bool) {
 	switch {
+	case isForLocks(req):
+		return w.machines[client].locks.handle(req), true
 	case req.Path[0] == "_plugins":
 		return memengine.Reply{Status: http.StatusOK, Body: `{"user_name":"` + client + `"}`}, true
 	case req.Path[0] == "_bulk" && strings.HasPrefix(req.Body, `{"update"`) && strings.Contains(req.Body, "createonce"):
@@ -203,7 +205,7 @@ func (w *world) hides(op *simnet.Op) bool {
 }
 
 func (w *world) newMachine(p machinePlan) *machine {
-	m := &machine{machinePlan: p, name: string(rune('A' + len(w.machines)))}
+	m := &machine{machinePlan: p, name: string(rune('A' + len(w.machines))), locks: privateLocks{t: w.t}}
 	w.machines[m.name] = m
 	var err error
 	w.Direct.Store(true)
@@ -312,37 +314,9 @@ func (c *caller) call(ctx context.Context) (err error) {
 	case opBackfill:
 		_, err = registry.Init(ctx, reg.Client(), reg.Name(), registry.Spec{Scope: registry.DefaultScope})
 	default:
-		err = runUpkeep(ctx, reg, c.operation)
+		err = runUpkeep(ctx, c)
 	}
 	return err
-}
-
-type noBackup struct{}
-
-func (noBackup) Save([][]byte) error { return nil }
-
-func runUpkeep(ctx context.Context, reg *registry.Registry, op operation) error {
-	a, err := admin.New(ctx, reg, admin.Options{Scope: registry.DefaultScope})
-	if err != nil {
-		return err
-	}
-	if op == opPrune {
-		_, err = a.Prune(ctx, admin.Prune{Apply: true, Deleted: true})
-		return err
-	}
-	keep, err := admin.ParseKeepRule("claimed")
-	if err != nil {
-		return err
-	}
-	var findings []admin.Finding
-	_, err = a.Audit(ctx, admin.Listener{Findings: func(more []admin.Finding) error {
-		findings = append(findings, more...)
-		return nil
-	}})
-	if err != nil {
-		return err
-	}
-	return a.Mend(ctx, admin.Repair{Keep: keep, Apply: true, Backup: noBackup{}}, findings, func(admin.Mending) error { return nil })
 }
 
 // kill ends a caller's machine wherever it is. Nothing that it tries afterwards leaves the machine.

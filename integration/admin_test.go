@@ -26,7 +26,7 @@ func TestScenarioHalfDoneArchive(t *testing.T) {
 
 	audit := s.command("audit").exits(3).stdout.String()
 	require.Contains(t, audit, s.name("duplicate\tplain\tin ~-2023, in ~-live, claimed for ~-2023\n"))
-	require.Contains(t, s.command("repair", "--apply").exits(2).stderr.String(), "--keep")
+	require.Contains(t, s.command("repair", "--apply", "--backup", s.path("backup")).exits(3).stdout.String(), "--keep")
 	require.Equal(t, 2, s.command("repair", "--keep", "highest:rev", "--json").exits(3).counts()["deleted"])
 	require.Len(t, s.documents(false), 6, "without --apply nothing changes")
 
@@ -40,7 +40,7 @@ func TestScenarioHalfDoneArchive(t *testing.T) {
 		x.pass()
 	})
 	run := s.command("repair", "--keep", "highest:rev", "--apply", "--json", "--backup", backup, "--url", gateway).exits(3)
-	require.Equal(t, map[string]int{"documents": 6, "claims": 3, "duplicates": 3, "mended": 1, "deleted": 1, "left": 2}, run.counts())
+	require.Equal(t, map[string]int{"documents": 6, "claims": 3, "duplicates": 3, "differing": 3, "mended": 1, "deleted": 1, "left": 2}, run.counts())
 	require.Equal(t, []string{s.name("~-live")}, s.holders()["plain"])
 	require.JSONEq(t, `{"rev":3}`, s.source("~-2023", "edited"))
 	require.Contains(t, s.read(backup), s.name(`{"_index":"~-2023","_id":"plain","_source":{"rev":1,"from":"archive"}}`))
@@ -141,13 +141,13 @@ func TestRepairsWithOppositeRulesNeverDeleteBothCopies(t *testing.T) {
 	s.init(registry.Spec{Confirm: true})
 	var repairs []*process
 	for _, rule := range []string{"claimed", "highest:v", "lowest:v"} {
-		repairs = append(repairs, s.command("repair", "--keep", rule, "--apply", "--backup", s.path("backup")).start())
+		repairs = append(repairs, s.command("repair", "--keep", rule, "--apply", "--confirm", "--backup", s.path("backup")).start())
 	}
 	for _, repair := range repairs {
 		_ = repair.Wait() // each may have had to leave some IDs
 	}
 	require.Len(t, s.holders(), count)
-	s.command("repair", "--keep", "claimed", "--apply", "--backup", s.path("backup")).exits(0)
+	s.command("repair", "--keep", "claimed", "--apply", "--confirm", "--backup", s.path("backup")).exits(0)
 	s.requireUnique(count)
 }
 
@@ -171,7 +171,7 @@ func TestRepairTellsCopiesApartByShard(t *testing.T) {
 	backup := s.path("backup")
 	s.command("repair", "--keep", "claimed", "--backup", backup, "--findings", backup).exits(2)
 	run := s.command("repair", "--keep", "claimed", "--apply", "--json", "--backup", backup).exits(0)
-	require.Equal(t, map[string]int{"documents": 4, "claims": 2, "duplicates": 2, "mended": 2, "deleted": 2}, run.counts())
+	require.Equal(t, map[string]int{"documents": 4, "claims": 2, "duplicates": 2, "differing": 2, "mended": 2, "deleted": 2}, run.counts())
 	require.NotContains(t, s.read(backup), "true")
 	s.command("locate", "a", "b").exits(0)
 }

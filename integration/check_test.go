@@ -60,3 +60,39 @@ func TestCheckFindsTheMissingPipelineOfALegacyTemplate(t *testing.T) {
 	t.Cleanup(func() { s.try(http.MethodDelete, "/_template/~", "") })
 	s.command("check", "--index", "~-new").refuses("~-missing", "does not exist")
 }
+
+// The gateway stands in for Elasticsearch's stock pipeline for logs, which no engine here has.
+func TestScenarioStockLogs(t *testing.T) {
+	s := newSite(t)
+	s.init(registry.Spec{})
+	gateway := s.gateway(func(x *exchange) {
+		switch name, _ := strings.CutPrefix(x.request.URL.Path, "/_ingest/pipeline/"); name {
+		case "stock", "strict":
+			_, _ = fmt.Fprintf(x, `{%q:{"processors":[{"pipeline":{"name":"logs@custom","ignore_missing_pipeline":%t}}]}}`, name, name == "stock")
+		case "logs@custom":
+			http.Error(x, "{}", http.StatusNotFound)
+		default:
+			x.pass()
+		}
+	})
+	s.command("check", "--pipeline", "stock", "--url", gateway).exits(0)
+	s.command("check", "--pipeline", "strict", "--url", gateway).refuses("logs@custom", "does not exist")
+}
+
+func TestCheckFindsWhatInitWouldRefuseToday(t *testing.T) {
+	s := newSite(t)
+	s.init(registry.Spec{Indices: []string{s.name("~live")}})
+	s.do("PUT /~-2025.01", `{"aliases":{"~live":{}}}`)
+	s.command("check").refuses("once it moves on", "--confirm")
+	require.Contains(t, s.command("init").exits(0).stderr.String(), "unsafe: scope: alias")
+	require.NotContains(t, s.command("init", "--indices", "~live", "--confirm").exits(0).stderr.String(), "unsafe")
+	s.command("check").exits(0)
+
+	s.command("init", "--registry", "~second", "--indices", "~other").exits(0)
+	s.do("PUT /~-2025.01/_alias/~other")
+	s.command("check").refuses("~second", "two registries")
+	s.do("DELETE /~second")
+
+	s.do("PUT /~-2025.01/_settings", `{"index.translog.durability":"async"}`)
+	s.command("check").refuses("async translog")
+}

@@ -121,7 +121,7 @@ func TestShrunkIndex(t *testing.T) {
 	s.block("~-1")
 	s.do("POST /~-1/_shrink/~-shrunk?wait_for_active_shards=1", `{"settings":{"number_of_shards":1,"number_of_replicas":0,"index.blocks.write":null}}`)
 
-	during := s.command("repair", "--keep", "claimed", "--apply", "--json", "--backup", s.path("backup")).exits(3)
+	during := s.command("repair", "--keep", "claimed", "--confirm", "--apply", "--json", "--backup", s.path("backup")).exits(3)
 	want := map[string]int{"documents": 40, "claims": 21, "orphans": 1, "left": 1}
 	if !strings.Contains(s.do("GET /~-shrunk/_settings").Raw, `"resize"`) {
 		// Elasticsearch 8 forgets the source of a shrink. The copies then count as duplicates, and none is deleted.

@@ -323,7 +323,6 @@ func TestProxyLendsNoPrivilege(t *testing.T) {
 		}
 		x.pass()
 	})
-	require.Contains(t, s.command("serve").with("CREATEONCE_API_KEY=own").exits(2).stderr.String(), "caller's credentials")
 	p := s.serve("--url", gateway, "--max-callers", "2")
 	users := []string{"first", "second", "third"}
 	var writing sync.WaitGroup
@@ -336,7 +335,7 @@ func TestProxyLendsNoPrivilege(t *testing.T) {
 		})
 	}
 	writing.Wait()
-	require.Empty(t, seen[""])
+	require.Equal(t, []string{s.name("/~ ")}, seen[""], "serve asks once whether upkeep needs credentials")
 	for _, user := range users {
 		requests := strings.Join(seen[user], "\n")
 		require.Contains(t, requests, "/_resolve/index/", "%s resolved the name for itself", user)

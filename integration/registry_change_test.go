@@ -120,21 +120,20 @@ func TestSplitThatFailsOrDiesLosesNothing(t *testing.T) {
 		_, err := registry.Init(t.Context(), clientFor(t, s.gateway(handle)), s.prefix, registry.Spec{Shards: 2})
 		return err
 	}
-	handsOver := func(x *exchange) bool { return strings.Contains(x.body, s.name(`"remove_index":{"index":"~"}`)) }
 
 	require.Error(t, splitVia(func(x *exchange) {
-		if handsOver(x) {
+		if s.handsOver(x) {
 			x.WriteHeader(http.StatusBadGateway)
 			return
 		}
 		x.pass()
 	}))
 	require.Empty(t, s.registrySetting("blocks.write"))
-	require.Len(t, s.do("GET /_resolve/index/~*?expand_wildcards=all").Get("indices").Array(), 1, "the copy is gone")
+	require.Len(t, s.do("GET /_resolve/index/~*?expand_wildcards=all").Get("indices").Array(), 2, "the copy is gone, and the lock index stays")
 
 	var dead atomic.Bool
 	require.ErrorContains(t, splitVia(func(x *exchange) {
-		if dead.Load() || handsOver(x) {
+		if dead.Load() || s.handsOver(x) {
 			dead.Store(true)
 			x.WriteHeader(http.StatusBadGateway)
 			return
@@ -143,12 +142,9 @@ func TestSplitThatFailsOrDiesLosesNothing(t *testing.T) {
 	}), "may still be write-blocked")
 	s.do("PUT /~/_settings", `{"index.blocks.write":null}`)
 	s.expect(g, s.request("after the copy", "~-1"), guard.Created, "~-1")
-	lock := s.openVia(s.url).Alias() + "-splitting"
-	require.ErrorContains(t, splitVia((*exchange).pass), lock)
-	s.do("DELETE /" + lock)
 
 	require.NoError(t, splitVia(func(x *exchange) {
-		if handsOver(x) {
+		if s.handsOver(x) {
 			x.passUnheard()
 			x.WriteHeader(http.StatusBadGateway)
 			return
@@ -164,7 +160,7 @@ func TestPatternAddedDuringASplitStays(t *testing.T) {
 	s.init(registry.Spec{})
 	var adding sync.WaitGroup
 	client := clientFor(t, s.gateway(func(x *exchange) {
-		if x.request.URL.Path == "/_aliases" { // the copy has been made and verified
+		if s.handsOver(x) { // the copy has been made and verified
 			adding.Go(func() { s.init(registry.Spec{Scope: registry.DefaultScope, Indices: []string{s.name("~late")}}) })
 			s.eventually(func() bool { return strings.Contains(s.do("GET /~/_mapping").Raw, s.name("~late")) })
 		}
@@ -202,7 +198,7 @@ func TestSplitWhoseHandOverLandsLateLeavesTheNewIndex(t *testing.T) {
 	var delayed atomic.Bool
 	client := clientFor(t, s.gateway(func(x *exchange) {
 		switch {
-		case x.request.URL.Path != "/_aliases":
+		case !strings.Contains(x.body, "remove_index"):
 			x.pass()
 		case !delayed.Swap(true):
 			handOver <- x.body

@@ -71,6 +71,6 @@ func TestScenarioManyShards(t *testing.T) {
 	}})
 	s.do("DELETE /~-old")
 	require.Equal(t, 1, s.command("prune", "--apply", "--json").exits(0).counts()["released"])
-	require.Equal(t, 10, s.command("repair", "--keep", "claimed", "--apply", "--json", "--backup", s.path("backup")).exits(0).counts()["deleted"])
+	require.Equal(t, 10, s.command("repair", "--keep", "claimed", "--apply", "--confirm", "--json", "--backup", s.path("backup")).exits(0).counts()["deleted"])
 	require.Equal(t, 2000+duringBackfill, s.command("audit", "--json").exits(0).counts()["documents"])
 }

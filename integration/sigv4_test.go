@@ -110,7 +110,6 @@ func TestSigningForAWSOnALoopbackGateway(t *testing.T) {
 		require.NotContains(t, printed, "s3cr3t")
 	}
 
-	require.Contains(t, aws.command("serve").withAWS().exits(2).stderr.String(), "--own-identity")
 	proxy := aws.command("serve", "--own-identity").withAWS().listening()
 	proxy.do("PUT /~-1/_create/a%2Fb%20c?refresh=true", `{}`)
 	status, _ := proxy.try(http.MethodPut, "/~-2/_create/id-0", `{}`)
@@ -150,7 +149,6 @@ func TestServeLendsItsIdentityOnlyWhenToldTo(t *testing.T) {
 	secured := s.behind(func(x *exchange) bool {
 		return x.request.Header.Get("Authorization") == "ApiKey own" && x.request.Header.Get("Es-Security-Runas-User") == ""
 	})
-	require.Contains(t, secured.command("serve").with("CREATEONCE_API_KEY=own").exits(2).stderr.String(), "--own-identity")
 	require.Contains(t, secured.command("serve", "--own-identity").exits(2).stderr.String(), "needs a user")
 
 	proxy := secured.command("serve", "--own-identity").with("CREATEONCE_API_KEY=own").listening()

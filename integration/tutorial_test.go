@@ -17,6 +17,8 @@ var (
 	// Times, durations and the widths of columns differ from run to run.
 	timing = regexp.MustCompile(`time=\S+|\b(\d+m)?[\d.]+m?s\b`)
 	spaces = regexp.MustCompile(`[ \t]+`)
+	// Elasticsearch's test distribution does not say its version.
+	noVersion = regexp.MustCompile(`.*could not check its version.*\n`)
 )
 
 // codeBlocks returns the fenced blocks of one language in a Markdown file.
@@ -72,7 +74,7 @@ func TestTutorial(t *testing.T) {
 		if strings.HasPrefix(engineFacts(t).Version, "7.") { // which still names a mapping type
 			want = strings.ReplaceAll(want, `,"_id":"A-106","_version"`, `,"_type":"_doc","_id":"A-106","_version"`)
 		}
-		require.Equal(t, withoutTiming(want), withoutTiming(run.stdout.String()), line)
+		require.Equal(t, withoutTiming(want), withoutTiming(noVersion.ReplaceAllString(run.stdout.String(), "")), line)
 	}
 	s.requireUnique(6)
 }

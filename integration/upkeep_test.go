@@ -103,7 +103,7 @@ func TestRepairOfSomeKindsOnly(t *testing.T) {
 	s.do("DELETE /~-1/_doc/strayed")
 	s.do("PUT /~-2/_doc/unclaimed", `{}`)
 
-	require.Contains(t, s.command("repair", "--only", "duplicate").exits(2).stderr.String(), "--keep")
+	require.Contains(t, s.command("repair", "--only", "duplicate").exits(3).stdout.String(), "--keep")
 	require.Contains(t, s.command("repair", "--only", "typo").exits(2).stderr.String(), "misclaimed")
 	findings := s.file("findings", "left from an earlier run")
 	run := s.command("repair", "--only", "misclaimed", "--apply", "--json", "--findings", findings).exits(3)
@@ -177,7 +177,7 @@ func TestUpkeepFromGo(t *testing.T) {
 
 	pruned, err := upkeep.Prune(t.Context(), reg, upkeep.PruneOptions{Apply: true})
 	require.NoError(t, err)
-	require.Equal(t, upkeep.PruneReport{Claims: 3, Expired: 2, Released: 2}, pruned)
+	require.Equal(t, upkeep.PruneReport{Claims: 3, Expired: 2, Released: 2, Indices: map[string]int64{s.name("~-old"): 2}}, pruned)
 
 	away := clientFor(t, s.gateway(func(x *exchange) { x.WriteHeader(http.StatusServiceUnavailable) }))
 	_, err = upkeep.Check(t.Context(), away, s.prefix, upkeep.CheckOptions{})

@@ -12,8 +12,6 @@ import (
 	"strings"
 
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/glob"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/scope"
 )
@@ -42,12 +40,12 @@ func (s Spec) chooseScope(ctx context.Context, c es.Client, scopes scope.List) (
 }
 
 func (s Spec) relatedScope(ctx context.Context, c es.Client, scopes scope.List) (string, error) {
-	ours, err := describePatterns(ctx, c, s.Indices)
+	ours, err := scope.Describe(ctx, c, s.Indices)
 	if err != nil {
 		return "", err
 	}
 	for _, known := range scopes {
-		if ours.sharedWith(known.Indices) != "" {
+		if ours.SharedWith(known.Indices) != "" {
 			return known.Name, nil
 		}
 	}
@@ -64,47 +62,6 @@ func suggestName(pattern string, taken scope.List) string {
 		}
 		name += "2"
 	}
-}
-
-// coverage is some patterns, and the indices that they cover now, each with all its names.
-type coverage struct {
-	patterns []string
-	indices  []names.Resolved
-}
-
-func describePatterns(ctx context.Context, c es.Client, patterns []string) (coverage, error) {
-	covered, err := names.List(ctx, c, patterns)
-	if err != nil {
-		return coverage{}, err
-	}
-	var holders []string
-	for _, index := range covered {
-		holders = append(holders, cmp.Or(index.Stream, index.Name))
-	}
-	indices := names.ResolveAll(ctx, c, union(nil, holders))
-	for _, index := range indices {
-		if fault.Classify(index.Err).Transient() {
-			return coverage{}, index.Err
-		}
-	}
-	return coverage{patterns, indices}, nil
-}
-
-// sharedWith describes a pattern or an index that other patterns have too, if there is any.
-func (c coverage) sharedWith(others []string) string {
-	for _, own := range c.patterns {
-		for _, other := range others {
-			if glob.Overlap(own, other) && (own[0] == '.') == (other[0] == '.') {
-				return fmt.Sprintf("pattern %q, which overlaps %q", other, own)
-			}
-		}
-	}
-	for _, index := range c.indices {
-		if index.CoveredBy(others) {
-			return fmt.Sprintf("index %q", index.Index)
-		}
-	}
-	return ""
 }
 
 // after returns a scope as the spec would leave it.
@@ -154,7 +111,7 @@ func (s Spec) checkOtherScopes(ctx context.Context, c es.Client, scopes scope.Li
 	if len(others) == 0 {
 		return nil
 	}
-	ours, err := describePatterns(ctx, c, s.Indices)
+	ours, err := scope.Describe(ctx, c, s.Indices)
 	if err != nil {
 		return err
 	}
@@ -162,7 +119,7 @@ func (s Spec) checkOtherScopes(ctx context.Context, c es.Client, scopes scope.Li
 		if at := slices.IndexFunc(s.Remove, func(pattern string) bool { return slices.Contains(other.Indices, pattern) }); at >= 0 {
 			return fmt.Errorf("%q belongs to scope %q, and not to %q; remove it with a command of its own", s.Remove[at], other.Name, s.Scope)
 		}
-		if shared := ours.sharedWith(other.Indices); shared != "" {
+		if shared := ours.SharedWith(other.Indices); shared != "" {
 			return fmt.Errorf("scope %q already has %s, and an index can belong to one scope only; narrow the patterns, or first take that one out with init --remove",
 				other.Name, shared)
 		}

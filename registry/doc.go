@@ -2,7 +2,6 @@
 //
 // A registry covers the indices that match its patterns, and an ID is unique across all of them.
 // For each ID it holds one claim: a small document that names the ID's index and routing.
-// Give unrelated sets of IDs, such as orders and users, a registry each.
 //
 // An ID is unique across the patterns of one [Scope], and a registry can have many.
 //

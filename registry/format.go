@@ -16,14 +16,11 @@ import (
 	"github.com/createonce/createonce/internal/scope"
 )
 
-// kind's Format covers the layout of meta and of a claim.
-var kind = ownindex.Kind{Noun: "registry", MetaKey: "createonce", Holds: "claims", Format: 2}
-
 // meta is stored in the mapping, as _meta.createonce.
 //
 // The engine has no conditional write for it. So every value that Init writes is true by itself,
 // and a lost update can cost a repeated backfill but never hide an unfinished one.
-// A pattern must not be lost, so each also has a mark, which the engine merges.
+// A pattern must not be lost, so its mark, which the engine merges, says whether it is covered. Indices is a copy of that for other readers.
 type meta struct {
 	ownindex.Header
 	HorizonMillis int64    `json:"horizon_ms"`
@@ -48,10 +45,10 @@ func union(a, b []string) []string {
 // index is a registry as the engine describes it.
 type index struct {
 	ownindex.Index
-	meta meta // with every pattern that is marked as covered
-	// listed are the patterns in the stored meta, which are all that the oldest builds read.
-	listed []string
-	marks  ownindex.Marks
+	meta  meta // as the marks correct it
+	marks ownindex.Marks
+	// outdated means that a racing write has left the stored meta at odds with the marks.
+	outdated bool
 }
 
 // The values of a pattern's mark.
@@ -82,7 +79,7 @@ func without(all, unwanted []string) []string {
 
 // readIndex returns a registry that is safe to use. If there is none, the error has class fault.NoIndex.
 func readIndex(ctx context.Context, c es.Client, name string) (index, error) {
-	found, err := kind.Read(ctx, c, name)
+	found, err := ownindex.Registry.Read(ctx, c, name)
 	if fault.Classify(err) == fault.NoIndex {
 		return index{}, fault.Mark(fault.NoIndex, fmt.Errorf("%w: %q does not exist; init creates it", ErrNotReady, name))
 	}
@@ -90,12 +87,12 @@ func readIndex(ctx context.Context, c es.Client, name string) (index, error) {
 }
 
 func createIndex(ctx context.Context, c es.Client, name string, spec Spec) (index, error) {
-	m := meta{Header: kind.NewHeader(name), HorizonMillis: cmp.Or(spec.Horizon, defaultHorizon).Milliseconds(), Indices: union(nil, spec.Indices)}
+	m := meta{Header: ownindex.Registry.NewHeader(name), HorizonMillis: cmp.Or(spec.Horizon, defaultHorizon).Milliseconds(), Indices: union(nil, spec.Indices)}
 	text, err := json.Marshal(m)
 	if err != nil {
 		return index{}, err
 	}
-	return parseIndex(kind.Create(ctx, c, name, cmp.Or(spec.Shards, 1), m.Alias, text, change{scope: spec.Scope, add: spec.Indices, settings: spec.settingMarks(nil)}.marks()))
+	return parseIndex(ownindex.Registry.Create(ctx, c, name, cmp.Or(spec.Shards, 1), m.Alias, text, change{scope: spec.Scope, add: spec.Indices, settings: spec.settingMarks(nil)}.marks()))
 }
 
 func parseIndex(found ownindex.Index, err error) (index, error) {
@@ -109,16 +106,23 @@ func parseIndex(found ownindex.Index, err error) (index, error) {
 	if err := json.Unmarshal(found.Meta, &parsed.meta); err != nil || parsed.meta.HorizonMillis <= 0 || len(parsed.meta.Indices) == 0 {
 		return index{}, fmt.Errorf("%w: %q has a damaged _meta", ErrNotReady, found.Name)
 	}
-	parsed.listed = parsed.meta.Indices
+	stored := parsed.meta
 	for pattern, mark := range parsed.marks {
 		if _, covered := scopeOfMark(mark); covered {
 			parsed.meta.Indices = union(parsed.meta.Indices, []string{pattern})
 		}
 	}
-	parsed.meta.Indices = slices.Clip(union(nil, parsed.meta.Indices))
-	if parsed.marks[markMovesFrom] != "" {
-		parsed.meta.Format = kind.Format // a write that raced the upgrade must not undo it
+	// Racing removals can each spare the other's pattern. The one that is still listed then stays.
+	if kept := without(parsed.meta.Indices, parsed.marks.With(markRemoved)); len(kept) > 0 {
+		parsed.meta.Indices = kept
 	}
+	parsed.meta.Indices = slices.Clip(union(nil, parsed.meta.Indices))
+	// A pattern that comes back needs a new backfill.
+	parsed.meta.Adopted = without(stored.Adopted, without(stored.Adopted, parsed.meta.Indices))
+	if parsed.marks[markMovesFrom] != "" {
+		parsed.meta.Format = ownindex.Registry.Format // a write that raced the upgrade must not undo it
+	}
+	parsed.outdated = !slices.Equal(stored.Indices, parsed.meta.Indices) || stored.Format != parsed.meta.Format
 	for _, s := range parsed.scopes() {
 		if err := checkMoves(s.Moves); err != nil {
 			return index{}, fmt.Errorf("%w: %q has a damaged setting: %w", ErrNotReady, found.Name, err)

@@ -14,7 +14,9 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/ownindex"
 	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/split"
 )
 
 const defaultHorizon = 15 * time.Minute
@@ -47,7 +49,7 @@ type Spec struct {
 
 	// Shards is the registry's number of primary shards. The default is 1. An existing registry that has
 	// fewer is split, while its writers wait. One shard splits into any number, and more into 2, 4, 8... times as many.
-	// While one split is under way, another fails with a temporary error.
+	// While one split is under way, another fails with a temporary error. Any Init undoes one that was interrupted.
 	Shards int
 	// Replicas, if set, is the registry's number of replicas. The default is one where there is a second
 	// node, or as many as a cluster that balances its zones demands.
@@ -71,6 +73,8 @@ type Spec struct {
 	OnConflict func(Conflict)
 	// OnUnmatched, if set, is called for each pattern that matches no index yet, and so may be misspelt.
 	OnUnmatched func(pattern string)
+	// OnSplit, if set, is called with the old number of shards once this call has split the registry.
+	OnSplit func(from int)
 }
 
 // Init creates the registry if it does not exist, and then claims the ID of every document that the
@@ -118,7 +122,7 @@ func initialise(ctx context.Context, client *elastic.Client, name string, spec S
 	if err := access.New(c).SeesAll(ctx, found.Name); err != nil {
 		return nil, err
 	}
-	if err := reshape(ctx, c, name, found, spec); err != nil {
+	if err := reshape(ctx, client, name, found, spec); err != nil {
 		return nil, err
 	}
 	r := newRegistry(client, name, found)
@@ -189,18 +193,17 @@ func prepareBackfill(ctx context.Context, c es.Client, patterns []string, spec S
 }
 
 // reshape gives the registry's index the aliases, replicas and shards that it should have.
-func reshape(ctx context.Context, c es.Client, name string, found index, spec Spec) error {
+func reshape(ctx context.Context, client *elastic.Client, name string, found index, spec Spec) error {
 	if spec.Horizon != 0 && spec.Horizon.Milliseconds() != found.meta.HorizonMillis {
 		return fmt.Errorf("registry %q has a horizon of %v, which its writers rely on; it cannot become %v",
 			name, found.meta.horizon(), spec.Horizon)
 	}
+	c := es.New(client)
 	if err := found.DropForeignAliases(ctx, c, name); err != nil {
 		return err
 	}
-	if spec.splits(found) {
-		if err := kind.Split(ctx, c, found.Index, name, spec.Shards); err != nil {
-			return err
-		}
+	if err := spec.split(ctx, client, name, found); err != nil {
+		return err
 	}
 	if spec.Replicas != nil {
 		return found.SetReplicas(ctx, c, *spec.Replicas)
@@ -208,11 +211,27 @@ func reshape(ctx context.Context, c es.Client, name string, found index, spec Sp
 	return nil
 }
 
+// split gives the registry the shards that the spec asks for. Failing that, it undoes a split that was interrupted.
+func (s Spec) split(ctx context.Context, client *elastic.Client, name string, found index) error {
+	if !s.splits(found) {
+		_, err := split.UndoInterrupted(ctx, client, found.Index)
+		if errors.Is(err, split.ErrUnderWay) {
+			return nil // what this call writes waits for it
+		}
+		return err
+	}
+	from, err := split.Grow(ctx, client, found.Index, name, s.Shards)
+	if err == nil && from != s.Shards && s.OnSplit != nil {
+		s.OnSplit(from)
+	}
+	return err
+}
+
 func checkArguments(client *elastic.Client, name string) error {
 	if client == nil {
 		return errors.New("the client is nil")
 	}
-	return kind.CheckName(name)
+	return ownindex.Registry.CheckName(name)
 }
 
 func (s Spec) check() error {

@@ -67,6 +67,11 @@ func (s Spec) settingMarks(stored ownindex.Marks) ownindex.Marks {
 	if s.EachSeries != nil {
 		marks[settingMark("each-series", s.Scope)] = strconv.FormatBool(*s.EachSeries)
 	}
+	if s.Confirm {
+		for _, pattern := range s.Indices {
+			marks[scope.ConfirmedMark(pattern)] = "true"
+		}
+	}
 	if len(s.IDHash) > 0 {
 		for name := range stored {
 			if strings.HasPrefix(name, idHashMark(s.Scope)) {
@@ -91,10 +96,10 @@ func (r *Registry) configure(ctx context.Context, found index, spec Spec) error 
 	}
 	maps.Copy(c.settings, spec.settingMarks(found.marks))
 	maps.DeleteFunc(c.settings, func(name, value string) bool { return found.marks[name] == value })
-	if spec.Upgrade && found.Format < kind.Format {
+	if spec.Upgrade && found.Format < ownindex.Registry.Format {
 		// An older build refuses the registry within a second, and the writes that it has begun land within the horizon.
 		c.settings[markMovesFrom] = strconv.FormatInt(time.Now().Add(r.horizon+stateLifetime).UnixMilli(), 10)
-		c.edit = func(m *meta) { m.Format = kind.Format }
+		c.edit = func(m *meta) { m.Format = ownindex.Registry.Format }
 	}
 	if len(c.settings) == 0 {
 		return nil
@@ -108,7 +113,7 @@ func (i index) scopes() (scopes scope.List) {
 	for _, pattern := range i.meta.Indices {
 		name, covered := scopeOfMark(i.marks[pattern])
 		if !covered {
-			name = scope.Default // the oldest builds wrote no marks
+			name = scope.Default // it has no mark
 		}
 		patterns[name] = append(patterns[name], pattern)
 	}

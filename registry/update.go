@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
@@ -55,17 +54,14 @@ func (r *Registry) update(ctx context.Context, c change) (index, error) {
 		if err != nil {
 			return index{}, err
 		}
-		removedMeanwhile := without(after.marks.With(markRemoved), before.marks.With(markRemoved))
-		c.remove = without(union(c.remove, removedMeanwhile), c.add)
-		agrees := slices.Equal(after.listed, without(after.meta.Indices, c.remove)) && after.Format == after.meta.Format
 		// A split may have copied the mapping before this write.
 		splitting := replaced || after.Blocked() || after.Name != before.Name
 		switch {
-		case agrees && !splitting:
+		case !after.outdated && !splitting:
 			after.meta = written
 			return after, nil
 		case time.Now().After(deadline) && splitting:
-			return index{}, fault.Uncertain(fmt.Errorf("registry %q is write-blocked; if a split was interrupted, delete its lock %q, and run init with the same shard count", r.name, ownindex.SplitLock(r.Alias())))
+			return index{}, fault.Uncertain(fmt.Errorf("registry %q is write-blocked; unless it is being split, lift the block", r.name))
 		case time.Now().After(deadline):
 			return index{}, fault.Uncertain(fmt.Errorf("the patterns of registry %q keep changing", r.name))
 		}
@@ -84,11 +80,10 @@ func (r *Registry) write(ctx context.Context, m meta, c change) (meta, error) {
 	if len(m.Indices) == 0 {
 		return m, errLastPattern
 	}
-	// A pattern that comes back needs a new backfill.
 	m.Adopted = without(m.Adopted, without(m.Adopted, m.Indices))
 	text, err := json.Marshal(m)
 	if err != nil {
 		return m, err
 	}
-	return m, kind.WriteMeta(ctx, es.New(r.client), r.alias, text, c.marks())
+	return m, ownindex.Registry.WriteMeta(ctx, es.New(r.client), r.alias, text, c.marks())
 }

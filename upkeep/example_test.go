@@ -3,36 +3,24 @@ package upkeep_test
 import (
 	"context"
 	"log"
-	"time"
+	"log/slog"
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/upkeep"
 )
 
-// A service keeps its registry in step with retention, and reports what else is wrong.
-func Example() {
-	ctx := context.Background()
+// Every instance of a service runs upkeep beside its writers. One of them does the work.
+func ExampleRun() {
 	client, err := elastic.NewSimpleClient(elastic.SetURL("http://localhost:9200"))
 	if err != nil {
 		log.Fatal(err)
 	}
-	reg, err := registry.Open(ctx, client, "createonce")
-	if err != nil {
-		log.Fatal(err)
-	}
-	for range time.Tick(24 * time.Hour) {
-		pruned, err := upkeep.Prune(ctx, reg, upkeep.PruneOptions{Apply: true})
-		if err != nil {
-			log.Print("prune: ", err)
-			continue
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	go func() {
+		if err := upkeep.Run(ctx, client, "createonce", upkeep.Config{Logger: slog.Default()}); err != nil {
+			log.Print(err)
 		}
-		audited, err := upkeep.Audit(ctx, reg, upkeep.AuditOptions{})
-		if err != nil {
-			log.Print("audit: ", err)
-			continue
-		}
-		log.Printf("released %d claims, and found %d duplicates", pruned.Released, audited.Findings[upkeep.Duplicate])
-	}
+	}()
 }

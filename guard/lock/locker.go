@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	cryptorand "crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -34,8 +33,6 @@ var (
 	ErrStop = fault.ErrStop
 )
 
-var kind = ownindex.Kind{Noun: "lock index", MetaKey: "createonce_locks", Holds: "leases", Format: 1}
-
 const shortestLease = 100 * time.Millisecond
 
 // Config adjusts a Locker. The zero value of each field selects its default.
@@ -64,7 +61,7 @@ func New(ctx context.Context, client *elastic.Client, config Config) (*Locker, e
 	case lease < shortestLease:
 		return nil, fault.Public(fmt.Errorf("lock: Config.Lease is %v, and must be at least %v", lease, shortestLease))
 	}
-	index, err := openIndex(ctx, es.New(client), name)
+	index, err := ownindex.Locks.Open(ctx, es.New(client), name)
 	if err != nil {
 		return nil, fault.Public(err)
 	}
@@ -74,25 +71,6 @@ func New(ctx context.Context, client *elastic.Client, config Config) (*Locker, e
 		store: store{c, index.Alias},
 		lease: lease, nonce: cryptorand.Text, jitter: rand.Float64,
 	}, nil
-}
-
-func openIndex(ctx context.Context, c es.Client, name string) (ownindex.Index, error) {
-	if err := kind.CheckName(name); err != nil {
-		return ownindex.Index{}, err
-	}
-	index, err := kind.Read(ctx, c, name)
-	if fault.Classify(err) != fault.NoIndex {
-		return index, err
-	}
-	header := kind.NewHeader(name)
-	meta, err := json.Marshal(header)
-	if err == nil {
-		index, err = kind.Create(ctx, c, name, 1, header.Alias, meta, nil)
-	}
-	if err != nil {
-		return index, err
-	}
-	return index, index.DropForeignAliases(ctx, c, name)
 }
 
 // TryLock takes the lock if it is free, and otherwise returns ErrHeld. It does not wait.

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/createonce/createonce/internal/admin"
-	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/registry"
+	"github.com/createonce/createonce/upkeep"
 )
 
 type auditCommand struct {
@@ -17,7 +16,28 @@ type auditCommand struct {
 	Role       roleFlags   `embed:""`
 }
 
-func describeTotals(t admin.Totals) string {
+// auditTotals is an audit's last line.
+type auditTotals struct {
+	Documents  int64 `json:"documents"`
+	Claims     int64 `json:"claims"`
+	Duplicates int64 `json:"duplicates"`
+	Unclaimed  int64 `json:"unclaimed"`
+	Misclaimed int64 `json:"misclaimed"` // of the unclaimed
+	Orphans    int64 `json:"orphans"`
+	Expired    int64 `json:"expired"` // of the orphans
+	Moving     int64 `json:"moving"`
+}
+
+func totalsOf(report upkeep.AuditReport) auditTotals {
+	found := report.Findings
+	return auditTotals{
+		Documents: report.Documents, Claims: report.Claims, Duplicates: found[upkeep.Duplicate], Moving: found[upkeep.Moving],
+		Unclaimed: found[upkeep.Unclaimed] + found[upkeep.Misclaimed], Misclaimed: found[upkeep.Misclaimed],
+		Orphans: found[upkeep.Orphan] + found[upkeep.Expired], Expired: found[upkeep.Expired],
+	}
+}
+
+func (t auditTotals) describe() string {
 	text := fmt.Sprintf("read %d documents and %d claims: %d duplicates, %d unclaimed, %d orphans",
 		t.Documents, t.Claims, t.Duplicates, t.Unclaimed, t.Orphans)
 	if t.Moving > 0 {
@@ -26,118 +46,85 @@ func describeTotals(t admin.Totals) string {
 	return text
 }
 
-type placeJSON struct {
-	Index   string `json:"index"`
-	Routing string `json:"routing,omitempty"`
+func (c *auditCommand) Run(ctx context.Context, env *environment) error {
+	var report upkeep.AuditReport
+	err := c.listing(ctx, env, func(reg *registry.Registry, bar *progress, list func(upkeep.Mending) error) (err error) {
+		report, err = upkeep.Audit(ctx, reg, upkeep.AuditOptions{
+			Scope: c.Filter.Scope, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
+			OnFinding:  func(f upkeep.Finding) error { return list(upkeep.Mending{Finding: f}) },
+			OnProgress: bar.counting("documents and claims"),
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	totals := totalsOf(report)
+	if err := result(env.console, totals, totals.describe()); err != nil {
+		return err
+	}
+	if len(report.Findings) > 0 {
+		return exit{code: exitFindings}
+	}
+	return nil
 }
 
-type findingLine struct {
-	Problem admin.Problem `json:"problem"`
-	Scope   string        `json:"scope,omitempty"` // unless it is the default one
-	ID      string        `json:"id"`
-	Copies  []placeJSON   `json:"copies"`
-	Claim   *placeJSON    `json:"claim"`
-	Kept    *placeJSON    `json:"kept,omitempty"`
-	Left    string        `json:"left,omitempty"`
+// listing gives run the means to show its progress, and to print and file each finding.
+func (c *auditCommand) listing(ctx context.Context, env *environment, run func(*registry.Registry, *progress, func(upkeep.Mending) error) error) error {
+	reg, err := env.openRegistry(ctx)
+	if err != nil {
+		return err
+	}
+	file, err := createFindings(c.Findings)
+	if err != nil {
+		return err
+	}
+	bar := env.newProgress(1, false)
+	defer bar.clear()
+	return file.closeAfter(run(reg, bar, func(m upkeep.Mending) error {
+		if m.Scope == registry.DefaultScope {
+			m.Scope = ""
+		}
+		if err := writeFinding(file, m); err != nil {
+			return err
+		}
+		bar.clear()
+		return env.detail(describeFinding(m))
+	}))
 }
 
-func toPlaceJSON(p protocol.Place) *placeJSON { return &placeJSON{p.Index, p.Routing} }
-
-func (p placeJSON) String() string {
+func describePlace(p upkeep.Place) string {
 	if p.Routing == "" {
 		return p.Index
 	}
 	return fmt.Sprintf("%s (routing %q)", p.Index, p.Routing)
 }
 
-func toFindingLine(f admin.Finding) findingLine {
-	line := findingLine{Problem: f.Problem, ID: f.ID, Copies: []placeJSON{}}
-	if f.Space != registry.DefaultScope {
-		line.Scope = f.Space
-	}
-	for _, place := range f.Copies {
-		line.Copies = append(line.Copies, *toPlaceJSON(place))
-	}
-	if f.Claim != nil {
-		line.Claim = toPlaceJSON(f.Claim.Place)
-	}
-	return line
-}
-
-func (l findingLine) String() string {
+func describeFinding(m upkeep.Mending) string {
 	var facts []string
-	if l.Scope != "" {
-		facts = append(facts, "of scope "+l.Scope)
+	if m.Scope != "" {
+		facts = append(facts, "of scope "+m.Scope)
 	}
-	for _, place := range l.Copies {
-		facts = append(facts, "in "+place.String())
-	}
-	if l.Claim != nil {
-		facts = append(facts, "claimed for "+l.Claim.String())
-	}
-	if l.Left != "" {
-		facts = append(facts, "left because "+l.Left)
-	} else if l.Kept != nil {
-		facts = append(facts, "keep "+l.Kept.String())
-	}
-	return fmt.Sprintf("%s\t%s\t%s", l.Problem, column(l.ID), strings.Join(facts, ", "))
-}
-
-func (c *auditCommand) Run(ctx context.Context, env *environment) error {
-	totals, err := c.audit(ctx, env, func(_ *admin.Admin, findings []admin.Finding, report func(findingLine) error) error {
-		for _, f := range findings {
-			if err := report(toFindingLine(f)); err != nil {
-				return err
-			}
+	for i, place := range m.Copies {
+		fact := "in " + describePlace(place)
+		if m.IDs != nil {
+			fact = fmt.Sprintf("%q %s", m.IDs[i], fact)
 		}
-		return nil
-	})
-	if err != nil {
-		return err
+		facts = append(facts, fact)
 	}
-	if err := result(env.console, totals, describeTotals(totals)); err != nil {
-		return err
+	if m.Claim != nil {
+		facts = append(facts, "claimed for "+describePlace(*m.Claim))
 	}
-	if totals.Duplicates+totals.Unclaimed+totals.Orphans+totals.Moving > 0 {
-		return exit{code: exitFindings}
+	if len(m.Differs) > 0 {
+		facts = append(facts, fmt.Sprintf("differing in %.80q", m.Differs))
 	}
-	return nil
-}
-
-// audit hands each page of findings to handle, which reports a line for each.
-func (c *auditCommand) audit(
-	ctx context.Context, env *environment, handle func(*admin.Admin, []admin.Finding, func(findingLine) error) error,
-) (admin.Totals, error) {
-	a, err := env.admin(ctx, admin.Options{Scope: c.Filter.Scope, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole})
-	if err != nil {
-		return admin.Totals{}, err
+	switch {
+	case m.Left != "":
+		facts = append(facts, "left because "+m.Left)
+	case m.KeptID != "":
+		facts = append(facts, fmt.Sprintf("keep %q", m.KeptID))
+	case m.Kept != nil:
+		facts = append(facts, "keep "+describePlace(*m.Kept))
 	}
-	file, err := createFindings(c.Findings)
-	if err != nil {
-		return admin.Totals{}, err
-	}
-	bar := env.newProgress(1, false)
-	defer bar.clear()
-	report := func(line findingLine) error {
-		if err := writeFinding(file, line); err != nil {
-			return err
-		}
-		bar.clear()
-		return env.detail(line.String())
-	}
-	totals, err := a.Audit(ctx, admin.Listener{
-		Findings: func(findings []admin.Finding) error { return handle(a, findings, report) },
-		Progress: func(read, total int64) {
-			bar.show(read, total, func() string { return fmt.Sprintf("%d of %d documents and claims", read, total) })
-		},
-	})
-	return totals, file.closeAfter(err)
-}
-
-func (e *environment) admin(ctx context.Context, options admin.Options) (*admin.Admin, error) {
-	reg, err := e.openRegistry(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return admin.New(ctx, reg, options)
+	return fmt.Sprintf("%s\t%s\t%s", m.Problem, column(m.ID), strings.Join(facts, ", "))
 }

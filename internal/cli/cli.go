@@ -41,8 +41,9 @@ type commands struct {
 	Explain explainCommand `cmd:"" help:"Say what state each ID is in, and what to do about it."`
 	Check   checkCommand   `cmd:"" help:"Say whether this set-up is safe."`
 	Audit   auditCommand   `cmd:"" help:"Find duplicates, documents with no claim or a wrong one, and claims with no document."`
-	Repair  repairCommand  `cmd:"" help:"Mend what audit finds."`
-	Prune   pruneCommand   `cmd:"" help:"Release the claims that retention has left behind."`
+	Repair  repairCommand  `cmd:"" help:"Mend what audit or scan --key finds, or undo that."`
+	Upkeep  upkeepCommand  `cmd:"" help:"Look after the registry until stopped, as serve does by itself."`
+	Prune   pruneCommand   `cmd:"" help:"Release the claims that retention has left behind, at once."`
 	Release releaseCommand `cmd:"" help:"Release the claims of IDs that have no document."`
 	Roles   rolesCommand   `cmd:"" help:"Print the least roles for readers, writers and upkeep."`
 	Serve   serveCommand   `cmd:"" help:"Guard the writes of any client, as a reverse proxy."`

@@ -107,19 +107,8 @@ func (c connection) load() (up upstream, err error) {
 	if up.authorization, err = c.authorization(inURL); err != nil {
 		return up, err
 	}
-	config, err := c.tlsConfig()
-	if err != nil {
+	if up.transport, err = c.transport(up.urls[0]); err != nil {
 		return up, err
-	}
-	const idleConnections = 128
-	up.transport = &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSClientConfig:     config,
-		TLSHandshakeTimeout: 10 * time.Second,
-		MaxIdleConnsPerHost: idleConnections,
-		IdleConnTimeout:     time.Minute,
-		DisableCompression:  isLoopback(up.urls[0].Hostname()),
 	}
 	switch {
 	case c.AWSSigV4 && up.authorization != "":
@@ -130,6 +119,24 @@ func (c connection) load() (up upstream, err error) {
 		err = errors.New("--aws-region needs --aws-sigv4")
 	}
 	return up, err
+}
+
+// transport presents the client certificate, if there is one, and signs nothing.
+func (c connection) transport(engine *url.URL) (http.RoundTripper, error) {
+	config, err := c.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	const idleConnections = 128
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSClientConfig:     config,
+		TLSHandshakeTimeout: 10 * time.Second,
+		MaxIdleConnsPerHost: idleConnections,
+		IdleConnTimeout:     time.Minute,
+		DisableCompression:  isLoopback(engine.Hostname()),
+	}, nil
 }
 
 func (c connection) addresses() ([]string, error) {

@@ -6,8 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/createonce/createonce/internal/admin"
-	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/upkeep"
 )
 
 type explainCommand struct {
@@ -16,25 +15,16 @@ type explainCommand struct {
 	Role roleFlags   `embed:""`
 }
 
+// explainLine adds the times in seconds.
 type explainLine struct {
-	ID          string        `json:"id"`
-	State       admin.Problem `json:"state"`
-	Claim       *claimJSON    `json:"claim"`
-	Copies      []placeJSON   `json:"copies"`
-	Meaning     string        `json:"meaning"`
-	Advice      string        `json:"advice"`
-	WaitSeconds int64         `json:"wait_seconds,omitempty"`
+	upkeep.Explanation
+	Claim       *agedClaim `json:"claim"`
+	WaitSeconds int64      `json:"wait_seconds,omitempty"`
 }
 
-// claimJSON has no time or age for a claim that was adopted.
-type claimJSON struct {
-	placeJSON
-	Stream     string     `json:"stream,omitempty"`
-	At         *time.Time `json:"at"`
-	AgeSeconds *int64     `json:"age_seconds"`
-	MovingTo   *placeJSON `json:"moving_to,omitempty"`
-	// DeletedVersion is the external version at which the ID was deleted, unless it has a document again.
-	DeletedVersion *int64 `json:"deleted_version,omitempty"`
+type agedClaim struct {
+	upkeep.Claim
+	AgeSeconds *int64 `json:"age_seconds"` // nil for a claim that was adopted
 }
 
 func (c *explainCommand) Run(ctx context.Context, env *environment) error {
@@ -42,7 +32,9 @@ func (c *explainCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	explanations, err := admin.Explain(ctx, reg, c.IDs, admin.Options{Scope: c.In.Scope, TrustRole: c.Role.TrustRole}, func(text string) { env.notef("warning: %s", text) })
+	explanations, err := upkeep.Explain(ctx, reg, c.IDs, upkeep.ExplainOptions{
+		Scope: c.In.Scope, TrustRole: c.Role.TrustRole, OnWarning: func(text string) { env.notef("warning: %s", text) },
+	})
 	if err != nil {
 		return err
 	}
@@ -54,44 +46,25 @@ func (c *explainCommand) Run(ctx context.Context, env *environment) error {
 	return nil
 }
 
-func toExplainLine(e admin.Explanation) explainLine {
-	line := explainLine{
-		ID: e.ID, State: e.Problem, Claim: toClaimJSON(e.Claim), Copies: toFindingLine(e.Finding).Copies,
-		Meaning: e.Meaning, Advice: e.Advice, WaitSeconds: int64(math.Ceil(e.Wait.Seconds())),
+func toExplainLine(e upkeep.Explanation) explainLine {
+	line := explainLine{Explanation: e, WaitSeconds: int64(math.Ceil(e.Wait.Seconds()))}
+	if e.Claim != nil {
+		line.Claim = &agedClaim{Claim: *e.Claim}
 	}
-	version, deleted := e.DeletedAt()
-	if deleted {
-		line.Claim.DeletedVersion = &version
-	}
-	if e.Retired != nil {
-		line.Copies = append(line.Copies, *toPlaceJSON(*e.Retired))
+	if e.Claim != nil && e.Claim.At != nil {
+		line.Claim.AgeSeconds = new(int64(time.Since(*e.Claim.At).Seconds()))
 	}
 	return line
 }
 
-func toClaimJSON(claim *protocol.Claim) *claimJSON {
-	if claim == nil {
-		return nil
-	}
-	converted := &claimJSON{placeJSON: *toPlaceJSON(claim.Place), Stream: claim.Stream}
-	if claim.Move != nil {
-		converted.MovingTo = toPlaceJSON(claim.Move.To)
-	}
-	if !claim.At.IsZero() {
-		converted.At = new(claim.At.UTC())
-		converted.AgeSeconds = new(int64(time.Since(claim.At).Seconds()))
-	}
-	return converted
-}
-
-func (c *claimJSON) describe() string {
+func (c *agedClaim) describe() string {
 	switch {
 	case c == nil:
 		return "none"
 	case c.At == nil:
-		return c.String() + ", adopted, which counts as old"
+		return describePlace(c.Place) + ", adopted, which counts as old"
 	default:
-		return fmt.Sprintf("%v, written %v ago", c.placeJSON, time.Duration(*c.AgeSeconds)*time.Second)
+		return fmt.Sprintf("%v, written %v ago", describePlace(c.Place), time.Duration(*c.AgeSeconds)*time.Second)
 	}
 }
 
@@ -105,7 +78,7 @@ func (l explainLine) print(out console) error {
 	}
 	details := []string{"claim: " + l.Claim.describe()}
 	for _, place := range l.Copies {
-		details = append(details, "copy:  "+place.String())
+		details = append(details, "copy:  "+describePlace(place))
 	}
 	for _, detail := range append(details, l.Meaning, l.Advice) {
 		if err := out.detail("  " + detail); err != nil {

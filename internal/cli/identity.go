@@ -3,30 +3,43 @@ package cli
 import (
 	"errors"
 	"net/http"
+
+	"github.com/olivere/elastic/v7"
 )
 
 // identityFlags says whose credentials serve sends to the engine.
 type identityFlags struct {
-	OwnIdentity bool `help:"Send every request with serve's own credentials, and ignore the callers'. Whoever can reach --listen then has those privileges."`
+	OwnIdentity bool `help:"Send every request with serve's own credentials, and ignore the callers'. Whoever can reach --listen then has those privileges. Without this, they serve upkeep and readiness only."`
 }
 
-// upstream loads a connection for serve, which lends its credentials only when told to.
-func (f identityFlags) upstream(c connection) (upstream, error) {
+// ownClient is how serve reaches the engine for its own ends: upkeep and readiness.
+type ownClient struct {
+	*elastic.Client
+	anonymous bool // serve was given no credentials
+}
+
+// upstreams loads serve's two connections. It lends its credentials to the callers' only when told to.
+func (f identityFlags) upstreams(c connection) (callers upstream, own ownClient, err error) {
 	up, err := c.load()
 	if err != nil {
-		return up, err
+		return callers, own, err
 	}
-	hasIdentity := up.authorization != "" || c.CertFile != "" || c.AWSSigV4
+	own.anonymous = up.authorization == "" && c.CertFile == "" && !c.AWSSigV4
+	own.Client, err = up.client(up.authorization, up.transport)
 	switch {
-	case hasIdentity && !f.OwnIdentity:
-		return up, errors.New("serve takes no user, API key, client certificate or AWS signing without --own-identity: " +
-			"each request carries its own caller's credentials")
-	case f.OwnIdentity && !hasIdentity:
-		return up, errors.New("--own-identity needs a user, an API key, a client certificate or --aws-sigv4")
+	case err != nil:
+		return callers, own, err
+	case f.OwnIdentity && own.anonymous:
+		return callers, own, errors.New("--own-identity needs a user, an API key, a client certificate or --aws-sigv4")
 	case f.OwnIdentity:
 		up.transport = asOneIdentity{up.transport, up.authorization}
+		return up, own, nil
 	}
-	return up, nil
+	// A certificate and a signature belong to a transport, so the callers get one of their own, which shares no connection.
+	c.CertFile, c.KeyFile = "", ""
+	callers = upstream{urls: up.urls}
+	callers.transport, err = c.transport(up.urls[0])
+	return callers, own, err
 }
 
 // asOneIdentity replaces the caller's credentials.

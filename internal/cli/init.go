@@ -12,9 +12,10 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/admin"
 	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/registry"
+	"github.com/createonce/createonce/upkeep"
 )
 
 type initCommand struct {
@@ -45,6 +46,7 @@ type initReport struct {
 	Duplicates int64            `json:"duplicates"`
 	Misclaimed int64            `json:"misclaimed"`
 	Unmatched  []string         `json:"unmatched"`
+	Checks     []upkeep.Note    `json:"checks"` // those that are not ok
 	Split      *splitReport     `json:"split,omitempty"`
 }
 
@@ -63,18 +65,15 @@ func (c *initCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 		return err
 	}
 	report := initReport{Registry: env.registry, Unmatched: []string{}}
-	report.Split, err = c.plannedSplit(ctx, client, env.registry)
-	if err != nil {
-		return err
-	}
 	bar := env.newProgress(1, false)
 	reg, err := registry.Init(ctx, client, env.registry, registry.Spec{
 		Indices: c.Indices, Remove: c.Remove, Shards: c.Shards, Replicas: c.Replicas, Horizon: c.Horizon, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
 		Scope: c.Scope, EachSeries: c.EachSeries, Moves: c.Moves, Immutable: c.Immutable, IDHash: c.IDHash, Confirm: c.Confirm, Upgrade: c.Upgrade,
 		OnUnmatched: func(pattern string) {
 			report.Unmatched = append(report.Unmatched, pattern)
-			env.notef("warning: pattern %q matches no index yet; if it is misspelt, init --remove takes it out", pattern)
+			env.notef("warning: %s", words.Unmatched(pattern))
 		},
+		OnSplit: func(from int) { report.Split = &splitReport{From: from, To: c.Shards} },
 		OnProgress: func(p registry.Progress) {
 			report.Scanned, report.Claimed = p.Scanned, p.Claimed
 			bar.show(p.Scanned, p.Total, func() string { return fmt.Sprintf("%d of %d documents", p.Scanned, p.Total) })
@@ -108,8 +107,9 @@ func (c *initCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 	report.Indices, report.Format, report.Scopes = state.Indices, state.Format, state.Scopes
 	concerned := slices.DeleteFunc(slices.Clone(state.Scopes), func(s registry.Scope) bool { return !c.concerns(s) })
 	for _, s := range concerned {
-		env.notef("%s", admin.DescribeMoves(state, s))
+		env.notef("%s", words.DescribeMoves(state, s))
 	}
+	c.check(ctx, env, client, &report)
 	if err := result(env.console, report, report.String()); err != nil {
 		return err
 	}
@@ -123,14 +123,14 @@ func (c *initCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 
 // offerScopes prints the user's own command again, once for each scope that it could mean.
 func (c *initCommand) offerScopes(env *environment, parsed *kong.Context, unchosen *scope.Unchosen) {
-	words := []string{"--indices", shellWord(strings.Join(c.Indices, ","))}
+	typed := []string{"--indices", shellWord(strings.Join(c.Indices, ","))}
 	for _, step := range parsed.Path {
 		if flag := step.Flag; flag != nil && !step.Resolved && flag.Group != nil && flag.Group.Title == "Scope" && flag.Name != "indices" {
-			words = append(words, spell(flag))
+			typed = append(typed, spell(flag))
 		}
 	}
 	offer := func(name string) {
-		env.notef("  %s", initCommandLine(env, parsed, append([]string{"--scope", name}, words...)...))
+		env.notef("  %s", initCommandLine(env, parsed, append([]string{"--scope", name}, typed...)...))
 	}
 	env.notef("createonce: %s", unchosen.Cause())
 	for _, s := range unchosen.Scopes {
@@ -161,16 +161,19 @@ func (c *initCommand) concerns(s registry.Scope) bool {
 	return true
 }
 
-// plannedSplit returns the split that init makes if it succeeds, or nil.
-func (c *initCommand) plannedSplit(ctx context.Context, client *elastic.Client, name string) (*splitReport, error) {
-	if c.Shards < 2 {
-		return nil, nil
+// check tells of what init has not said yet. The registry is set up whatever it finds.
+func (c *initCommand) check(ctx context.Context, env *environment, client *elastic.Client, report *initReport) {
+	checked, err := upkeep.Check(ctx, client, env.registry, upkeep.CheckOptions{TrustRole: c.Role.TrustRole})
+	report.Checks = slices.DeleteFunc(checked.Notes, func(note upkeep.Note) bool { return note.Verdict == upkeep.OK })
+	if err != nil {
+		env.notef("warning: the checks are unfinished, so run check: %v", err)
+		return
 	}
-	shards, err := admin.Shards(ctx, client, name)
-	if err != nil || shards == 0 || shards == c.Shards {
-		return nil, err
+	for _, note := range report.Checks {
+		if !slices.ContainsFunc(report.Unmatched, func(pattern string) bool { return note.Detail == words.Unmatched(pattern) }) {
+			env.notef("%s: %s: %s", note.Verdict, note.Subject, note.Detail)
+		}
 	}
-	return &splitReport{From: shards, To: c.Shards}, nil
 }
 
 func (r initReport) String() string {
@@ -179,7 +182,7 @@ func (r initReport) String() string {
 		text += fmt.Sprintf("; left %d duplicate and %d misclaimed copies, which audit lists", r.Duplicates, r.Misclaimed)
 	}
 	if r.Split != nil {
-		text += fmt.Sprintf("; split it from %s into %d", admin.Counted(r.Split.From, "shard", "shards"), r.Split.To)
+		text += fmt.Sprintf("; split it from %s into %d", words.Counted(r.Split.From, "shard", "shards"), r.Split.To)
 	}
 	return text
 }

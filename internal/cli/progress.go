@@ -59,6 +59,13 @@ func (p *progress) show(done, total int64, status func() string) {
 	}
 }
 
+// counting returns a callback that shows how many of some things have been read.
+func (p *progress) counting(things string) func(read, total int64) {
+	return func(read, total int64) {
+		p.show(read, total, func() string { return fmt.Sprintf("%d of %d %s", read, total, things) })
+	}
+}
+
 // clear takes the bar off the line, for a message or for good.
 func (p *progress) clear() {
 	if p.bar != nil {

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/createonce/createonce/internal/admin"
+	"github.com/createonce/createonce/upkeep"
 )
 
 type pruneCommand struct {
@@ -18,14 +18,15 @@ type pruneCommand struct {
 }
 
 func (c *pruneCommand) Run(ctx context.Context, env *environment) error {
-	a, err := env.admin(ctx, admin.Options{Scope: c.Filter.Scope, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole})
+	reg, err := env.openRegistry(ctx)
 	if err != nil {
 		return err
 	}
 	bar := env.newProgress(1, false)
-	pruned, err := a.Prune(ctx, admin.Prune{Apply: c.Apply, Deleted: c.Deleted, OnProgress: func(p admin.Pruned, total int64) {
-		bar.show(p.Claims, total, func() string { return fmt.Sprintf("%d of %d claims, %d expired", p.Claims, total, p.Expired) })
-	}})
+	pruned, err := upkeep.Prune(ctx, reg, upkeep.PruneOptions{
+		Apply: c.Apply, Deleted: c.Deleted, Scope: c.Filter.Scope, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
+		OnProgress: bar.counting("claims"),
+	})
 	bar.clear()
 	if err != nil {
 		return err
@@ -54,7 +55,7 @@ func (c *pruneCommand) Run(ctx context.Context, env *environment) error {
 		text += fmt.Sprintf("; %d more have their document in another index, which repair --only misclaimed mends", pruned.Moved)
 	}
 	return result(env.console, struct {
-		admin.Pruned
+		upkeep.PruneReport
 		Applied bool `json:"applied"`
 	}{pruned, c.Apply}, text)
 }

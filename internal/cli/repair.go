@@ -1,67 +1,57 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
-	"github.com/createonce/createonce/internal/admin"
 	"github.com/createonce/createonce/internal/outfile"
+	"github.com/createonce/createonce/internal/words"
+	"github.com/createonce/createonce/registry"
+	"github.com/createonce/createonce/upkeep"
 )
 
 type repairCommand struct {
-	Keep   string          `placeholder:"RULE" help:"Which copy of a duplicate to keep: claimed, index:PATTERN, highest:FIELD or lowest:FIELD. Required unless --only leaves duplicates out."`
-	Only   []admin.Problem `enum:"duplicate,unclaimed,misclaimed,orphan,moving" placeholder:"KIND" help:"Mend only these kinds of finding: ${enum}."`
-	Apply  bool            `env:"-" help:"Make the changes. Without this, only report them."`
-	Backup string          `default:"createonce-backup.ndjson" help:"File to which each copy is appended, as a search hit, before it is deleted."`
-	Audit  auditCommand    `embed:""`
+	Keep    string           `placeholder:"RULE" help:"Which of several copies that differ to keep: claimed, index:PATTERN, highest:FIELD or lowest:FIELD. Without it, only identical copies are removed."`
+	Key     []string         `env:"-" placeholder:"FIELD" help:"Remove the copies that scan --key finds: those with different IDs, and the same values in these fields."`
+	Only    []upkeep.Problem `enum:"duplicate,unclaimed,misclaimed,orphan,moving" placeholder:"KIND" help:"Mend only these kinds of finding: ${enum}."`
+	Apply   bool             `env:"-" help:"Make the changes. Without this, only report them."`
+	Confirm bool             `env:"-" help:"Go on although most documents of an index have a copy in another, as in the middle of a rebuild."`
+	Backup  string           `default:"createonce-backup.ndjson" help:"File to which each copy is appended, as a search hit, before it is deleted."`
+	Undo    string           `env:"-" placeholder:"FILE" help:"Instead of repairing, put back the copies in this backup. It overwrites nothing, and needs no --apply."`
+	Audit   auditCommand     `embed:""`
 }
 
-type repairReport struct {
-	admin.Totals
-	Applied bool  `json:"applied"`
-	Mended  int64 `json:"mended"`
-	Deleted int64 `json:"deleted"`
-	Left    int64 `json:"left"`
-}
-
-func (c *repairCommand) repair() (repair admin.Repair, err error) {
-	repair = admin.Repair{Only: c.Only, Apply: c.Apply, Backup: backupFile(c.Backup)}
-	switch {
-	case outfile.Same(c.Backup, c.Audit.Findings):
-		err = errors.New("--backup and --findings must be different files")
-	case c.Keep != "":
-		repair.Keep, err = admin.ParseKeepRule(c.Keep)
-	case repair.Mends(admin.Duplicate):
-		err = errors.New("--keep must say which copy of a duplicate to keep, unless --only leaves duplicates out")
-	}
-	return repair, err
+type repairLine struct {
+	auditTotals
+	Applied   bool  `json:"applied"`
+	Mended    int64 `json:"mended"`
+	Differing int64 `json:"differing"`
+	Deleted   int64 `json:"deleted"`
+	Left      int64 `json:"left"`
 }
 
 func (c *repairCommand) Run(ctx context.Context, env *environment) error {
-	repair, err := c.repair()
-	if err != nil {
-		return err
+	switch {
+	case c.Undo != "":
+		return c.undo(ctx, env)
+	case outfile.Same(c.Backup, c.Audit.Findings):
+		return errors.New("--backup and --findings must be different files")
 	}
-	report := repairReport{Applied: c.Apply}
-	report.Totals, err = c.Audit.audit(ctx, env, func(a *admin.Admin, findings []admin.Finding, list func(findingLine) error) error {
-		return a.Mend(ctx, repair, findings, func(m admin.Mending) error { return list(report.add(m)) })
+	var report upkeep.RepairReport
+	err := c.Audit.listing(ctx, env, func(reg *registry.Registry, bar *progress, list func(upkeep.Mending) error) (err error) {
+		report, err = upkeep.Repair(ctx, reg, upkeep.RepairOptions{
+			Apply: c.Apply, Backup: c.Backup, Keep: c.Keep, Key: c.Key, Only: c.Only, Confirm: c.Confirm,
+			Scope: c.Audit.Filter.Scope, SkipClosed: c.Audit.SkipClosed, TrustRole: c.Audit.Role.TrustRole,
+			OnProgress: bar.counting("documents and claims"), OnMending: list,
+		})
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	text := describeTotals(report.Totals)
-	if c.Apply {
-		text += fmt.Sprintf("; mended %d, deleted %d copies, left %d", report.Mended, report.Deleted, report.Left)
-	} else {
-		text += fmt.Sprintf("; --apply would mend %d, delete %d copies and leave %d", report.Mended, report.Deleted, report.Left)
-	}
-	if c.Apply && report.Deleted > 0 {
-		text += "; the deleted copies are in " + c.Backup
-	}
-	if err := result(env.console, report, text); err != nil {
+	line := repairLine{totalsOf(report.AuditReport), c.Apply, report.Mended, report.Differing, report.Deleted, report.Left}
+	if err := result(env.console, line, c.describe(line)); err != nil {
 		return err
 	}
 	if report.Left > 0 || !c.Apply && report.Mended > 0 {
@@ -70,30 +60,46 @@ func (c *repairCommand) Run(ctx context.Context, env *environment) error {
 	return nil
 }
 
-// add counts a mending, and returns its line.
-func (r *repairReport) add(m admin.Mending) findingLine {
-	line := toFindingLine(m.Finding)
-	r.Deleted += int64(m.Deleted)
-	if m.Kept != nil {
-		line.Kept = toPlaceJSON(*m.Kept)
+func (c *repairCommand) describe(line repairLine) string {
+	text := line.describe()
+	if len(c.Key) > 0 {
+		text = fmt.Sprintf("read %d documents: %d duplicates", line.Documents, line.Duplicates)
 	}
-	if m.Left != nil {
-		r.Left++
-		line.Left = m.Left.Error()
+	if c.Apply {
+		text += fmt.Sprintf("; mended %d, deleted %d copies, left %d", line.Mended, line.Deleted, line.Left)
 	} else {
-		r.Mended++
+		text += fmt.Sprintf("; --apply would mend %d, delete %d copies and leave %d", line.Mended, line.Deleted, line.Left)
 	}
-	return line
+	if c.Apply && line.Deleted > 0 {
+		text += "; the deleted copies are in " + c.Backup
+	}
+	if line.Differing > 0 {
+		text += "; the copies of " + words.Counted(line.Differing, "duplicate", "duplicates") + " differ"
+	}
+	return text
 }
 
-// backupFile is only ever appended to, so that a second run cannot lose the first one's copies.
-type backupFile string
-
-func (path backupFile) Save(hits [][]byte) error {
-	file, err := os.OpenFile(string(path), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return fmt.Errorf("--backup: %w", err)
+func (c *repairCommand) undo(ctx context.Context, env *environment) error {
+	if c.Keep != "" || len(c.Key)+len(c.Only) > 0 {
+		return errors.New("--undo puts back a whole backup, so it takes no --keep, --key or --only")
 	}
-	_, err = file.Write(append(bytes.Join(hits, []byte("\n")), '\n'))
-	return errors.Join(err, file.Sync(), file.Close())
+	reg, err := env.openRegistry(ctx)
+	if err != nil {
+		return err
+	}
+	report, err := upkeep.Undo(ctx, reg, c.Undo, upkeep.UndoOptions{
+		TrustRole: c.Audit.Role.TrustRole,
+		OnLeft:    func(line int, why error) { env.notef("%s:%d: left: %v", c.Undo, line, why) },
+	})
+	if err != nil {
+		return err
+	}
+	text := fmt.Sprintf("restored %d copies, found %d there already, left %d", report.Restored, report.Present, report.Left)
+	if err := result(env.console, report, text); err != nil {
+		return err
+	}
+	if report.Left > 0 {
+		return exit{code: exitFindings}
+	}
+	return nil
 }

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/createonce/createonce/internal/access"
-	"github.com/createonce/createonce/internal/admin"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -90,7 +90,7 @@ func (c *rolesCommand) patterns(ctx context.Context, env *environment) ([]string
 	}
 	if len(patterns) > len(state.Indices) {
 		env.notef("%s covered only through an alias, and granted by name; to grant later ones too, give patterns with --indices",
-			admin.Counted(len(patterns)-len(state.Indices), "index is", "indices are"))
+			words.Counted(len(patterns)-len(state.Indices), "index is", "indices are"))
 	}
 	return patterns, nil
 }

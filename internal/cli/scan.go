@@ -7,8 +7,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/createonce/createonce/internal/admin"
-	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/words"
+	"github.com/createonce/createonce/upkeep"
 )
 
 type scanCommand struct {
@@ -24,16 +25,10 @@ type roleFlags struct {
 }
 
 type scanLine struct {
-	ID     string     `json:"id,omitempty"`
-	Key    string     `json:"key,omitempty"`
-	Count  int64      `json:"count"`
-	Copies []scanCopy `json:"copies"`
-}
-
-type scanCopy struct {
-	ID      string `json:"id"`
-	Index   string `json:"index"`
-	Routing string `json:"routing,omitempty"`
+	ID     string            `json:"id,omitempty"`
+	Key    string            `json:"key,omitempty"`
+	Count  int64             `json:"count"`
+	Copies []upkeep.Document `json:"copies"`
 }
 
 func (c *scanCommand) Run(ctx context.Context, env *environment, parsed *kong.Context) error {
@@ -46,8 +41,8 @@ func (c *scanCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 		return err
 	}
 	bar := env.newProgress(1, false)
-	scanned, err := admin.Scan{
-		Patterns: c.Indices, Key: c.Key, Options: admin.Options{SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole},
+	scanned, err := upkeep.Scan(ctx, client, upkeep.ScanOptions{
+		Indices: c.Indices, Key: c.Key, SkipClosed: c.SkipClosed, TrustRole: c.Role.TrustRole,
 		OnProgress: func(done, total int64, sorting bool) {
 			verb := "read"
 			if sorting {
@@ -59,8 +54,8 @@ func (c *scanCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 			bar.clear()
 			env.notef("warning: %s", text)
 		},
-		OnDuplicate: func(copies admin.Copies) error { return writeFinding(file, c.line(copies)) },
-	}.Run(ctx, es.New(client))
+		OnDuplicate: func(copies upkeep.Copies) error { return writeFinding(file, c.line(copies)) },
+	})
 	bar.clear()
 	if err := file.closeAfter(err); err != nil {
 		return err
@@ -69,7 +64,7 @@ func (c *scanCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 	switch {
 	case len(c.Key) > 0:
 		next += " --id-hash " + shellWord(strings.Join(c.Key, ","))
-	case scanned.Unrelated != nil && scanned.Unrelated.OfOneSeries():
+	case scanned.Unrelated != nil && scope.Unrelated(*scanned.Unrelated).OfOneSeries():
 		next += " --confirm"
 	case scanned.Unrelated != nil:
 		next += " --each-series"
@@ -83,18 +78,14 @@ func (c *scanCommand) Run(ctx context.Context, env *environment, parsed *kong.Co
 	return nil
 }
 
-func (c *scanCommand) line(copies admin.Copies) scanLine {
-	line := scanLine{ID: copies.Key, Count: copies.Count}
+func (c *scanCommand) line(copies upkeep.Copies) scanLine {
 	if len(c.Key) > 0 {
-		line = scanLine{Key: copies.Key, Count: copies.Count}
+		return scanLine{Key: copies.Key, Count: copies.Count, Copies: copies.First}
 	}
-	for _, ref := range copies.First {
-		line.Copies = append(line.Copies, scanCopy(ref))
-	}
-	return line
+	return scanLine{ID: copies.Key, Count: copies.Count, Copies: copies.First}
 }
 
-func (c *scanCommand) print(out console, scanned admin.Scanned, next string) error {
+func (c *scanCommand) print(out console, scanned upkeep.ScanReport, next string) error {
 	lines := []string{c.headline(scanned)}
 	for _, pair := range scanned.Pairs {
 		where := pair.Indices[0] + " and " + pair.Indices[1]
@@ -113,31 +104,33 @@ func (c *scanCommand) print(out console, scanned admin.Scanned, next string) err
 		}
 	}
 	return result(out, struct {
-		admin.Scanned
+		upkeep.ScanReport
 		Next string `json:"next"`
 	}{scanned, next}, "  "+next)
 }
 
-func (c *scanCommand) headline(scanned admin.Scanned) string {
+func (c *scanCommand) headline(scanned upkeep.ScanReport) string {
 	noun := "ID"
 	if len(c.Key) > 0 {
 		noun = "key"
 	}
-	found := fmt.Sprintf("%s several documents, which makes %d too many", admin.Counted(scanned.Duplicates, noun+" has", noun+"s have"), scanned.Surplus)
+	found := fmt.Sprintf("%s several documents, which makes %d too many", words.Counted(scanned.Duplicates, noun+" has", noun+"s have"), scanned.Surplus)
 	switch {
 	case scanned.Duplicates == 0:
 		found = "no duplicate " + noun + "s"
 	case scanned.Unrelated != nil:
-		found = scanned.Unrelated.String()
+		found = scope.Unrelated(*scanned.Unrelated).String()
 	}
-	return fmt.Sprintf("read %s in %s: %s", admin.Counted(scanned.Documents, "document", "documents"), admin.Counted(scanned.Indices, "index", "indices"), found)
+	return fmt.Sprintf("read %s in %s: %s", words.Counted(scanned.Documents, "document", "documents"), words.Counted(scanned.Indices, "index", "indices"), found)
 }
 
-func (c *scanCommand) advice(scanned admin.Scanned) string {
+func (c *scanCommand) advice(scanned upkeep.ScanReport) string {
 	switch {
+	case len(c.Key) > 0 && scanned.Duplicates > 0:
+		return "To store each new key once, and to let repair --key remove these, set up a registry that derives the ID from it:"
 	case len(c.Key) > 0:
 		return "To store each new key once, set up a registry that derives the ID from it:"
-	case scanned.Unrelated != nil && scanned.Unrelated.OfOneSeries():
+	case scanned.Unrelated != nil && scope.Unrelated(*scanned.Unrelated).OfOneSeries():
 		return "Such indices are best left uncovered. Only if their documents are duplicates, set up a registry:"
 	case scanned.Unrelated != nil:
 		return "Those are probably no duplicates. To give each series of indices its own IDs, set up a registry:"

@@ -16,7 +16,7 @@ func (c *scanCommand) nextCommand(env *environment, parsed *kong.Context) string
 
 // initCommandLine returns an init with these words, and the flags that were typed to name the engine and the registry.
 func initCommandLine(env *environment, parsed *kong.Context, own ...string) string {
-	words := append([]string{"createonce", "init"}, own...)
+	line := append([]string{"createonce", "init"}, own...)
 	for _, flag := range []struct{ name, value string }{
 		{"url", withoutCredentials(env.connection.URL)},
 		{"cloud-id", env.connection.CloudID},
@@ -25,13 +25,13 @@ func initCommandLine(env *environment, parsed *kong.Context, own ...string) stri
 		{"registry", env.registry},
 	} {
 		if wasTyped(parsed, flag.name) {
-			words = append(words, "--"+flag.name, shellWord(flag.value))
+			line = append(line, "--"+flag.name, shellWord(flag.value))
 		}
 	}
 	if env.connection.AWSSigV4 && wasTyped(parsed, "aws-sigv4") {
-		words = append(words, "--aws-sigv4")
+		line = append(line, "--aws-sigv4")
 	}
-	return strings.Join(words, " ")
+	return strings.Join(line, " ")
 }
 
 func wasTyped(parsed *kong.Context, flag string) bool {

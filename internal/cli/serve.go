@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/proxy"
+	"github.com/createonce/createonce/upkeep"
 )
 
 type serveCommand struct {
@@ -42,11 +43,12 @@ const (
 )
 
 func (c *serveCommand) Run(ctx context.Context, env *environment) error {
-	logger := slog.New(slog.NewTextHandler(env.stderr, nil))
-	if env.json {
-		logger = slog.New(slog.NewJSONHandler(env.stderr, nil))
+	logger := env.logger()
+	callers, own, err := c.Identity.upstreams(env.connection)
+	if err != nil {
+		return err
 	}
-	p, err := c.proxy(env, logger)
+	p, err := c.proxy(env, callers, logger)
 	if err != nil {
 		return err
 	}
@@ -59,6 +61,7 @@ func (c *serveCommand) Run(ctx context.Context, env *environment) error {
 		}
 		secure = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	}
+	defer startUpkeep(ctx, own, env.registry, upkeep.Config{Logger: logger, TrustRole: c.Guard.Role.TrustRole})()
 	failed := make(chan error, 2)
 	start := func(what, address string, handler http.Handler, secure *tls.Config) (*http.Server, error) {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
@@ -110,11 +113,8 @@ func limitMemory(inFlightBytes int64) {
 	}
 }
 
-func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Proxy, error) {
-	up, err := c.Identity.upstream(env.connection)
+func (c *serveCommand) proxy(env *environment, up upstream, logger *slog.Logger) (*proxy.Proxy, error) {
 	switch {
-	case err != nil:
-		return nil, err
 	case len(up.urls) > 1:
 		return nil, errors.New("serve takes one --url; name a load balancer, or run a proxy for each node")
 	case c.Concurrency < 0 || c.BatchSize < 0:
@@ -126,7 +126,7 @@ func (c *serveCommand) proxy(env *environment, logger *slog.Logger) (*proxy.Prox
 	config.Logger = logger
 	config.Concurrency, config.BatchSize = c.Concurrency, c.BatchSize
 	return proxy.New(proxy.Config{
-		Upstream: up.urls[0], Transport: up.transport, TransportHoldsBodies: env.connection.AWSSigV4,
+		Upstream: up.urls[0], Transport: up.transport, TransportHoldsBodies: env.connection.AWSSigV4 && c.Identity.OwnIdentity,
 		Client: up.client, Registry: env.registry, Guard: config,
 		Duplicates: proxy.Duplicates(c.OnDuplicate), OwnIdentity: c.Identity.OwnIdentity,
 		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,

@@ -66,7 +66,8 @@ func quoteAll(texts []string) string {
 type searcher struct {
 	client     Client
 	preference string
-	window     int // the most hits that one reply may hold
+	window     int  // the most hits that one reply may hold
+	noPipeline bool // the engine has no search pipelines
 }
 
 // Under segment replication a refresh returns before the replicas have its segments, so searches read
@@ -89,16 +90,35 @@ func (r *searcher) search(ctx context.Context, s Search, options string, extra u
 	params := s.params()
 	params.Set("allow_partial_search_results", "false")
 	params.Set("ignore_throttled", "false") // or Elasticsearch passes over frozen indices
-	params.Set("filter_path", pageFields)
+	s.filter(params)
+	if !r.noPipeline {
+		params.Set(pipelineParam, "_none") // or OpenSearch runs the index's default one, which can drop hits
+	}
 	maps.Copy(params, extra)
 	params.Set("preference", r.preferenceAmong(extra.Get("preference")))
 
 	found, err := readResults(ctx, r.client, Request{Method: http.MethodPost, Path: s.path("_search"), Params: params, Body: body + "}"})
-	if r.preference == primaries && HasStatus(err, http.StatusBadRequest) && strings.Contains(err.Error(), primaries) {
-		r.preference = sameCopies
-		return r.search(ctx, s, options, extra)
+	refuses := func(word string) bool {
+		return HasStatus(err, http.StatusBadRequest) && strings.Contains(err.Error(), word)
 	}
-	return found, err
+	switch {
+	case !r.noPipeline && refuses("["+pipelineParam+"]"):
+		r.noPipeline = true
+	case r.preference == primaries && refuses(primaries):
+		r.preference = sameCopies
+	default:
+		return found, err
+	}
+	return r.search(ctx, s, options, extra)
+}
+
+const pipelineParam = "search_pipeline"
+
+// filter shortens the reply, unless that has whole sources: the engine would round their numbers as it filters them.
+func (s Search) filter(params url.Values) {
+	if !s.Source {
+		params.Set("filter_path", pageFields)
+	}
 }
 
 // preferenceAmong adds the searcher's preference to a choice of shards, which is empty or ends in a bar.
@@ -270,7 +290,7 @@ type Sampled struct {
 
 // Sample returns up to size documents of an index, chosen at random, with their sources.
 func Sample(ctx context.Context, c Client, index string, size int) (Sampled, error) {
-	r, s := newSearcher(c), Search{Indices: []string{index}, Query: `{"function_score":{"random_score":{}}}`}
+	r, s := newSearcher(c), Search{Indices: []string{index}, Source: true, Query: `{"function_score":{"random_score":{}}}`}
 	r.window = size
 	for {
 		found, err := r.search(ctx, s, fmt.Sprintf(`"size":%d`, r.window), nil)

@@ -86,17 +86,19 @@ func (r *searcher) scroll(ctx context.Context, s Search, params url.Values, yiel
 		seen += int64(len(page.hits))
 		if seen < total {
 			scrollID = page.scrollID
-			page, err = readResults(ctx, r.client, nextPage(scrollID))
+			page, err = readResults(ctx, r.client, s.nextPage(scrollID))
 		}
 	}
 	return shards, err
 }
 
-func nextPage(scrollID string) Request {
+func (s Search) nextPage(scrollID string) Request {
+	params := url.Values{}
+	s.filter(params)
 	return Request{
 		Method: http.MethodPost,
 		Path:   "/_search/scroll",
-		Params: url.Values{"filter_path": {pageFields}},
+		Params: params,
 		Body:   `{"scroll":"` + scrollLife + `","scroll_id":` + Quote(scrollID) + `}`,
 	}
 }

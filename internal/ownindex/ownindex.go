@@ -10,9 +10,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -50,8 +52,12 @@ func (k Kind) CheckName(name string) error {
 
 // NewHeader returns the header of a new index.
 func (k Kind) NewHeader(name string) Header {
-	const tokenLength = 10
-	return Header{Format: k.Format, Alias: name + "-" + k.Holds + "-" + strings.ToLower(rand.Text()[:tokenLength])}
+	return Header{Format: k.Format, Alias: name + "-" + k.Holds + "-" + newToken()}
+}
+
+func newToken() string {
+	const length = 10
+	return strings.ToLower(rand.Text()[:length])
 }
 
 // aliasSuffix is what NewHeader adds to the name.
@@ -139,6 +145,17 @@ func (i Index) Shards() int {
 // Blocked reports whether the index refuses writes, as it does during a split.
 func (i Index) Blocked() bool { return i.Setting("index.blocks.write") == "true" }
 
+// fencePrefix gives a fence the form of an own alias, which wildcards in requests pass over.
+func (i Index) fencePrefix() string { return i.Alias + "-split-" + Locks.Holds + "-" }
+
+// NewFence returns a name for the alias that one attempt at a split works through.
+func (i Index) NewFence() string { return i.fencePrefix() + newToken() }
+
+// Fences returns the aliases of the splits that are under way, or were interrupted.
+func (i Index) Fences() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(i.Aliases)), func(alias string) bool { return !strings.HasPrefix(alias, i.fencePrefix()) })
+}
+
 // SetReplicas fixes the number of replicas.
 func (i Index) SetReplicas(ctx context.Context, c es.Client, replicas int) error {
 	body := fmt.Sprintf(`{"index.auto_expand_replicas":"false","index.number_of_replicas":%d}`, replicas)
@@ -159,20 +176,31 @@ func (k Kind) ReadAllMeta(ctx context.Context, c es.Client) (all []json.RawMessa
 	return all, err
 }
 
-// Read describes and verifies the index. If there is none, the error has class fault.NoIndex.
-func (k Kind) Read(ctx context.Context, c es.Client, name string) (Index, error) {
+// Describe is Read, but verifies nothing. The index is zero unless the name stands for exactly one.
+func (k Kind) Describe(ctx context.Context, c es.Client, name string) (Index, error) {
 	reply, err := es.Get[map[string]described](ctx, c, es.Path(name), url.Values{"flat_settings": {"true"}})
 	if err != nil {
 		return Index{}, fmt.Errorf("read %s %q: %w", k.Noun, name, err)
 	}
 	var found Index
 	for concrete, description := range reply {
-		found = Index{Name: concrete, Meta: description.Mappings.Meta[k.MetaKey], described: description}
+		if len(reply) == 1 {
+			found = Index{Name: concrete, Meta: description.Mappings.Meta[k.MetaKey], described: description}
+		}
 	}
 	_ = json.Unmarshal(found.Meta, &found.Header) // a newer format may have changed all but its number
+	return found, nil
+}
+
+// Read describes and verifies the index. If there is none, the error has class fault.NoIndex.
+func (k Kind) Read(ctx context.Context, c es.Client, name string) (Index, error) {
+	found, err := k.Describe(ctx, c, name)
+	if err != nil {
+		return Index{}, err
+	}
 	var flaw string
 	switch {
-	case len(reply) != 1 || found.Format < 1:
+	case found.Format < 1:
 		flaw = "it is not a createonce " + k.Noun
 	case found.Format > k.Format:
 		flaw = fmt.Sprintf("it has format %d, and this build knows formats up to %d; upgrade createonce", found.Format, k.Format)
@@ -204,16 +232,24 @@ func (i Index) unsafety() (flaw string) {
 }
 
 // DropForeignAliases takes the index out of aliases that a template put it in.
-// It keeps the one that the user opened it by, and the one that a split made of its name.
+// It keeps the one that the user opened it by, and those that a split has made.
 func (i Index) DropForeignAliases(ctx context.Context, c es.Client, openedAs string) error {
 	for alias := range i.Aliases {
-		if alias == i.Alias || alias == openedAs || alias == i.FirstName() {
+		if alias == i.Alias || alias == openedAs || alias == i.FirstName() || strings.HasPrefix(alias, i.fencePrefix()) {
 			continue
 		}
-		_, err := c.Do(ctx, es.Request{Method: http.MethodDelete, Path: es.Path(i.Name, "_alias", alias)})
-		if err != nil && !es.HasStatus(err, http.StatusNotFound) {
-			return fmt.Errorf("take %q out of alias %q: %w", i.Name, alias, err)
+		if err := i.DropAlias(ctx, c, alias); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// DropAlias takes the index out of an alias, if it is in it.
+func (i Index) DropAlias(ctx context.Context, c es.Client, alias string) error {
+	_, err := c.Do(ctx, es.Request{Method: http.MethodDelete, Path: es.Path(i.Name, "_alias", alias)})
+	if err != nil && !es.HasStatus(err, http.StatusNotFound) {
+		return fmt.Errorf("take %q out of alias %q: %w", i.Name, alias, err)
 	}
 	return nil
 }

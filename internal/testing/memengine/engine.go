@@ -138,6 +138,9 @@ func (e *Engine) Handle(req Request) Reply {
 		}
 		return e.handle(req)
 	}
+	if len(req.Path) > 1 && req.Path[1] == "_stats" {
+		return e.stats(req.Path[0]) // which every write changes
+	}
 	path := strings.Join(req.Path, "/")
 	if _, known := e.described[path]; !known {
 		e.described[path] = e.handle(req)
