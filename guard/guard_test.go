@@ -35,21 +35,26 @@ type rig struct {
 	intercept func(*http.Request, memengine.Request) (memengine.Reply, bool)
 }
 
+func newRig(t testing.TB, config guard.Config) *rig {
+	r := &rig{engine: memengine.New()}
+	client := memengine.Transport(func(raw *http.Request, req memengine.Request) (memengine.Reply, error) {
+		if r.intercept != nil {
+			if reply, ok := r.intercept(raw, req); ok {
+				return reply, raw.Context().Err()
+			}
+		}
+		return r.engine.Handle(req), nil
+	}).Client()
+	reg, err := registry.Init(t.Context(), client, "registry", registry.Spec{Indices: []string{"d-*"}})
+	require.NoError(t, err)
+	r.Guard, err = guard.New(reg, config)
+	require.NoError(t, err)
+	return r
+}
+
 func withRig(t *testing.T, config guard.Config, test func(t *testing.T, r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{engine: memengine.New()}
-		client := memengine.Transport(func(raw *http.Request, req memengine.Request) (memengine.Reply, error) {
-			if r.intercept != nil {
-				if reply, ok := r.intercept(raw, req); ok {
-					return reply, raw.Context().Err()
-				}
-			}
-			return r.engine.Handle(req), nil
-		}).Client()
-		reg, err := registry.Init(t.Context(), client, "registry", registry.Spec{Indices: []string{"d-*"}})
-		require.NoError(t, err)
-		r.Guard, err = guard.New(reg, config)
-		require.NoError(t, err)
+		r := newRig(t, config)
 		test(t, r)
 		require.NoError(t, r.Close(t.Context()))
 	})

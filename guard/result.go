@@ -58,6 +58,9 @@ type Result struct {
 	// Unanswered is true if one of the call's writes of the document got no answer. A Located document
 	// may then be this call's own, and a call that failed may have stored it.
 	Unanswered bool
+	// Superseded is true if the write was not sent, because a later replace of the same ID was already waiting and has been stored.
+	// The result is then as if it had been applied just before that one.
+	Superseded bool
 
 	// Version is set if the call wrote the document, or read it, as it always does with Request.Fetch.
 	Version resolver.Version
@@ -94,7 +97,7 @@ var outcomes = [...]Outcome{
 }
 
 func newResult(j *driver.Job, from *protocol.Result) Result {
-	result := Result{Outcome: outcomes[from.Outcome], Unanswered: from.Unanswered, Tag: j.Tag, Err: errorOf(j.ID, from)}
+	result := Result{Outcome: outcomes[from.Outcome], Unanswered: from.Unanswered, Superseded: from.Superseded, Tag: j.Tag, Err: errorOf(j.ID, from)}
 	result.ID = j.ID
 	if from.From.Index != "" {
 		result.From = resolver.Location{ID: j.ID, Index: from.From.Index, Routing: from.From.Routing}

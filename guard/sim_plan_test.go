@@ -47,6 +47,10 @@ func (s *search) prepare(faultless bool) {
 		if call[0].isRequest() && len(ids) > 1 {
 			call = slices.Repeat(call, 1+s.random.IntN(4))
 		}
+		isHot := call[0].operation == opReplace && s.oneIn(6)
+		if isHot {
+			call = slices.Repeat(call[:1], 4+s.random.IntN(2))
+		}
 		index, refresh := pick(s, th.targets...), pick(s, guard.RefreshNone, guard.RefreshNone, guard.RefreshWaitFor)
 		for n := range call {
 			p := &call[n]
@@ -58,6 +62,9 @@ func (s *search) prepare(faultless bool) {
 			p.badBody = !faultless && s.oneIn(6)
 			if p.isRequest() || p.operation == opMove {
 				p.index, p.routing = pick(s, index, index, pick(s, th.targets...)), pick(s, th.routings...)
+			}
+			if isHot {
+				p.id, p.index, p.routing = theID, index, ""
 			}
 			if p.index == tenant {
 				p.routing = ""

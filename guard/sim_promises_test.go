@@ -22,6 +22,7 @@ type promises struct {
 	histories   []*history
 	writes      []*write
 	known       map[*simnet.Op]*write
+	superseding int    // writes that were not sent
 	troubles    int    // faults and pauses so far
 	clock       int64  // counts the starts and ends of calls
 	routed      bool   // requests name routings, which the judge of histories does not know
@@ -232,10 +233,16 @@ func (w *world) undoneByFailover(h *history) (undone bool) {
 func (w *world) judge(c *caller) {
 	w.Note(fmt.Sprint(c.name, " returns: ", c.summary()))
 	r := c.result
+	if r.Superseded {
+		w.superseding++
+	}
 	hasPlace := c.err == nil && r.Index != "" && r.Outcome != guard.NotFound && r.Outcome != guard.Stale
 	switch {
 	case c.err != nil && !c.isUpkeep() && len(classesOf(c.err)) != 1:
 		w.breaks("OneClass", "%s reports an error of the classes %v: %v", c.name, classesOf(c.err), c.err)
+	case r.Superseded && r.Outcome != guard.Stale && !w.hasStoredSuccessor(c):
+		w.breaks("NoLoss", "%s is told that it was superseded, and no later body of its machine was stored", c.name)
+	case r.Superseded:
 	case r.Outcome == guard.Created && !c.acknowledged:
 		w.breaks("OneWinner", "%s reports Created, and no create of its own was acknowledged", c.name)
 	case hasPlace && !c.existedAt[r.Index]:
@@ -252,6 +259,12 @@ func (w *world) judge(c *caller) {
 	case c.err == nil && r.Outcome != guard.NotFound && c.applied == 0:
 		w.breaks("AtMostOnce", "%s reports an update that was not applied", c.name)
 	}
+}
+
+func (w *world) hasStoredSuccessor(c *caller) bool {
+	return slices.ContainsFunc(c.on.callers, func(other *caller) bool {
+		return other != c && other.id == c.id && other.stored && other.version >= c.version
+	})
 }
 
 // mayTakeForRepeat reports whether the caller's body was stored, or its fingerprint can have misled it.

@@ -68,6 +68,8 @@ const (
 	judgedHistory    fault = "(histories judged linearizable)"
 	externalVersions fault = "(schedules with external versions)"
 	secondScope      fault = "(requests in a second scope with the same IDs)"
+	superseded       fault = "(writes that a later one superseded)"
+	stallProbe       fault = "(new calls beside requests that got no answer)"
 	sharedBatch      fault = "(batches of several items)"
 	noFault          fault = "(schedules with no fault)"
 	streamGapLeft    fault = "(copies from the data-stream gap that stayed)"
@@ -78,6 +80,7 @@ var allFaults = []fault{
 	crash, cancellation, lostRequest, lostReply, lateRequest, rerun, lateCopy, throttled, unavailable, stored403, stored429,
 	staleRead, failover, pause, clockSkew, rollover, writeBlock, deletedIndex,
 	tooLarge, slowRefresh, blindRole, upkeepRun, upkeepLoop, releasedByUpkeep, mendedByUpkeep, shrink, reindex, aliasSwap, movedDocument, judgedHistory, externalVersions, secondScope, sharedBatch, noFault,
+	superseded, stallProbe,
 }
 
 func TestSimulation(t *testing.T) {
@@ -163,6 +166,7 @@ func runSchedule(t *testing.T, seed uint64) (trace func() string, counts map[fau
 			s.checkNoStuckID()
 			s.counts[judgedHistory] += s.checkLinearizable()
 		}
+		s.counts[superseded] += s.superseding
 		s.counts[secondScope] += s.checkTwins()
 		s.countUpkeep()
 		s.requirePromisesKept()
@@ -215,6 +219,8 @@ func (s *search) move() bool {
 		s.Settle()
 	case s.strikes(pause, 25):
 		s.advance(pick(s, grace/2, grace+time.Second, grace+time.Second, horizon/2, horizon+maxSkew))
+	case len(ops) > 0 && s.strikes(stallProbe, 150):
+		s.checkNoStall(pick(s, ops...))
 	case s.disturbCluster():
 	default:
 		s.moveRequest(ops, running)

@@ -41,7 +41,7 @@ func (who *identity) seesPattern(ctx context.Context, c es.Client, pattern strin
 	reply, err := es.Decode[struct {
 		All bool `json:"has_all_requested"`
 	}](ctx, c, es.Request{
-		Method: http.MethodPost, Path: "/_security/user/_has_privileges",
+		Method: http.MethodPost, Path: "/_security/user/_has_privileges", Patience: es.LookUpPatience,
 		Body: `{"index":[{"names":[` + es.Quote(pattern) + `],"privileges":["read","view_index_metadata"]}]}`,
 	})
 	if err != nil || reply.All {

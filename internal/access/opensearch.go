@@ -45,7 +45,7 @@ func (p plugin) probe(ctx context.Context, c es.Client, name string, indices []s
 		fmt.Fprintf(&body, "{\"update\":{\"_index\":%s,\"_id\":%q}}\n{\"doc\":{}}\n", es.Quote(index), id)
 	}
 	_, err := c.Do(ctx, es.Request{
-		Method: http.MethodPost, Path: "/_bulk", Body: body.String(), Lines: true,
+		Method: http.MethodPost, Path: "/_bulk", Body: body.String(), Lines: true, Patience: es.LookUpPatience,
 		Params: url.Values{"require_alias": {"true"}, "timeout": {"1s"}, "filter_path": {"errors"}},
 	})
 	refusal, refused := errors.AsType[*es.Error](err)

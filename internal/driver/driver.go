@@ -68,17 +68,19 @@ type Driver struct {
 	life    context.Context
 	endLife context.CancelFunc
 
-	mu       sync.Mutex
-	lanes    map[laneKey]*lane
-	ownLanes [stageCount]int // how many lanes of each kind serve a single index
-	ranks    int             // given to lanes and turns
-	timers   timers
-	changing map[store.Key]*Job // the newest job that is changing each ID
-	history  history
-	stats    stats
-	started  uint64 // calls
-	nonces   int64
-	refused  sizeLimit
+	mu        sync.Mutex
+	lanes     map[laneKey]*lane
+	ownLanes  [stageCount]int             // how many lanes of each kind serve a single index
+	ranks     int                         // given to lanes and turns
+	answering map[string]protocol.Instant // until when each name counts as healthy; see laneFor
+	timers    timers
+	sweep     sweep
+	changing  map[store.Key]*Job // the newest job that is changing each ID
+	history   history
+	stats     stats
+	started   uint64 // calls
+	nonces    int64
+	refused   sizeLimit
 
 	active  int         // open sessions and unfinished jobs
 	closed  atomic.Bool // set under the mutex
@@ -101,11 +103,12 @@ func New(r *registry.Registry, config Config) *Driver {
 	}
 	d := &Driver{
 		config: config, registry: r, store: newStore(r, config), epoch: time.Now(),
-		window:   NewWindow(config.MaxInFlight, config.MaxInFlightBytes),
-		lanes:    map[laneKey]*lane{},
-		changing: map[store.Key]*Job{},
-		history:  newHistory(),
-		drained:  make(chan struct{}),
+		window:    NewWindow(config.MaxInFlight, config.MaxInFlightBytes),
+		lanes:     map[laneKey]*lane{},
+		answering: map[string]protocol.Instant{},
+		changing:  map[store.Key]*Job{},
+		history:   newHistory(),
+		drained:   make(chan struct{}),
 	}
 	d.pipelines = pipeline.New(es.New(r.Client()).WithTimeout(config.RequestTimeout), config.RetryFor, config.Logger)
 	d.timers.ring = d.wakeTimers

@@ -50,6 +50,8 @@ type Job struct {
 	nextOfID   *Job             // in the session
 	nextChange *Job             // in the driver
 	isChanging bool             // it is in the driver's line for its ID
+	superseded []*Job           // the earlier jobs that it is sent in place of
+	goesAlone  bool             // it is part of no such run
 	observed   bool
 	batchLimit int // if set, the most jobs that its batch may have
 	outlook    outlook

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/createonce/createonce/internal/es"
@@ -60,7 +61,8 @@ func (s stage) writes() bool { return s == claiming || s == writing || s == mend
 // laneKey keeps apart what could hold each other up: a sick index, or a bulk that waits for a refresh.
 type laneKey struct {
 	last    stage
-	index   string // empty for the lane that the other indices share
+	index   string   // empty for a lane that several indices share
+	caller  *Session // if they are those of one caller alone
 	options Options
 }
 
@@ -75,11 +77,11 @@ func keyOf(j *Job) laneKey {
 	case s > writing:
 		return laneKey{last: s}
 	case s == claiming && !action.Claim.Same(j.call.Asked()):
-		return laneKey{writing, action.Claim.WriteName(), j.Options}
+		return laneKey{last: writing, index: action.Claim.WriteName(), options: j.Options}
 	case s == writing && !action.Place.Same(j.call.Asked()):
-		return laneKey{writing, action.Place.WriteName(), j.Options}
+		return laneKey{last: writing, index: action.Place.WriteName(), options: j.Options}
 	default:
-		return laneKey{writing, j.Name, j.Options}
+		return laneKey{last: writing, index: j.Name, options: j.Options}
 	}
 }
 
@@ -92,16 +94,22 @@ type lane struct {
 	bytes  int
 	turns  []*turn
 
-	idleWorkers int // those that are about to take a batch
-	isTouched   bool
-	isShared    bool        // the queue has had jobs of several callers since it was last empty
-	alarm       *time.Timer // set while jobs are held back
+	usualExchange time.Duration
+	idleWorkers   int // those that are about to take a batch
+	isTouched     bool
+	isShared      bool        // the queue has had jobs of several callers since it was last empty
+	alarm         *time.Timer // set while jobs are held back
 }
 
-func (d *Driver) enqueue(j *Job, urgent bool) {
+// laneFor returns the lane of an index, or else one that it shares. The engine answers a bulk only when it has given up on
+// each shard that is down, so an index shares bulks with other callers only while it is known to take writes.
+func (d *Driver) laneFor(j *Job, now protocol.Instant) *lane {
 	key := keyOf(j)
 	l := d.lanes[key]
 	if l == nil && d.ownLanes[key.last] >= ownLanes {
+		if key.last == writing && now >= d.answering[key.index] {
+			key.caller = j.session
+		}
 		key.index = ""
 		l = d.lanes[key]
 	}
@@ -113,7 +121,26 @@ func (d *Driver) enqueue(j *Job, urgent bool) {
 			d.ownLanes[key.last]++
 		}
 	}
-	d.push(l, j, urgent)
+	return l
+}
+
+// noteAnswers remembers which names have taken their writes, while there are more of them than lanes.
+func (d *Driver) noteAnswers(jobs []*Job, now protocol.Instant) {
+	const lifetime, mostNames = 30 * time.Second, 100_000
+	if d.ownLanes[writing] < ownLanes && len(d.answering) == 0 {
+		return
+	}
+	if len(d.answering) > mostNames {
+		clear(d.answering)
+	}
+	for _, j := range jobs {
+		switch {
+		case j.call.Action().Op != protocol.Done && j.call.MayHaveWritten():
+			delete(d.answering, j.Name)
+		case j.result().HasDocument() && d.answering[j.Name] < now+lifetime/2:
+			d.answering[strings.Clone(j.Name)] = now + lifetime
+		}
+	}
 }
 
 func (d *Driver) push(l *lane, j *Job, urgent bool) {
@@ -151,8 +178,8 @@ func (l *lane) remove(matches func(*Job) bool) []*Job {
 func (d *Driver) dispatch(l *lane, now protocol.Instant) {
 	l.isTouched = false
 	switch {
-	case l.idleWorkers > 0, len(l.turns) >= d.config.Concurrency:
-	case d.ready(l, now):
+	case l.idleWorkers > 0:
+	case d.hasSlot(l, now) && d.ready(l, now):
 		l.idleWorkers++
 		go d.work(l)
 	case l.waiting() > 0:
@@ -173,76 +200,6 @@ func (d *Driver) drop(l *lane) {
 	if l.key.index != "" {
 		d.ownLanes[l.key.last]--
 	}
-}
-
-// How long a turn holds back the jobs behind it. A caller's first to an index may have to make it,
-// and decides its mapping, so that one holds back for longer a queue of that caller's jobs alone.
-const (
-	longestHold      = 500 * time.Millisecond
-	longestFirstHold = 5 * time.Second
-)
-
-// ready reports whether the lane's jobs should take a free slot now, or wait to go with more.
-func (d *Driver) ready(l *lane, now protocol.Instant) bool {
-	if l.waiting() == 0 {
-		return false
-	}
-	underWay, overtakes := 0, false
-	for _, t := range l.turns {
-		if now < l.heldUntil(t) {
-			underWay += t.size
-			overtakes = overtakes || len(l.queue) > 0 && l.queue[0].session == t.lastSession
-		}
-	}
-	switch {
-	case underWay == 0:
-		return true
-	case l.key.last == writing && len(l.urgent) == 0 && d.history.isEmpty() && l.queue[0].Offers():
-		return false // the first batch shows whether this is a replay, which starts in another way
-	case d.isFull(l, now):
-		return true
-	case overtakes:
-		return false // the engine maps a new field by the first value that it sees
-	default:
-		// A request costs as much as dozens of small documents, so stragglers go with the next one.
-		return l.waiting() >= underWay/2
-	}
-}
-
-// heldUntil returns when the turn stops holding back the jobs that wait now.
-func (l *lane) heldUntil(t *turn) protocol.Instant {
-	caller := t.lastSession
-	isCallers := len(l.urgent) == 0 && !l.isShared && l.queue[0].session == caller
-	if isCallers && l.queue[0].Offers() && !caller.storedIn[l.queue[0].Name] {
-		return t.began + longestFirstHold
-	}
-	return t.began + longestHold
-}
-
-// isFull reports whether the lane has a whole batch, or as much as a slot can expect of a small window.
-func (d *Driver) isFull(l *lane, now protocol.Instant) bool {
-	c := &d.config
-	return l.waiting() >= min(c.BatchSize, c.MaxInFlight/c.Concurrency) ||
-		l.bytes >= min(d.refused.limit(now), c.MaxInFlightBytes/c.Concurrency)
-}
-
-// setAlarm looks at the lane again when a turn stops holding it back. Another caller's job can shorten a hold.
-func (d *Driver) setAlarm(l *lane, now protocol.Instant) {
-	if l.alarm != nil {
-		return
-	}
-	wait := longestHold
-	for _, t := range l.turns {
-		if left := t.began + longestHold - now; left > 0 {
-			wait = min(wait, left)
-		}
-	}
-	l.alarm = time.AfterFunc(wait, func() {
-		d.mu.Lock()
-		defer d.unlock(d.now())
-		l.alarm = nil
-		d.touch(l)
-	})
 }
 
 // take removes the next batch from the lane.

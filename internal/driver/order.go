@@ -58,26 +58,34 @@ func (d *Driver) start(j *Job, now protocol.Instant) {
 	d.route(j, now)
 }
 
-// passTurn starts the jobs that have waited for one that is done.
-func (d *Driver) passTurn(j *Job, now protocol.Instant) {
-	s := j.session
-	d.noteSetback(j, now)
-	if j.nextOfID == nil {
-		delete(s.newest, j.turnKey())
-	}
-	if j.isChanging && j.nextChange == nil {
+// passTurnInLine starts the change of another session that has waited for a job that is done.
+func (d *Driver) passTurnInLine(j *Job, now protocol.Instant) {
+	next := j.nextChange
+	if j.isChanging && next == nil {
 		delete(d.changing, j.turnKey())
 	}
-	if next := j.nextChange; next != nil && !d.share(next, j, now) {
-		d.start(next, now)
+	j.isChanging, j.nextChange = false, nil
+	if next != nil && !d.share(next, j, now) {
+		d.start(d.successorOf(next, nextInLine, now), now)
 	}
-	if next := j.nextOfID; next != nil && !d.share(next, j, now) {
-		d.line(next, now)
+}
+
+// passTurnInSession starts the job of its own session that has waited for it.
+func (d *Driver) passTurnInSession(j *Job, now protocol.Instant) {
+	d.noteSetback(j, now)
+	switch next := j.nextOfID; {
+	case next == nil:
+		delete(j.session.newest, j.turnKey())
+	case !d.share(next, j, now):
+		d.line(d.successorOf(next, nextInSession, now), now)
 	}
 }
 
 // share finishes next if the result of the earlier job answers it too.
 func (d *Driver) share(next, earlier *Job, now protocol.Instant) bool {
+	if next.superseded != nil {
+		return false // the jobs that it stands for need a result of its own
+	}
 	result := earlier.result()
 	gaveUp := result.Outcome == protocol.Failed && earlier.session.err == nil && !errors.Is(result.Err, context.Canceled)
 	alike := next.Pipeline == earlier.Pipeline && (next.session == earlier.session || result.Failure == protocol.Temporary)

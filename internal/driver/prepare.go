@@ -46,7 +46,7 @@ func (s *Session) prepareAll(rank int) {
 	defer cancel()
 	defer context.AfterFunc(d.life, cancel)()
 	for {
-		batch := s.takeUnprepared()
+		batch := s.nextBatch()
 		if len(batch) == 0 {
 			return
 		}
@@ -57,13 +57,12 @@ func (s *Session) prepareAll(rank int) {
 	}
 }
 
-// takeUnprepared ends the preparing if no job is left.
-func (s *Session) takeUnprepared() []*Job {
+// nextBatch ends the preparing if no job is left.
+func (s *Session) nextBatch() []*Job {
 	d := s.driver
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	batch := slices.Clone(s.unprepared[:min(len(s.unprepared), d.config.BatchSize)])
-	s.unprepared = slices.Delete(s.unprepared, 0, len(batch))
 	if len(batch) == 0 {
 		s.isPreparing = false
 		d.leave()
@@ -76,6 +75,7 @@ func (s *Session) admitPrepared(batch []*Job) {
 	d.mu.Lock()
 	now := d.now()
 	defer d.unlock(now)
+	s.unprepared = slices.Delete(s.unprepared, 0, len(batch))
 	for _, j := range batch {
 		err := s.whyNotToStart(j)
 		if err == nil {

@@ -4,7 +4,6 @@ package driver
 
 import (
 	"context"
-	"slices"
 
 	"github.com/createonce/createonce/internal/protocol"
 )
@@ -28,7 +27,7 @@ func (d *Driver) route(j *Job, now protocol.Instant) {
 		j.state.Store(parked)
 		d.wake(j.session)
 	default:
-		d.enqueue(j, action.Op.WritesDoc())
+		d.push(d.laneFor(j, now), j, action.Op.WritesDoc())
 	}
 }
 
@@ -53,16 +52,28 @@ func (d *Driver) observe(j *Job) {
 
 // finish hands over a job's result, and gives the next jobs with its ID their turn.
 func (d *Driver) finish(j *Job, now protocol.Instant) {
-	s := j.session
+	if j.superseded != nil && !d.finishRun(j, now) {
+		return
+	}
+	d.count(j)
+	d.passTurnInLine(j, now)
+	d.passTurnInSession(j, now)
+	d.handOver(j)
+}
+
+func (d *Driver) count(j *Job) {
 	d.stats.InFlight--
 	d.stats.record(j)
 	d.history.observePlace(j)
 	d.freed += j.weight
-	s.unfinished--
+	j.session.unfinished--
 	if j.result().HasDocument() {
-		s.noteStored(j.Name)
+		j.session.noteStored(j.Name)
 	}
-	d.passTurn(j, now)
+}
+
+func (d *Driver) handOver(j *Job) {
+	s := j.session
 	j.state.Store(done) // from here on the job is its caller's
 	d.wake(s)
 	d.leave()
@@ -72,31 +83,6 @@ func (d *Driver) wake(s *Session) {
 	if !s.isWaking {
 		s.isWaking = true
 		d.waking = append(d.waking, s)
-	}
-}
-
-// cancel abandons a session's jobs. Those in a request hear its answer first, since they may have a claim to release.
-func (d *Driver) cancel(s *Session, why error, now protocol.Instant) {
-	if s.err == nil {
-		s.err = why
-		d.recall(now, (*Job).isAbandoned)
-	}
-}
-
-// recall routes some waiting jobs anew, and ends each read that has only such jobs.
-func (d *Driver) recall(now protocol.Instant, matches func(*Job) bool) {
-	recalled := d.timers.remove(matches)
-	for _, l := range d.lanes {
-		recalled = append(recalled, l.remove(matches)...)
-		d.touch(l)
-		for _, t := range l.turns {
-			t.cancelIfUnwanted()
-		}
-	}
-	// The order of a map must not show in the order of requests.
-	slices.SortFunc(recalled, byStart)
-	for _, j := range recalled {
-		d.route(j, now)
 	}
 }
 

@@ -64,11 +64,15 @@ func (s *Session) Close() {
 	d := s.driver
 	d.mu.Lock()
 	now := d.now()
-	defer d.unlock(now)
-	if s.unfinished > 0 || s.isPreparing {
+	hasJobs := s.unfinished > 0 || len(s.unprepared) > 0
+	if hasJobs {
 		d.cancel(s, context.Canceled, now)
 	}
 	d.leave()
+	d.unlock(now)
+	if hasJobs && s.ctx.Value(lingerKey{}) != nil {
+		s.linger()
+	}
 }
 
 // Submit adds a job that has no body. It starts with the next Flush.

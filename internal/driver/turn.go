@@ -66,11 +66,11 @@ func (d *Driver) beginTurn(l *lane) *turn {
 	defer d.unlock(now)
 	l.idleWorkers--
 	d.touch(l)
-	if len(l.turns) >= d.config.Concurrency || !d.ready(l, now) {
+	if !d.hasSlot(l, now) || !d.ready(l, now) {
 		return nil
 	}
 	d.ranks++
-	t := &turn{driver: d, lane: l, rank: d.ranks, began: now, jobs: d.take(l, now), next: l.key.last}
+	t := &turn{driver: d, lane: l, rank: d.ranks, began: now, sent: protocol.Time{Mono: now}, jobs: d.take(l, now), next: l.key.last}
 	if l.key.last == writing {
 		t.next = resolving
 		slices.SortFunc(t.jobs, byStart) // some may have been round another lane
@@ -191,6 +191,10 @@ func (t *turn) beginExchange() context.Context {
 func (t *turn) endExchange(now protocol.Instant) {
 	if t.cancel != nil {
 		t.cancel()
+		t.lane.noteExchange(now - t.sent.Mono)
+		if t.stage == writing {
+			t.driver.noteAnswers(t.due, now)
+		}
 	}
 	t.cancel, t.wantedBy = nil, t.wantedBy[:0]
 	switch t.split {

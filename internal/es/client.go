@@ -1,5 +1,5 @@
 // Package es speaks the engine's wire format and classifies its errors.
-// It is the only caller of olivere's PerformRequest, and it never resends a request.
+// It is the only caller of olivere's PerformRequest, and it never resends a write.
 package es
 
 import (
@@ -57,6 +57,8 @@ type Request struct {
 	Params url.Values
 	Body   string
 	Lines  bool // the body is NDJSON
+	// Patience, if set, says that the request changes nothing, and after how long it is sent again beside itself. A GET has some by default.
+	Patience time.Duration
 }
 
 // Path joins segments, escaping each so that users' text stays one segment.
@@ -77,6 +79,17 @@ func (c Client) Do(ctx context.Context, req Request) (string, error) {
 }
 
 func (c Client) exchange(ctx context.Context, req Request) ([]byte, error) {
+	switch {
+	case req.Patience > 0:
+		return c.hedge(ctx, req, req.Patience)
+	case req.Method == http.MethodGet:
+		return c.hedge(ctx, req, LookUpPatience)
+	default:
+		return c.send(ctx, req)
+	}
+}
+
+func (c Client) send(ctx context.Context, req Request) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, fault.Unsent(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/createonce/createonce/internal/fault"
 )
@@ -106,6 +107,7 @@ func (m MultiGet) SendAll(ctx context.Context, c Client, refs []Ref) (docs []Doc
 
 func (m MultiGet) request(refs []Ref) Request {
 	req := Request{Method: http.MethodPost, Path: "/_mget", Params: url.Values{"_source": {strconv.FormatBool(m.Source)}}}
+	req.Patience = LookUpPatience + time.Duration(len(refs))*time.Millisecond // a large read is slow with no fault
 	if m.Routing && !m.Source {
 		req.Params.Set("stored_fields", "_routing")
 	}

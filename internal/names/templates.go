@@ -33,7 +33,7 @@ func TemplateMappings(ctx context.Context, c es.Client, index string) (Mappings,
 
 // readTemplates returns one section of each template that applies to a missing index, the weakest first.
 func readTemplates(ctx context.Context, c es.Client, index, section string) ([]gjson.Result, error) {
-	reply, err := c.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", index)})
+	reply, err := c.Do(ctx, es.Request{Method: http.MethodPost, Path: es.Path("_index_template", "_simulate_index", index), Patience: es.LookUpPatience})
 	if err != nil {
 		return nil, err
 	}

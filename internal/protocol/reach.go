@@ -49,6 +49,9 @@ func (c *Call) nameRefreshed(a *Answer) *Action {
 	if a.Class != fault.OK {
 		return c.retry(a, (*Call).look)
 	}
+	if c.state == MakingIndex && !a.Target.Missing {
+		c.deadline += c.now - a.Sent.Mono // hundreds of new indices take minutes, and that is no reason to give up
+	}
 	if a.Target.Space != c.target.Space {
 		return c.resolved(a) // what the call has read was about another ID
 	}

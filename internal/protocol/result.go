@@ -57,6 +57,7 @@ type Result struct {
 	Failure    Failure
 	Unanswered bool // a write of the document got no answer
 	Private    bool // Doc is out of the request's reach, and its source is not for the caller
+	Superseded bool // it was not sent, since a later write of the ID has taken its place
 	Likeness   Likeness
 	Doc        Sighting
 	From       Place // where the document was, if the call moved it

@@ -179,6 +179,7 @@ func (c *callers) derivesIDs(ctx context.Context, asker *caller) (bool, error) {
 func (c *caller) probeRegistry(ctx context.Context) (gjson.Result, error) {
 	reply, err := c.client.Do(ctx, es.Request{
 		Method: http.MethodPost, Path: es.Path(c.registry.Alias(), "_mget"), Params: url.Values{"_source": {"false"}}, Body: `{"ids":["probe"]}`,
+		Patience: es.LookUpPatience,
 	})
 	return gjson.Get(reply, "docs.0"), err
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/resolver"
@@ -24,7 +25,7 @@ func (w *work) guardAll(ctx context.Context, actions []*action) {
 	for i, a := range actions {
 		requests[i] = w.request(a, params)
 	}
-	results, _ := w.caller.guard.CreateOrLocateAll(ctx, requests) // each result has its own error
+	results, _ := w.caller.guard.CreateOrLocateAll(driver.Lingering(ctx), requests) // each result has its own error
 	for i, a := range actions {
 		w.takeResult(a, &results[i])
 	}

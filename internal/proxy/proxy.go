@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -66,9 +67,13 @@ type Proxy struct {
 
 // New returns a proxy. It sends no request.
 func New(config Config) (*Proxy, error) {
-	if config.MaxBodyBytes < 1 || config.MaxInFlightBytes < config.MaxBodyBytes+requestWeight {
-		return nil, fmt.Errorf("the limit on a body must be positive, and at least %d bytes below the limit on work in flight", requestWeight)
+	config.MaxBodyBytes = min(config.MaxBodyBytes, config.MaxInFlightBytes-requestWeight)
+	if config.MaxBodyBytes < 1 {
+		return nil, fmt.Errorf("--max-body-bytes must be positive, and --max-in-flight-bytes above %d", requestWeight)
 	}
+	// One caller may fill half of the proxy, so that its stalled requests leave room in its guard for its new ones.
+	config.Guard.MaxInFlightBytes = int(min(config.MaxInFlightBytes/2, math.MaxInt32))
+	config.Guard.MaxInFlight = config.Guard.MaxInFlightBytes / (4 * actionWeight)
 	callers, err := newCallers(config)
 	if err != nil {
 		return nil, err
