@@ -21,7 +21,7 @@ import (
 func flood(s *site, limit, bulks, actions int, lines func(id string) string) float64 {
 	s.do("PUT /~-1", `{"mappings":{"enabled":false}}`)
 	s.command("init", "--indices", "~-*").exits(0)
-	p := s.serve("--max-in-flight-bytes", strconv.Itoa(limit), "--max-body-bytes", strconv.Itoa(limit/2), "--retry-for", "1m")
+	p := s.serve("--max-in-flight-bytes", strconv.Itoa(limit), "--retry-for", "1m")
 	var sending sync.WaitGroup
 	for bulk := range bulks {
 		var body strings.Builder
@@ -40,12 +40,16 @@ func flood(s *site, limit, bulks, actions int, lines func(id string) string) flo
 		})
 	}
 	sending.Wait()
+	require.LessOrEqual(s.t, p.peakBytes(), float64(3*limit+50e6))
+	return p.peakBytes() / 1e6
+}
+
+func (p proxied) peakBytes() float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.server.Process.Pid))
-	require.NoError(s.t, err)
+	require.NoError(p.t, err)
 	kilobytes, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-	require.NoError(s.t, err)
-	require.LessOrEqual(s.t, kilobytes*1024, 3*limit+50e6)
-	return float64(kilobytes) * 1024 / 1e6
+	require.NoError(p.t, err)
+	return float64(kilobytes) * 1024
 }
 
 func deleteLine(id string) string { return act("delete", id) + "\n" }

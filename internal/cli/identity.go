@@ -15,7 +15,8 @@ type identityFlags struct {
 // ownClient is how serve reaches the engine for its own ends: upkeep and readiness.
 type ownClient struct {
 	*elastic.Client
-	anonymous bool // serve was given no credentials
+	transport http.RoundTripper // it adds the credentials; nil if there are none
+	anonymous bool              // serve was given no credentials
 }
 
 // upstreams loads serve's two connections. It lends its credentials to the callers' only when told to.
@@ -25,6 +26,9 @@ func (f identityFlags) upstreams(c connection) (callers upstream, own ownClient,
 		return callers, own, err
 	}
 	own.anonymous = up.authorization == "" && c.CertFile == "" && !c.AWSSigV4
+	if !own.anonymous {
+		own.transport = asOneIdentity{up.transport, up.authorization}
+	}
 	own.Client, err = up.client(up.authorization, up.transport)
 	switch {
 	case err != nil:
@@ -32,7 +36,7 @@ func (f identityFlags) upstreams(c connection) (callers upstream, own ownClient,
 	case f.OwnIdentity && own.anonymous:
 		return callers, own, errors.New("--own-identity needs a user, an API key, a client certificate or --aws-sigv4")
 	case f.OwnIdentity:
-		up.transport = asOneIdentity{up.transport, up.authorization}
+		up.transport = own.transport
 		return up, own, nil
 	}
 	// A certificate and a signature belong to a transport, so the callers get one of their own, which shares no connection.
@@ -42,22 +46,14 @@ func (f identityFlags) upstreams(c connection) (callers upstream, own ownClient,
 	return callers, own, err
 }
 
-// asOneIdentity replaces the caller's credentials.
+// asOneIdentity gives each request serve's own credentials. The proxy has dropped the caller's.
 type asOneIdentity struct {
 	next          http.RoundTripper
 	authorization string // empty if a certificate or a signature is the identity
 }
 
-// callerCredentials are the headers by which a request names its user, or another to act as.
-var callerCredentials = []string{
-	"Authorization", "Es-Secondary-Authorization", "Es-Security-Runas-User", "Opendistro_security_impersonate_as",
-}
-
 func (a asOneIdentity) RoundTrip(original *http.Request) (*http.Response, error) {
 	req := original.Clone(original.Context())
-	for _, header := range callerCredentials {
-		req.Header.Del(header)
-	}
 	if a.authorization != "" {
 		req.Header.Set("Authorization", a.authorization)
 	}

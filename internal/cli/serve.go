@@ -13,6 +13,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/olivere/elastic/v7"
+
 	"github.com/createonce/createonce/internal/proxy"
 	"github.com/createonce/createonce/upkeep"
 )
@@ -25,6 +27,7 @@ type serveCommand struct {
 
 	Identity identityFlags `embed:""`
 
+	Observe     bool          `help:"Change no request and no reply. Claim what is written, and count and log what would have been stopped, moved or refused."`
 	OnDuplicate string        `enum:"conflict,skip,verify" default:"conflict" help:"Answer a duplicate create with the engine's 409 (conflict), with success (skip), or with 409 if its content is the same and 400 if not (verify)."`
 	RetryFor    time.Duration `default:"10s" help:"How long a pending or throttled item is retried before it is answered with 429."`
 	Guard       guardFlags    `embed:"" group:"Guard"`
@@ -48,7 +51,7 @@ func (c *serveCommand) Run(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	p, err := c.proxy(env, callers, logger)
+	p, err := c.proxy(env, callers, own, logger)
 	if err != nil {
 		return err
 	}
@@ -61,7 +64,8 @@ func (c *serveCommand) Run(ctx context.Context, env *environment) error {
 		}
 		secure = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	}
-	defer startUpkeep(ctx, own, env.registry, upkeep.Config{Logger: logger, TrustRole: c.Guard.Role.TrustRole})()
+	go p.Start(ctx)
+	defer startUpkeep(ctx, own, env.registry, upkeep.Config{Logger: logger, OnRound: p.NoteUpkeep, TrustRole: c.Guard.Role.TrustRole})()
 	failed := make(chan error, 2)
 	start := func(what, address string, handler http.Handler, secure *tls.Config) (*http.Server, error) {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
@@ -80,7 +84,7 @@ func (c *serveCommand) Run(ctx context.Context, env *environment) error {
 		return server, nil
 	}
 	if c.MetricsListen != "" {
-		observer, err := start("metrics", c.MetricsListen, p.Observer(ctx), nil)
+		observer, err := start("metrics", c.MetricsListen, p.Monitor(ctx), nil)
 		if err != nil {
 			return err
 		}
@@ -113,7 +117,7 @@ func limitMemory(inFlightBytes int64) {
 	}
 }
 
-func (c *serveCommand) proxy(env *environment, up upstream, logger *slog.Logger) (*proxy.Proxy, error) {
+func (c *serveCommand) proxy(env *environment, up upstream, own ownClient, logger *slog.Logger) (*proxy.Proxy, error) {
 	switch {
 	case len(up.urls) > 1:
 		return nil, errors.New("serve takes one --url; name a load balancer, or run a proxy for each node")
@@ -123,11 +127,11 @@ func (c *serveCommand) proxy(env *environment, up upstream, logger *slog.Logger)
 		return nil, errors.New("--retry-for must be longer than --grace, which must be positive")
 	}
 	config := c.Guard.config(c.RetryFor)
-	config.Logger = logger
 	config.Concurrency, config.BatchSize = c.Concurrency, c.BatchSize
 	return proxy.New(proxy.Config{
 		Upstream: up.urls[0], Transport: up.transport, TransportHoldsBodies: env.connection.AWSSigV4 && c.Identity.OwnIdentity,
-		Client: up.client, Registry: env.registry, Guard: config,
+		OwnTransport: own.transport, Observe: c.Observe,
+		Client: func(transport http.RoundTripper) (*elastic.Client, error) { return up.client("", transport) }, Registry: env.registry, Guard: config,
 		Duplicates: proxy.Duplicates(c.OnDuplicate), OwnIdentity: c.Identity.OwnIdentity,
 		MaxBodyBytes: c.MaxBodyBytes, MaxInFlightBytes: c.MaxInFlightBytes, MaxCallers: c.MaxCallers, Logger: logger,
 	})

@@ -36,6 +36,9 @@ var (
 	ErrFailureStore = fault.Reject(errors.New("the engine put the document in the failure store"))
 )
 
+// ParseBulkReply reads the items of a reply, in its order.
+func ParseBulkReply(reply []byte) ([]Written, error) { return parseBulk(reply, nil) }
+
 func parseBulk(reply []byte, writes []Write) ([]Written, error) {
 	answers := make([]Written, 0, len(writes))
 	r := newReplyReader(reply)

@@ -2,7 +2,10 @@ package proxy
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,9 +26,11 @@ type alarms struct {
 	lastRegistryFault atomic.Pointer[datedError]
 }
 
+// alarm is a message that has just been logged, and what has come since.
 type alarm struct {
-	said   time.Time
-	unsaid int
+	unsaid  int
+	level   slog.Level
+	example []slog.Attr
 }
 
 type datedError struct {
@@ -37,34 +42,61 @@ func newAlarms(logger *slog.Logger) *alarms {
 	return &alarms{logger: logger, kinds: map[string]*alarm{}}
 }
 
-// say logs a message that stands for count events, unless it has just done so. The next line counts those between.
-func (a *alarms) say(level slog.Level, message string, count int, details ...slog.Attr) {
+// say logs a message that stands for count events. Those that follow within the interval are summed in one line at its end.
+func (a *alarms) say(level slog.Level, message string, count int, example ...slog.Attr) {
 	a.mu.Lock()
-	kind := a.kinds[message]
-	if kind == nil {
-		kind = &alarm{}
-		a.kinds[message] = kind
+	defer a.mu.Unlock()
+	if recent := a.kinds[message]; recent != nil {
+		recent.unsaid, recent.level, recent.example = recent.unsaid+count, level, example
+		return
 	}
-	kind.unsaid += count
-	count = kind.unsaid
-	isDue := time.Since(kind.said) >= alarmInterval
-	if isDue {
-		kind.said, kind.unsaid = time.Now(), 0
-	}
+	a.kinds[message] = &alarm{}
+	a.logger.LogAttrs(context.Background(), level, message, append(example, slog.Int("count", count))...)
+	time.AfterFunc(alarmInterval, func() { a.sayUnsaid(message) })
+}
+
+func (a *alarms) sayUnsaid(message string) {
+	a.mu.Lock()
+	recent := a.kinds[message]
+	delete(a.kinds, message)
 	a.mu.Unlock()
-	if isDue {
-		a.logger.LogAttrs(context.Background(), level, message, append(details, slog.Int("count", count))...)
+	if recent != nil && recent.unsaid > 0 {
+		a.say(recent.level, message, recent.unsaid, recent.example...)
 	}
+}
+
+// flush logs what has not been said yet.
+func (a *alarms) flush() {
+	a.mu.Lock()
+	messages := slices.Sorted(maps.Keys(a.kinds))
+	a.mu.Unlock()
+	for _, message := range messages {
+		a.sayUnsaid(message)
+	}
+}
+
+// summing is a log handler for the guards, which report each ID that they mend.
+type summing struct {
+	slog.Handler
+	alarms *alarms
+}
+
+func (s summing) Handle(_ context.Context, record slog.Record) error {
+	s.alarms.say(record.Level, record.Message, 1, slices.Collect(record.Attrs)...)
+	return nil
 }
 
 // refused logs a refusal of createonce's own.
 func (a *alarms) refused(f *failure, count int) {
-	cause := gjson.Get(f.object, "reason").Str
-	if f.reason == reasonMalformed && gjson.Get(f.object, "type").Str == "x_content_parse_exception" {
-		cause = "the body of an update cannot be parsed" // the engine's words can quote it
+	a.say(f.reason.level, f.reason.message, count, slog.Int("status", f.status), slog.String("cause", f.text()))
+}
+
+// text returns the failure's words for a log, which quotes no document.
+func (f *failure) text() string {
+	if gjson.Get(f.object, "type").Str == "x_content_parse_exception" {
+		return "the request cannot be parsed"
 	}
-	const longest = 1000
-	a.say(f.reason.level, f.reason.message, count, slog.Int("status", f.status), slog.String("cause", cause[:min(len(cause), longest)]))
+	return fmt.Sprintf("%.1000s", gjson.Get(f.object, "reason").Str)
 }
 
 // recentRegistryFault returns what a request has lately met, or nil.

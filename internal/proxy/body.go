@@ -65,18 +65,21 @@ func (x *exchange) readBody() ([]byte, error) {
 		return nil, err
 	}
 	x.sent = body
-	source, err := decompressor(x.r.Header.Get("Content-Encoding"), body)
-	if err != nil {
+	if x.r.Header.Get("Content-Encoding") != "" {
+		x.compressedBytes = len(body)
+	}
+	if body, err = x.decompress(x.r.Header.Get("Content-Encoding"), body); err != nil {
 		return nil, err
 	}
-	if source != nil {
-		x.compressedBytes = len(body)
-		body, err = x.collect(source)
-		if err != nil {
-			return nil, err
-		}
-	}
 	return body, x.holdWork(body, 0)
+}
+
+func (x *exchange) decompress(encoding string, body []byte) ([]byte, error) {
+	source, err := decompressor(encoding, body)
+	if source == nil {
+		return body, err
+	}
+	return x.collect(source)
 }
 
 // receive returns the body as it was sent.

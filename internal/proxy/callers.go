@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -12,15 +13,18 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
@@ -37,14 +41,17 @@ type caller struct {
 	hasTypes  memo.Memo[bool]
 	aliasUse  memo.Memo[names.AliasUse]
 	transport *callerTransport
+	store     *store.Store // for claims of what was observed
+	sightings sightings
 	// unusable is why the caller cannot open the registry. It then has no guard, and can use only uncovered indices.
 	unusable error
 }
 
 // callers keeps the most recent ones. An idle guard holds no goroutine, so an evicted one is just dropped.
 type callers struct {
-	config Config
-	recent *lru.Cache[[sha256.Size]byte, *caller]
+	config  Config
+	metrics *metrics
+	recent  *lru.Cache[[sha256.Size]byte, *caller]
 	// scopes are the registry's, as any caller last read them.
 	scopes atomic.Pointer[datedScopes]
 }
@@ -54,12 +61,19 @@ type datedScopes struct {
 	at time.Time
 }
 
-func newCallers(config Config) (*callers, error) {
+func newCallers(config Config, m *metrics) (*callers, error) {
 	recent, err := lru.New[[sha256.Size]byte, *caller](config.MaxCallers)
 	if err != nil {
 		return nil, fmt.Errorf("the number of callers: %w", err)
 	}
-	return &callers{config: config, recent: recent}, nil
+	options := prometheus.GaugeOpts{Name: "createonce_callers", Help: "Distinct credentials that have a guard."}
+	m.registry.MustRegister(prometheus.NewGaugeFunc(options, func() float64 { return float64(recent.Len()) }))
+	return &callers{config: config, metrics: m, recent: recent}, nil
+}
+
+func (c *callers) noteScopes(scopes scope.List) {
+	c.scopes.Store(&datedScopes{scopes, time.Now()})
+	c.metrics.noteScopes(scopes)
 }
 
 func (c *callers) get(ctx context.Context, id identity) (*caller, error) {
@@ -67,7 +81,7 @@ func (c *callers) get(ctx context.Context, id identity) (*caller, error) {
 	if known, ok := c.recent.Get(key); ok {
 		return known, nil
 	}
-	opened, err := c.open(ctx, id)
+	opened, err := c.open(ctx, &callerTransport{identity: id, next: c.config.Transport})
 	if err != nil {
 		return nil, err
 	}
@@ -88,9 +102,13 @@ func (c *callers) forget(stale *caller) {
 	}
 }
 
-func (c *callers) open(ctx context.Context, id identity) (*caller, error) {
-	transport := &callerTransport{identity: id, next: c.config.Transport}
-	client, err := c.config.Client("", transport)
+// openOwn opens the registry as the proxy itself.
+func (c *callers) openOwn(ctx context.Context) (*caller, error) {
+	return c.open(ctx, &callerTransport{next: cmp.Or(c.config.OwnTransport, c.config.Transport)})
+}
+
+func (c *callers) open(ctx context.Context, transport *callerTransport) (*caller, error) {
+	client, err := c.config.Client(transport)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +128,7 @@ func (c *callers) open(ctx context.Context, id identity) (*caller, error) {
 		opened.unusable = registryFault{err}
 		return opened, nil
 	}
-	c.scopes.Store(&datedScopes{reg.Scopes(), time.Now()})
+	c.noteScopes(reg.Scopes())
 	opened.resolver = resolver.New(reg)
 	opened.aliasUse.Lifetime = targetLifetime
 	opened.aliasUse.Load = func(ctx context.Context, _ string) (names.AliasUse, error) {
@@ -120,6 +138,9 @@ func (c *callers) open(ctx context.Context, id identity) (*caller, error) {
 	opened.hasTypes.Load = func(ctx context.Context, _ string) (bool, error) {
 		doc, err := opened.probeRegistry(ctx)
 		return doc.Get("_type").Exists(), err
+	}
+	if c.config.Observe {
+		opened.store = driver.New(reg, driver.Defaults()).Store()
 	}
 	opened.guard, err = guard.New(reg, c.config.Guard)
 	return opened, err
@@ -142,16 +163,19 @@ func (c *callers) coverageFor(ctx context.Context, asker *caller) (coverage, err
 		state, err := asker.registry.ReadState(ctx)
 		switch {
 		case err == nil:
-			c.scopes.Store(&datedScopes{state.Scopes, time.Now()})
+			c.noteScopes(state.Scopes)
 			return coverage{scopes: state.Scopes}, nil
 		case fault.Classify(err).Transient(), es.HasStatus(err, http.StatusUnauthorized):
 			return coverage{}, registryFault{err}
 		}
 		unusable = registryFault{err}
 		c.forget(asker)
-		if _, err := c.open(ctx, asker.transport.identity); err != nil { // a new registry may have taken its place
+		if _, err := c.open(ctx, asker.transport); err != nil { // a new registry may have taken its place
 			return coverage{}, err
 		}
+	}
+	if es.HasStatus(unusable, http.StatusForbidden) && c.config.OwnTransport != nil {
+		_, _ = c.openOwn(ctx) // which notes the scopes
 	}
 	last := c.scopes.Load()
 	if last == nil || es.HasStatus(unusable, http.StatusForbidden) && time.Since(last.at) > borrowedLifetime {

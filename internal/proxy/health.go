@@ -12,8 +12,8 @@ import (
 	"github.com/createonce/createonce/internal/es"
 )
 
-// Observer serves /metrics, /healthz and /readyz. The proxy is not ready once draining has ended.
-func (p *Proxy) Observer(draining context.Context) http.Handler {
+// Monitor serves /metrics, /healthz and /readyz. The proxy is not ready once draining has ended.
+func (p *Proxy) Monitor(draining context.Context) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(p.metrics.registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
@@ -31,14 +31,17 @@ func (p *Proxy) Observer(draining context.Context) http.Handler {
 	return mux
 }
 
-// ready returns why writes would fail. The proxy has no credentials, so where the engine asks for some,
-// it goes by what its clients' requests have met.
+// ready returns why writes would fail. Where the engine wants credentials and the proxy has none,
+// it goes by what its clients' requests have met. An observer fails no write, whatever becomes of the registry.
 func (p *Proxy) ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	anonymous, err := p.callers.open(ctx, identity{})
+	if p.config.Observe {
+		return nil
+	}
+	own, err := p.callers.openOwn(ctx)
 	if err == nil {
-		err = anonymous.checkRegistry(ctx)
+		err = own.checkRegistry(ctx)
 	}
 	if es.HasStatus(err, http.StatusUnauthorized) || es.HasStatus(err, http.StatusForbidden) {
 		return p.alarms.recentRegistryFault()

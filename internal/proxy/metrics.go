@@ -1,120 +1,233 @@
 package proxy
 
 import (
-	"log/slog"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/upkeep"
 )
 
 // metrics has no label that a client chooses, so it is bounded and tells nothing about callers.
+// Every series exists from the start, because a rate misses the first event of one that appears with it.
 type metrics struct {
-	registry         *prometheus.Registry
-	requests         *prometheus.CounterVec
-	duration         *prometheus.HistogramVec
-	actions          *prometheus.CounterVec
-	refusals         *prometheus.CounterVec
-	moved, withoutID prometheus.Counter
-	missingFields    *prometheus.CounterVec
-	inFlight         prometheus.Gauge
+	registry *prometheus.Registry
+
+	requests, actions, refusals, missingFields *prometheus.CounterVec
+	moved, withoutID                           prometheus.Counter
+	duration                                   *prometheus.HistogramVec
+	inFlight                                   prometheus.Gauge
+
+	observed   *prometheus.CounterVec
+	unobserved prometheus.Counter
+
+	upstreamDuration *prometheus.HistogramVec
+	upstreamErrors   *prometheus.CounterVec
+
+	registryHealth                           *prometheus.GaugeVec
+	registryClaims, registryBytes, upkeepWas prometheus.Gauge
+	upkeepWork                               *prometheus.CounterVec
+	upkeepFailures                           prometheus.Counter
+
+	mu     sync.Mutex
+	scopes map[string]bool // those that have a label of their own
 }
 
-func newMetrics(c *callers) *metrics {
+var (
+	routeLabels  = []string{string(passing), string(refused), string(bulk), string(write), string(read), string(multiGet), string(typed)}
+	statusLabels = []string{"200", "201", "400", "401", "403", "404", "409", "413", "429", "500", "502", "503", "504", "none", "other"}
+	healthLabels = []string{"green", "yellow", "red"}
+)
+
+func newMetrics() *metrics {
 	r := prometheus.NewRegistry()
 	r.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	auto := promauto.With(r)
+	auto := promauto.With(prometheus.WrapRegistererWithPrefix("createonce_", r))
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "createonce_callers", Help: "Distinct credentials that have a guard."},
-		func() float64 { return float64(c.recent.Len()) })
-	return &metrics{
+	counter := func(name, help string) prometheus.Counter { return counters(name, help).WithLabelValues() }
+	gauge := func(name, help string) prometheus.Gauge {
+		return auto.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	histograms := func(name, help, label string) *prometheus.HistogramVec {
+		return auto.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help}, []string{label})
+	}
+	m := &metrics{
 		registry:      r,
-		requests:      counters("createonce_requests_total", "Requests, by route and status.", "route", "status"),
-		actions:       counters("createonce_actions_total", "Actions of requests that reach a guarded index, by outcome.", "outcome"),
-		refusals:      counters("createonce_refusals_total", "Requests and actions that createonce refused, by reason.", "reason"),
-		withoutID:     counters("createonce_without_id_total", "Writes to covered indices that had no ID, and so passed unguarded.").WithLabelValues(),
-		moved:         counters("createonce_moved_total", "Documents that a write took from another index or routing.").WithLabelValues(),
-		missingFields: counters("createonce_id_hash_missing_total", "Documents that lack this field of --id-hash, and so were hashed whole.", "field"),
-		duration:      auto.NewHistogramVec(prometheus.HistogramOpts{Name: "createonce_request_duration_seconds", Help: "Time to answer a request."}, []string{"route"}),
-		inFlight:      auto.NewGauge(prometheus.GaugeOpts{Name: "createonce_in_flight_bytes", Help: "Work in flight, as counted against its limit."}),
+		requests:      counters("requests_total", "Requests, by route and status.", "route", "status"),
+		duration:      histograms("request_duration_seconds", "Time to answer a request.", "route"),
+		actions:       counters("actions_total", "Actions of requests that reach a guarded index, by scope and outcome.", "scope", "outcome"),
+		refusals:      counters("refusals_total", "Requests and actions that createonce refused, by reason.", "reason"),
+		moved:         counter("moved_total", "Documents that a write took from another index or routing."),
+		withoutID:     counter("without_id_total", "Writes to covered indices that had no ID, and so passed unguarded."),
+		missingFields: counters("id_hash_missing_total", "Documents that lack this field of --id-hash, and so were hashed whole.", "field"),
+		inFlight:      gauge("in_flight_bytes", "Work in flight, as counted against its limit."),
+
+		observed:   counters("observed_total", "Writes that --observe has seen, by what the guard would have done.", "would"),
+		unobserved: counter("unobserved_total", "Requests and batches whose documents --observe has left to upkeep."),
+
+		upstreamDuration: histograms("upstream_duration_seconds", "Time until the engine begins to answer.", "kind"),
+		upstreamErrors:   counters("upstream_errors_total", "Requests to the engine that failed as a whole.", "cause"),
+
+		registryHealth: auto.NewGaugeVec(prometheus.GaugeOpts{Name: "registry_health", Help: "1 for the registry's health, if it is known."}, []string{"status"}),
+		registryClaims: gauge("registry_claims", "Claims in the registry, as of its last refresh."),
+		registryBytes:  gauge("registry_bytes", "Size of the registry's primary shards."),
+		upkeepWas:      gauge("upkeep_last_success_timestamp_seconds", "When any process last finished a round of upkeep."),
+		upkeepWork:     counters("upkeep_total", "What upkeep has done and found in this process.", "work"),
+		upkeepFailures: counter("upkeep_failures_total", "Rounds of upkeep that this process could not finish."),
+		scopes:         map[string]bool{},
+	}
+	m.startAtZero()
+	return m
+}
+
+func (m *metrics) startAtZero() {
+	for _, route := range routeLabels {
+		m.duration.WithLabelValues(route)
+		for _, status := range statusLabels {
+			m.requests.WithLabelValues(route, status)
+		}
+	}
+	for _, why := range reasons {
+		m.refusals.WithLabelValues(why.label)
+	}
+	for _, would := range []string{wouldStore, wouldStop, wouldMove, wouldRefuse} {
+		m.observed.WithLabelValues(would)
+	}
+	for _, kind := range []string{"write", "read", "other"} {
+		m.upstreamDuration.WithLabelValues(kind)
+	}
+	for _, cause := range []string{"no_answer", "throttled", "server_error"} {
+		m.upstreamErrors.WithLabelValues(cause)
+	}
+	m.startOutcomes(noScope)
+	m.noteUpkeep(upkeep.Report{})
+}
+
+// The labels of an action that is in no scope, and of the scopes beyond the first mostScopes.
+const (
+	noScope, otherScopes = "(none)", "(other)"
+	mostScopes           = 50
+)
+
+func (m *metrics) startOutcomes(label string) {
+	for _, outcome := range outcomeNames {
+		m.actions.WithLabelValues(label, outcome)
 	}
 }
 
-func (m *metrics) observeRequest(route kind, status int, took time.Duration) {
-	m.requests.WithLabelValues(string(route), strconv.Itoa(status)).Inc()
+// noteScopes starts the series of the scopes that are new. The tenants of one scope share its label.
+func (m *metrics) noteScopes(scopes scope.List) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, s := range scopes {
+		if _, known := m.scopes[s.Name]; known {
+			continue
+		}
+		m.scopes[s.Name] = len(m.scopes) < mostScopes
+		m.startOutcomes(m.labelOf(s.Name))
+		for _, field := range s.IDHash {
+			if !strings.HasSuffix(field, "?") {
+				m.missingFields.WithLabelValues(field)
+			}
+		}
+	}
+}
+
+func (m *metrics) labelOf(scope string) string {
+	switch {
+	case scope == "":
+		return noScope
+	case m.scopes[scope]:
+		return scope
+	default:
+		return otherScopes
+	}
+}
+
+func (m *metrics) addActions(scope string, got outcome, count int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.actions.WithLabelValues(m.labelOf(scope), outcomeNames[got]).Add(float64(count))
+}
+
+func (m *metrics) noteRequest(route kind, status int, took time.Duration) {
+	label := strconv.Itoa(status)
+	switch {
+	case status == statusHungUp:
+		label = "none"
+	case !slices.Contains(statusLabels, label):
+		label = "other"
+	}
+	m.requests.WithLabelValues(string(route), label).Inc()
 	m.duration.WithLabelValues(string(route)).Observe(took.Seconds())
 }
 
-func (w *work) noteMissingField(field string) {
-	if w.missingFields == nil {
-		w.missingFields = map[string]int{}
-	}
-	w.missingFields[field]++
-}
+// NoteUpkeep exports what a round of upkeep has found.
+func (p *Proxy) NoteUpkeep(report upkeep.Report) { p.metrics.noteUpkeep(report) }
 
-// noteRefusal counts and logs a failure, if it is of createonce's making.
-func (p *Proxy) noteRefusal(f *failure, count int) {
-	if f.reason != nil {
-		p.metrics.refusals.WithLabelValues(f.reason.label).Add(float64(count))
-		p.alarms.refused(f, count)
+func (m *metrics) noteUpkeep(report upkeep.Report) {
+	work := report.Round
+	for label, count := range map[string]int64{
+		"released": work.Released, "followed": work.Followed, "settled": work.Settled, "claimed": work.Claimed, "duplicates": work.Duplicates,
+	} {
+		m.upkeepWork.WithLabelValues(label).Add(float64(count))
 	}
-}
-
-// report counts the answers, and tells the operator of those that they would not expect.
-func (w *work) report() {
-	var (
-		counts   [outcomes]int
-		moved    int
-		refusals = map[*reason][]*failure{}
-	)
-	for i := range w.actions {
-		got := &w.actions[i].answer
-		counts[got.outcome]++
-		if got.moved {
-			moved++
-		}
-		if f := got.failure; f != nil && f.reason != nil {
-			refusals[f.reason] = append(refusals[f.reason], f)
-		}
+	for _, status := range healthLabels {
+		m.registryHealth.WithLabelValues(status).Set(0)
 	}
-	for outcome, count := range counts {
-		if count > 0 {
-			w.metrics.actions.WithLabelValues(outcomeNames[outcome]).Add(float64(count))
-		}
+	if slices.Contains(healthLabels, report.Health) {
+		m.registryHealth.WithLabelValues(report.Health).Set(1)
 	}
-	for _, alike := range refusals {
-		w.noteRefusal(alike[0], len(alike))
+	if report.Bytes > 0 {
+		m.registryClaims.Set(float64(report.Claims))
+		m.registryBytes.Set(float64(report.Bytes))
 	}
-	w.metrics.moved.Add(float64(moved))
-	for field, count := range w.missingFields {
-		w.metrics.missingFields.WithLabelValues(field).Add(float64(count))
-		w.alarms.say(slog.LevelWarn, "documents lack a field of --id-hash, so each is hashed whole, and only an exact replay is a duplicate",
-			count, slog.String("field", field))
+	if !report.LastSuccess.IsZero() {
+		m.upkeepWas.Set(float64(report.LastSuccess.Unix()))
 	}
-	if counts[forwarded] > 0 {
-		w.reportPassing()
+	if report.Err != nil {
+		m.upkeepFailures.Inc()
 	}
 }
 
-// reportPassing counts the documents that reach a covered index with no ID. Only a count depends on it, so an old look-up will do.
-func (w *work) reportPassing() {
-	wanted, counts := map[string]*target{}, map[string]int{}
-	for i := range w.actions {
-		if a := &w.actions[i]; !a.hasID && a.offersDocument() && a.index != "" && (!a.answered() || a.answer.outcome == forwarded) {
-			wanted[a.index] = nil
-			counts[a.index]++
-		}
+// measured is a transport that counts its requests.
+type measured struct {
+	next    http.RoundTripper
+	metrics *metrics
+}
+
+func (t measured) RoundTrip(req *http.Request) (*http.Response, error) {
+	began := time.Now()
+	res, err := t.next.RoundTrip(req)
+	kind := "other"
+	switch path := req.URL.Path; {
+	case strings.HasSuffix(path, "/_bulk"):
+		kind = "write"
+	case strings.HasSuffix(path, "/_mget"):
+		kind = "read"
 	}
-	if len(wanted) == 0 || w.caller.unusable != nil || w.caller.targets.fill(w.r.Context(), wanted, anyTarget) != nil {
-		return
+	switch {
+	case err != nil && errors.Is(req.Context().Err(), context.Canceled): // its caller has gone, or a second copy has answered
+		return nil, err
+	case err != nil:
+		t.metrics.upstreamErrors.WithLabelValues("no_answer").Inc()
+	case res.StatusCode == http.StatusTooManyRequests:
+		t.metrics.upstreamErrors.WithLabelValues("throttled").Inc()
+	case res.StatusCode >= http.StatusInternalServerError:
+		t.metrics.upstreamErrors.WithLabelValues("server_error").Inc()
 	}
-	for name, t := range wanted {
-		if t.covered {
-			w.metrics.withoutID.Add(float64(counts[name]))
-		}
-	}
+	t.metrics.upstreamDuration.WithLabelValues(kind).Observe(time.Since(began).Seconds())
+	return res, err
 }

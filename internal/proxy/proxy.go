@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/olivere/elastic/v7"
@@ -32,12 +33,16 @@ type Config struct {
 	TransportHoldsBodies bool
 	// OwnIdentity says that Transport gives each request the proxy's own credentials, so the callers' are dropped.
 	OwnIdentity bool
-	// Client returns a client of Upstream that sends this Authorization, through this transport.
-	Client   func(authorization string, transport http.RoundTripper) (*elastic.Client, error)
+	// OwnTransport has the proxy's own credentials, if it has any. They serve to read the registry's state, and no client's request.
+	OwnTransport http.RoundTripper
+	// Client returns a client of Upstream that uses this transport.
+	Client   func(http.RoundTripper) (*elastic.Client, error)
 	Registry string
 	Guard    guard.Config
 
 	Duplicates Duplicates
+	// Observe changes no request and no reply. It claims what was written, and counts what the guard would have done.
+	Observe bool
 
 	MaxBodyBytes     int64 // after decompression
 	MaxInFlightBytes int64 // of all callers together
@@ -57,12 +62,13 @@ const (
 
 // Proxy is an http.Handler.
 type Proxy struct {
-	config   Config
-	upstream *httputil.ReverseProxy
-	callers  *callers
-	inFlight *semaphore.Weighted
-	metrics  *metrics
-	alarms   *alarms
+	config    Config
+	upstream  *httputil.ReverseProxy
+	callers   *callers
+	inFlight  *semaphore.Weighted
+	metrics   *metrics
+	alarms    *alarms
+	observing sync.WaitGroup
 }
 
 // New returns a proxy. It sends no request.
@@ -74,23 +80,33 @@ func New(config Config) (*Proxy, error) {
 	// One caller may fill half of the proxy, so that its stalled requests leave room in its guard for its new ones.
 	config.Guard.MaxInFlightBytes = int(min(config.MaxInFlightBytes/2, math.MaxInt32))
 	config.Guard.MaxInFlight = config.Guard.MaxInFlightBytes / (4 * actionWeight)
-	callers, err := newCallers(config)
-	if err != nil {
-		return nil, err
-	}
-	p := &Proxy{
-		config:   config,
-		callers:  callers,
-		inFlight: semaphore.NewWeighted(config.MaxInFlightBytes),
-		metrics:  newMetrics(callers),
-		alarms:   newAlarms(config.Logger),
-	}
+	p := &Proxy{inFlight: semaphore.NewWeighted(config.MaxInFlightBytes), metrics: newMetrics(), alarms: newAlarms(config.Logger)}
+	config.Guard.Logger = slog.New(summing{config.Logger.Handler(), p.alarms})
+	config.Transport = measured{config.Transport, p.metrics}
+	p.config = config
 	p.upstream = p.newReverseProxy()
-	return p, nil
+	var err error
+	p.callers, err = newCallers(config, p.metrics)
+	return p, err
 }
 
-// Close waits for the work that cancelled requests have left.
-func (p *Proxy) Close(ctx context.Context) error { return p.callers.close(ctx) }
+// Start reads the registry's scopes if it can, so that their metrics exist before the first request.
+func (p *Proxy) Start(ctx context.Context) { _, _ = p.callers.openOwn(ctx) }
+
+// Close waits for the work that requests have left.
+func (p *Proxy) Close(ctx context.Context) error {
+	defer p.alarms.flush()
+	observed := make(chan struct{})
+	go func() {
+		p.observing.Wait()
+		close(observed)
+	}()
+	select {
+	case <-observed:
+	case <-ctx.Done(): // upkeep claims the rest
+	}
+	return p.callers.close(ctx)
+}
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	began := time.Now()
@@ -103,8 +119,12 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.w = &replyWriter{ResponseWriter: w, status: http.StatusOK}
 	defer func() {
 		x.keepRoom(0)
-		p.metrics.observeRequest(x.route.kind, x.w.status, time.Since(began))
+		p.metrics.noteRequest(x.route.kind, x.w.status, time.Since(began))
 	}()
+	if p.config.Observe {
+		x.observe()
+		return
+	}
 	res, err := x.serve()
 	if err == nil && p.config.TransportHoldsBodies {
 		res, err = x.holdPassingBody(res)

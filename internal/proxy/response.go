@@ -165,6 +165,7 @@ type replyWriter struct {
 	http.ResponseWriter
 	status  int
 	onReply func()
+	copyTo  io.Writer // if set, it gets the body too
 }
 
 func (w *replyWriter) WriteHeader(status int) {
@@ -177,6 +178,9 @@ func (w *replyWriter) WriteHeader(status int) {
 
 func (w *replyWriter) Write(p []byte) (int, error) {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(clientTimeout))
+	if w.copyTo != nil {
+		_, _ = w.copyTo.Write(p)
+	}
 	return w.ResponseWriter.Write(p)
 }
 

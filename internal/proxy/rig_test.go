@@ -38,7 +38,7 @@ func newRig(t *testing.T, changes ...func(*Config)) *rig {
 		Transport: memengine.Transport(func(_ *http.Request, req memengine.Request) (memengine.Reply, error) {
 			return r.gateway(req), nil
 		}),
-		Client: func(_ string, transport http.RoundTripper) (*elastic.Client, error) {
+		Client: func(transport http.RoundTripper) (*elastic.Client, error) {
 			return elastic.NewSimpleClient(elastic.SetURL(upstream.String()), elastic.SetHttpClient(&http.Client{Transport: transport}))
 		},
 	}

@@ -97,6 +97,9 @@ func (w *work) bulkResponse(took time.Duration) (response, error) {
 	}
 }
 
+var errMayBeTyped = refuse(reasonUnsupported, http.StatusBadRequest,
+	"the engine could take this path for a write with a mapping type, which would bypass the guard; use _doc, _create or _update")
+
 // serveSingle runs a single-document request as a bulk of one.
 func (x *exchange) serveSingle() (response, error) {
 	o, optionsErr := parseOptions(x.route)
@@ -113,8 +116,7 @@ func (x *exchange) serveSingle() (response, error) {
 		w.reportPassing()
 		return x.pass(), nil
 	case x.route.kind == typed:
-		return response{}, refuse(reasonUnsupported, http.StatusBadRequest, "the engine could take this path for a write with a mapping type, "+
-			"which would bypass the guard; use _doc, _create or _update")
+		return response{}, errMayBeTyped
 	case optionsErr != nil:
 		return response{}, optionsErr
 	}
