@@ -98,7 +98,7 @@ func guardedImport() *entrant {
 	}}
 }
 
-func peer(name string, ship shipper) *entrant {
+func peer(name string, ship bulkHelper) *entrant {
 	return &entrant{name: name, prepare: func(s *site, docs []document, _ *latencies) func() {
 		return func() { ship(s, "~-1", docs) }
 	}}
