@@ -96,3 +96,20 @@ func TestCheckFindsWhatInitWouldRefuseToday(t *testing.T) {
 	s.do("PUT /~-2025.01/_settings", `{"index.translog.durability":"async"}`)
 	s.command("check").refuses("async translog")
 }
+
+func TestGeneratedIDsAreNoSignOfABypassInAnyIndexMode(t *testing.T) {
+	needElasticsearch(t, "index modes")
+	s := newSite(t)
+	s.init(registry.Spec{})
+	for index, body := range map[string]string{
+		"~-logs": `{"settings":{"index.mode":"logsdb"}}`,
+		"~-metrics": `{"settings":{"index.mode":"time_series","index.routing_path":["host"]},
+			"mappings":{"properties":{"@timestamp":{"type":"date"},"host":{"type":"keyword","time_series_dimension":true}}}}`,
+	} {
+		if status, reply := s.try(http.MethodPut, "/"+index, body); status != http.StatusOK {
+			t.Skipf("the engine lacks an index mode: %s", reply)
+		}
+		s.generate(index, 1, `{"@timestamp":"2024-05-06T07:08:09Z","host":"a"}`)
+	}
+	require.Contains(t, s.command("check").exits(0).stdout.String(), "a sample of 2 documents", s.documents(false))
+}

@@ -1,0 +1,18 @@
+package upkeep
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestGeneratedIDsAreKnownInBothLayouts(t *testing.T) {
+	for id, want := range map[string]bool{
+		"yHVSzKIBhOmtOVVvjbd2": true,
+		"AaLMYpsnkg6IzU-SIV5j": true,
+		"order-2025-01-31-001": false,
+		"AaLM":                 false,
+	} {
+		require.Equal(t, want, looksGenerated(id), id)
+	}
+}
