@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	upkeepClaims = flag.Int("upkeep-claims", 40_000, "the smaller number of claims in BenchmarkUpkeepMemory")
+	upkeepClaims = flag.Int("upkeep-claims", 6_000, "the smaller number of claims in BenchmarkUpkeepMemory")
 	upkeepTurn   = flag.Duration("upkeep-turn", 5*time.Second, "how long each turn of BenchmarkUpkeepCost writes, which is also upkeep's interval")
 )
 
@@ -35,22 +35,23 @@ func BenchmarkUpkeepCost(b *testing.B) {
 		)
 		turn := func(with int) {
 			began := time.Now()
+			hasHadRound := func() bool { return true }
 			if with == 1 {
 				u := s.upkeepVia(s.url)
+				hasHadRound = func() bool { return len(u.all()) > 0 }
 				defer func() {
 					u.stop()
-					require.NotEmpty(b, u.all())
 					require.NoError(b, u.all()[0].Err)
 				}()
 			}
-			for time.Since(began) < *upkeepTurn*9/10 {
-				const batch = 8000
+			for time.Since(began) < *upkeepTurn*9/10 || !hasHadRound() {
+				const batch = 4000
 				importAll(s, g, corpus.take(batch))
 				stored[with] += batch
 			}
 			spent[with] += time.Since(began)
 		}
-		turn(0) // a warm-up
+		turn(1) // a warm-up, in which upkeep makes its index and surveys the claims
 		turn(0)
 		stored, spent = [2]int{}, [2]time.Duration{}
 		// A search makes its index refresh for the next 30 seconds, which would slow the turns without upkeep too.
@@ -63,6 +64,8 @@ func BenchmarkUpkeepCost(b *testing.B) {
 		rate := func(with int) float64 { return float64(stored[with]) / spent[with].Seconds() }
 		b.ReportMetric(rate(0), "without-docs/s")
 		b.ReportMetric(rate(1)/rate(0), "with/without")
+		// This counts all of the loss as a round's own. The refreshes that follow a search are part of it, and do not thin out.
+		b.ReportMetric(100*(1-rate(1)/rate(0))*upkeepTurn.Minutes(), "%lost-at-one-round-a-minute")
 	}
 }
 

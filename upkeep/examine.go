@@ -143,6 +143,18 @@ func (a *admin) readClaimed(ctx context.Context, ids []string) ([]atClaim, error
 		lookups   []store.Lookup
 		positions []int
 	)
+	// The engine is slow to refuse a read, so a missing index is asked about once. A stream's document may be in a later one.
+	gone := map[string]bool{}
+	isGone := func(place protocol.Place) bool {
+		if place.Stream != "" || a.covered.Find(place.Index).Exists() {
+			return false
+		}
+		if _, asked := gone[place.Index]; !asked {
+			settings, err := a.store.Settings(ctx, place.Index)
+			gone[place.Index] = err == nil && !settings.Exists()
+		}
+		return gone[place.Index]
+	}
 	for i, read := range a.readClaims(ctx, ids) {
 		if read.Err != nil {
 			return nil, read.Err
@@ -151,7 +163,11 @@ func (a *admin) readClaimed(ctx context.Context, ids []string) ([]atClaim, error
 			continue
 		}
 		all[i].claim = &read.Claim
-		if !a.covered.Find(read.Index).Closed {
+		switch {
+		case a.covered.Find(read.Index).Closed:
+		case isGone(read.Place):
+			all[i].doc = protocol.Sighting{Presence: protocol.IndexGone, Place: read.Place}
+		default:
 			lookups, positions = append(lookups, store.Lookup{ID: read.ID, Place: read.Place}), append(positions, i)
 		}
 	}
