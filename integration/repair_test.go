@@ -77,8 +77,8 @@ func TestScenarioUndo(t *testing.T) {
 	run := s.command("repair", "--undo", backup, "--json").exits(3)
 	require.Equal(t, map[string]int{"restored": 2, "left": 4}, run.counts())
 	require.Regexp(t, `(?s):3: left: index .* is gone.*:2: left: the line is no whole JSON`, run.stderr.String())
-	require.Equal(t, exact, s.source("~-2", "plain"))            //nolint:testifylint // JSONEq would round the numbers.
-	require.Equal(t, exact, s.source("~-2", "routed?routing=r")) //nolint:testifylint // As above.
+	require.Equal(t, exact, s.source("~-2", "plain"))
+	require.Equal(t, exact, s.source("~-2", "routed?routing=r"))
 	require.JSONEq(t, `{"newer":true}`, s.source("~-2", "taken"))
 	require.JSONEq(t, `{"survivor":true}`, s.source("~-1", "plain"))
 	require.Equal(t, http.StatusNotFound, s.status("GET /~-3", ""))

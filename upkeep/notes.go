@@ -54,8 +54,6 @@ type indexNotes struct {
 	Good    []int64   `json:"good,omitempty"`
 	Sampled []int64   `json:"sampled,omitempty"`
 	Unread  []es.Span `json:"unread,omitempty"`
-	// Seen means that it has been sampled at least once.
-	Seen bool `json:"seen,omitempty"`
 	// Foreign means that it has held documents whose claims name another index.
 	Foreign bool `json:"foreign,omitempty"`
 	// Missed means that it was closed while claims were released, so a search could not find its documents.

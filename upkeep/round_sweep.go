@@ -104,7 +104,7 @@ func (r *round) sweepClaims(ctx context.Context) (err error) {
 	if s == nil {
 		return nil
 	}
-	if err := r.passOverClosed(r.spaces.All()); err != nil {
+	if err := r.passOverClosed(ctx, r.spaces.All()); err != nil {
 		return err
 	}
 	if s.Restart {
@@ -154,16 +154,24 @@ func (r *round) dueSweep() *sweep {
 }
 
 // passOverClosed fails if a closed index may hold the documents of claims that name another, since no search would find them.
-// Any other closed index is read again once it opens, in case it took some just before it was closed.
-func (r *round) passOverClosed(covered names.Indices) error {
+// Any other closed index is read again once it opens, in case its samples have missed some.
+func (r *round) passOverClosed(ctx context.Context, covered names.Indices) error {
+	var closed []string
 	for _, index := range covered {
-		if !index.Closed {
-			continue
+		if index.Closed {
+			closed = append(closed, index.Name)
 		}
-		known := r.notes.Indices[index.Name]
-		if known == nil || !known.Seen || known.Foreign || len(known.Unread) > 0 {
+	}
+	heads, err := es.ReadHeads(ctx, r.client, closed)
+	if err != nil {
+		return err
+	}
+	for _, name := range closed {
+		known := r.notes.Indices[name]
+		isSampled := known != nil && heads[name] != nil && slices.Equal(known.Sampled, nextsOf(heads[name]))
+		if !isSampled || known.Foreign || len(known.Unread) > 0 {
 			return fmt.Errorf("no claim is released while index %q is closed, since it may hold documents from indices that are gone; "+
-				"open or delete it, or run prune --skip-closed", index.Name)
+				"open it for a few minutes or delete it, or run prune --skip-closed", name)
 		}
 		known.Missed = true
 	}
@@ -218,7 +226,7 @@ func (r *round) sweepIDs(ctx context.Context, a *admin, ids []string) error {
 	// The search has passed over any index that has been closed since the round began.
 	covered, err := names.List(ctx, r.client, r.scopes.Patterns())
 	if err == nil {
-		err = r.passOverClosed(covered)
+		err = r.passOverClosed(ctx, covered)
 	}
 	if err != nil {
 		return err

@@ -89,7 +89,7 @@ func (r *round) sampleNew(ctx context.Context, w watched, size int) error {
 	if err != nil {
 		return err
 	}
-	w.notes.Seen, w.notes.Foreign = true, w.notes.Foreign || found.foreign
+	w.notes.Foreign = w.notes.Foreign || found.foreign
 	switch {
 	case found.problems[Unclaimed]+found.problems[Misclaimed]+found.problems[Duplicate] > 0:
 		w.readSinceGood()
@@ -120,7 +120,7 @@ func (w watched) readSinceGood() {
 }
 
 func (w watched) readAgain() {
-	*w.notes = indexNotes{UUID: w.UUID, Seen: true, Foreign: w.notes.Foreign}
+	*w.notes = indexNotes{UUID: w.UUID, Foreign: w.notes.Foreign}
 	w.readSinceGood()
 }
 

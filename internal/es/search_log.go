@@ -21,7 +21,7 @@ type Head struct {
 	Bytes     int64
 }
 
-// ReadHeads returns the heads of each index's shards, in order. It leaves out an index that is missing,
+// ReadHeads returns the heads of each index's shards, in order, even if it is closed. It leaves out an index that is missing,
 // and one that is seen to lack a primary. Unlike a search, it does not make an idle shard refresh every second.
 func ReadHeads(ctx context.Context, c Client, indices []string) (map[string][]Head, error) {
 	type shardCopy struct {
@@ -38,7 +38,7 @@ func ReadHeads(ctx context.Context, c Client, indices []string) (map[string][]He
 		Indices map[string]struct{ Shards map[int][]shardCopy }
 	}
 	const kept = "indices.*.shards.*.routing.primary,indices.*.shards.*.docs.count,indices.*.shards.*.store.size_in_bytes,indices.*.shards.*.seq_no"
-	params := url.Values{"level": {"shards"}, "ignore_unavailable": {"true"}, "filter_path": {kept}}
+	params := url.Values{"level": {"shards"}, "ignore_unavailable": {"true"}, "forbid_closed_indices": {"false"}, "filter_path": {kept}}
 	all := map[string][]Head{}
 	for _, group := range inGroups(indices) {
 		reply, err := Get[stats](ctx, c, Path(strings.Join(group, ","), "_stats", "docs,store"), params)
