@@ -14,7 +14,7 @@ archives:
     format_overrides:
       - goos: windows
         formats: [zip]
-    files: [LICENSE, README.md, docs]
+    files: [LICENSE, README.md, docs, deploy]
 
 checksum:
   name_template: checksums.txt

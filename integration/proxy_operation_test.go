@@ -17,7 +17,7 @@ import (
 func TestProxyReportsAndShutsDownGracefully(t *testing.T) {
 	s := importing(t)
 	held, release := make(chan struct{}), make(chan struct{})
-	p := s.serve("--metrics-listen", "127.0.0.1:0", "--url", s.gateway(func(x *exchange) {
+	p := s.serve("--metrics-listen", "127.0.0.1:0", "--unready-for", "0s", "--url", s.gateway(func(x *exchange) {
 		if x.writesDocuments() && strings.Contains(x.body, "slow") {
 			close(held)
 			<-release
@@ -31,8 +31,8 @@ func TestProxyReportsAndShutsDownGracefully(t *testing.T) {
 	}
 	p.bulk("/~-1/_bulk", act("create", "a"), `{}`, act("create", "a"), `{}`)
 	_, metrics := get("/metrics")
-	require.Contains(t, metrics, `createonce_actions_total{outcome="created"} 1`)
-	require.Contains(t, metrics, `createonce_actions_total{outcome="located"} 1`)
+	require.Contains(t, metrics, `createonce_actions_total{outcome="created",scope="default"} 1`)
+	require.Contains(t, metrics, `createonce_actions_total{outcome="located",scope="default"} 1`)
 	status, _ := get("/readyz")
 	require.Equal(t, http.StatusOK, status)
 

@@ -30,6 +30,7 @@ Exit codes: 0 done; 1 not finished, safe to run again; 2 usage or set-up error; 
 
 type commands struct {
 	Connection connection       `embed:"" group:"Connection"`
+	Config     configFlag       `placeholder:"FILE" help:"JSON file of flags, by their names. A flag or a variable overrides it."`
 	Registry   string           `default:"createonce" help:"Name of the registry index."`
 	JSON       bool             `help:"Print results as JSON."`
 	Version    kong.VersionFlag `env:"-" help:"Print the version."`
@@ -68,10 +69,7 @@ func (e exit) Error() string {
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	var line commands
 	answered := false // by --help or --version
-	parser := kong.Must(&line,
-		kong.Name("createonce"), kong.Description(description), kong.DefaultEnvars("CREATEONCE"),
-		kong.Writers(stdout, stderr), kong.Exit(func(int) { answered = true }),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Vars{"version": version()})
+	parser := newParser(&line, kong.Writers(stdout, stderr), kong.Exit(func(int) { answered = true }))
 	if completed(parser) {
 		return exitDone
 	}
@@ -96,6 +94,13 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		out.notef("the engine wants valid credentials: give --username with CREATEONCE_PASSWORD, or CREATEONCE_API_KEY; see createonce --help")
 	}
 	return exitCode(err)
+}
+
+func newParser(line *commands, options ...kong.Option) *kong.Kong {
+	return kong.Must(line, append(options,
+		kong.Name("createonce"), kong.Description(description), kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.DefaultEnvars("CREATEONCE"), kong.Configuration(readConfigFile),
+		kong.Vars{"version": version(), "listen": defaultListen, "metrics_listen": defaultMetricsListen})...)
 }
 
 func exitCode(err error) int {

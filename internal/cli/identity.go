@@ -1,10 +1,15 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
+	"time"
 
 	"github.com/olivere/elastic/v7"
+
+	"github.com/createonce/createonce/internal/es"
 )
 
 // identityFlags says whose credentials serve sends to the engine.
@@ -19,43 +24,105 @@ type ownClient struct {
 	anonymous bool              // serve was given no credentials
 }
 
-// upstreams loads serve's two connections. It lends its credentials to the callers' only when told to.
-func (f identityFlags) upstreams(c connection) (callers upstream, own ownClient, err error) {
-	up, err := c.load()
+// links are serve's two connections, as the files were at one time.
+type links struct {
+	own, callers upstream
+	anonymous    bool
+}
+
+// upstreams returns serve's two connections, which follow the files for as long as the reloader is watched.
+func (f identityFlags) upstreams(c connection) (callers upstream, own ownClient, files *reloader, err error) {
+	var current atomic.Pointer[links]
+	files = newReloader("the credentials and certificates for the engine", func(ctx context.Context) error {
+		next, err := f.load(c)
+		if err != nil {
+			return err
+		}
+		if err := next.checkAgainst(ctx, *current.Load()); err != nil {
+			return err
+		}
+		current.Store(&next)
+		return nil
+	}, c.PasswordFile, c.APIKeyFile, c.CAFile, c.CertFile, c.KeyFile)
+	first, err := f.load(c)
 	if err != nil {
-		return callers, own, err
+		return callers, own, nil, err
 	}
-	own.anonymous = up.authorization == "" && c.CertFile == "" && !c.AWSSigV4
+	current.Store(&first)
+
+	callers = upstream{urls: first.callers.urls, transport: following{func() upstream { return current.Load().callers }, files, f.OwnIdentity}}
+	ownTransport := following{func() upstream { return current.Load().own }, files, !first.anonymous}
+	own.anonymous = first.anonymous
 	if !own.anonymous {
-		own.transport = asOneIdentity{up.transport, up.authorization}
+		own.transport = ownTransport
 	}
-	own.Client, err = up.client(up.authorization, up.transport)
+	own.Client, err = first.own.client("", ownTransport)
+	return callers, own, files, err
+}
+
+// load lends serve's credentials to the callers' connection only when told to.
+func (f identityFlags) load(c connection) (l links, err error) {
+	l.own, err = c.load()
+	l.anonymous = l.own.authorization == "" && c.CertFile == "" && !c.AWSSigV4
 	switch {
 	case err != nil:
-		return callers, own, err
-	case f.OwnIdentity && own.anonymous:
-		return callers, own, errors.New("--own-identity needs a user, an API key, a client certificate or --aws-sigv4")
+		return l, err
+	case f.OwnIdentity && l.anonymous:
+		return l, errors.New("--own-identity needs a user, an API key, a client certificate or --aws-sigv4")
 	case f.OwnIdentity:
-		up.transport = own.transport
-		return up, own, nil
+		l.callers = l.own
+		return l, nil
 	}
 	// A certificate and a signature belong to a transport, so the callers get one of their own, which shares no connection.
 	c.CertFile, c.KeyFile = "", ""
-	callers = upstream{urls: up.urls}
-	callers.transport, err = c.transport(up.urls[0])
-	return callers, own, err
+	l.callers.urls = l.own.urls
+	l.callers.transport, err = c.transport(l.own.urls[0])
+	return l, err
 }
 
-// asOneIdentity gives each request serve's own credentials. The proxy has dropped the caller's.
-type asOneIdentity struct {
-	next          http.RoundTripper
-	authorization string // empty if a certificate or a signature is the identity
-}
-
-func (a asOneIdentity) RoundTrip(original *http.Request) (*http.Response, error) {
-	req := original.Clone(original.Context())
-	if a.authorization != "" {
-		req.Header.Set("Authorization", a.authorization)
+// checkAgainst returns why l should not replace old. It asks the engine, because nothing else can tell half of a password from a whole one.
+func (l links) checkAgainst(ctx context.Context, old links) error {
+	if l.anonymous && !old.anonymous {
+		return errors.New("the file of credentials is empty")
 	}
-	return a.next.RoundTrip(req)
+	err := l.ping(ctx)
+	switch {
+	case l.anonymous && wantsCredentials(err):
+		return nil
+	case es.HasStatus(err, http.StatusForbidden) && old.ping(ctx) != nil: // the role need not allow this request
+		return nil
+	default:
+		return err
+	}
+}
+
+func (l links) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	client, err := l.own.client(l.own.authorization, l.own.transport)
+	if err != nil {
+		return err
+	}
+	_, err = es.New(client).Do(ctx, es.Request{Method: http.MethodGet, Path: "/"})
+	return err
+}
+
+// following sends each request over the connection that is current, with that connection's credentials.
+type following struct {
+	current func() upstream
+	files   *reloader
+	isOwn   bool // the credentials are serve's, so a 401 concerns its files
+}
+
+func (f following) RoundTrip(req *http.Request) (*http.Response, error) {
+	up := f.current()
+	if up.authorization != "" {
+		req = req.Clone(req.Context())
+		req.Header.Set("Authorization", up.authorization)
+	}
+	res, err := up.transport.RoundTrip(req)
+	if err != nil && req.Context().Err() == nil || err == nil && f.isOwn && res.StatusCode == http.StatusUnauthorized {
+		f.files.failing.Store(true)
+	}
+	return res, err
 }

@@ -20,10 +20,12 @@ import (
 )
 
 type serveCommand struct {
-	Listen        string `default:"127.0.0.1:9280" placeholder:"ADDR" help:"Address for clients (default ${default})."`
-	MetricsListen string `placeholder:"ADDR" help:"Address for /metrics, /healthz and /readyz."`
+	Listen        string `default:"${listen}" placeholder:"ADDR" help:"Address for clients (default ${default})."`
+	MetricsListen string `default:"${metrics_listen}" placeholder:"ADDR" help:"Address for /metrics, /healthz and /readyz."`
 	TLSCertFile   string `name:"tls-cert-file" and:"tls" placeholder:"FILE" help:"PEM certificate with which to serve TLS."`
 	TLSKeyFile    string `name:"tls-key-file" and:"tls" placeholder:"FILE" help:"PEM key of that certificate."`
+
+	UnreadyFor *time.Duration `placeholder:"7s" help:"How long to go on serving after SIGTERM, while /readyz fails. The default is 7s with --metrics-listen, and else 0s."`
 
 	Identity identityFlags `embed:""`
 
@@ -45,9 +47,20 @@ const (
 	idleTimeout    = 5 * time.Minute
 )
 
+// The default addresses. The Dockerfile sets others at link time, because a variable would override --config.
+var (
+	defaultListen        = "127.0.0.1:9280"
+	defaultMetricsListen = ""
+)
+
 func (c *serveCommand) Run(ctx context.Context, env *environment) error {
+	hangUps, stopCatching := catchHangUps()
+	defer stopCatching()
+	wasTerminated := noteTermination()
+	defer wasTerminated()
+
 	logger := env.logger()
-	callers, own, err := c.Identity.upstreams(env.connection)
+	callers, own, engineFiles, err := c.Identity.upstreams(env.connection)
 	if err != nil {
 		return err
 	}
@@ -56,48 +69,57 @@ func (c *serveCommand) Run(ctx context.Context, env *environment) error {
 		return err
 	}
 	limitMemory(c.MaxInFlightBytes)
+	reloaders := []*reloader{engineFiles}
 	var secure *tls.Config
 	if c.TLSCertFile != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLSCertFile, c.TLSKeyFile)
+		var certificateFiles *reloader
+		secure, certificateFiles, err = serverTLS(c.TLSCertFile, c.TLSKeyFile)
 		if err != nil {
-			return fmt.Errorf("--tls-cert-file and --tls-key-file: %w", err)
+			return err
 		}
-		secure = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+		reloaders = append(reloaders, certificateFiles)
 	}
+	go watch(ctx, logger, hangUps, reloaders...)
 	go p.Start(ctx)
 	defer startUpkeep(ctx, own, env.registry, upkeep.Config{Logger: logger, OnRound: p.NoteUpkeep, TrustRole: c.Guard.Role.TrustRole})()
+
+	// The clients' port is bound first, so that /readyz never speaks for one that is closed.
+	clients, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	defer clients.Close()
 	failed := make(chan error, 2)
-	start := func(what, address string, handler http.Handler, secure *tls.Config) (*http.Server, error) {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err != nil {
-			return nil, err
-		}
-		if secure != nil {
-			listener = tls.NewListener(listener, secure)
-		}
+	start := func(what string, listener net.Listener, handler http.Handler) *http.Server {
 		server := &http.Server{
 			Handler: handler, ReadHeaderTimeout: headerTimeout, MaxHeaderBytes: maxHeaderBytes, IdleTimeout: idleTimeout,
 			ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		}
 		go func() { failed <- server.Serve(listener) }()
 		logger.Info("serving "+what, "address", listener.Addr().String())
-		return server, nil
+		return server
 	}
 	if c.MetricsListen != "" {
-		observer, err := start("metrics", c.MetricsListen, p.Monitor(ctx), nil)
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.MetricsListen)
 		if err != nil {
-			return err
+			return fmt.Errorf("--metrics-listen: %w", err)
 		}
-		defer func() { _ = observer.Close() }()
+		monitor := start("metrics", listener, p.Monitor(ctx))
+		defer func() { _ = monitor.Close() }()
 	}
-	server, err := start("clients", c.Listen, p, secure)
-	if err != nil {
-		return err
+	if secure != nil {
+		clients = tls.NewListener(clients, secure)
 	}
+	server := start("clients", clients, closingAfter(ctx, p))
 	select {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
+	}
+
+	if wait := c.unreadyFor(); wasTerminated() && wait > 0 {
+		logger.Info("unready, and serving until load balancers have noticed", "for", wait.String())
+		time.Sleep(wait)
 	}
 	logger.Info("finishing the requests under way")
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), 4*c.RetryFor)
@@ -123,6 +145,8 @@ func (c *serveCommand) proxy(env *environment, up upstream, own ownClient, logge
 		return nil, errors.New("serve takes one --url; name a load balancer, or run a proxy for each node")
 	case c.Concurrency < 0 || c.BatchSize < 0:
 		return nil, errors.New("--concurrency and --batch-size must be positive")
+	case c.unreadyFor() < 0:
+		return nil, errors.New("--unready-for must not be negative")
 	case c.RetryFor <= c.Guard.Grace || c.Guard.Grace < 0:
 		return nil, errors.New("--retry-for must be longer than --grace, which must be positive")
 	}

@@ -30,6 +30,7 @@ type metrics struct {
 
 	observed   *prometheus.CounterVec
 	unobserved prometheus.Counter
+	observing  prometheus.Gauge
 
 	upstreamDuration *prometheus.HistogramVec
 	upstreamErrors   *prometheus.CounterVec
@@ -76,6 +77,7 @@ func newMetrics() *metrics {
 
 		observed:   counters("observed_total", "Writes that --observe has seen, by what the guard would have done.", "would"),
 		unobserved: counter("unobserved_total", "Requests and batches whose documents --observe has left to upkeep."),
+		observing:  gauge("observing", "1 under --observe, and else 0."),
 
 		upstreamDuration: histograms("upstream_duration_seconds", "Time until the engine begins to answer.", "kind"),
 		upstreamErrors:   counters("upstream_errors_total", "Requests to the engine that failed as a whole.", "cause"),

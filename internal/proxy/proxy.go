@@ -84,6 +84,9 @@ func New(config Config) (*Proxy, error) {
 	config.Guard.Logger = slog.New(summing{config.Logger.Handler(), p.alarms})
 	config.Transport = measured{config.Transport, p.metrics}
 	p.config = config
+	if config.Observe {
+		p.metrics.observing.Set(1)
+	}
 	p.upstream = p.newReverseProxy()
 	var err error
 	p.callers, err = newCallers(config, p.metrics)
