@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package integration
 
@@ -24,6 +24,12 @@ var (
 		like:  guard.Request{Index: january, Replace: true},
 		lines: func(doc document) []string { return []string{act("index", doc.id, in(january)), doc.text()} },
 	}
+	versioning = change{
+		like: guard.Request{Index: january, Version: 2, VersionType: guard.VersionExternal},
+		lines: func(doc document) []string {
+			return []string{act("index", doc.id, in(january), external(2)), doc.text()}
+		},
+	}
 	updating = change{
 		like: guard.Request{Index: january, Update: true}, body: `{"doc":{"seen":true}}`,
 		lines: func(doc document) []string {
@@ -44,27 +50,36 @@ var (
 
 // bench stores the documents in January, and times only the change.
 func (c change) bench(b *testing.B) {
-	unguarded := &entrant{name: "unguarded bulks of 2000, 4 at once", empties: c.empties, prepare: func(s *site, docs []document, _ *latencies) func() {
-		makePartitions(s, docs[0])
-		replacing.inBulks(s, docs)()
-		s.refreshAll()
-		return c.inBulks(s, docs)
-	}}
-	guarded := &entrant{name: "Import", empties: c.empties, prepare: func(s *site, docs []document, _ *latencies) func() {
-		makePartitions(s, docs[0])
-		importLike(s, s.guard(guard.Config{}), docs, guard.Request{Index: s.name(january)})
-		s.refreshAll()
-		g, like, changes := s.guard(guard.Config{}), c.like, slices.Clone(docs)
-		like.Index = s.name(like.Index)
-		for i := range changes {
-			if c.body != "" {
-				changes[i].body = []byte(c.body)
-			}
+	sample := newCorpus(largeDocuments).next()
+	unguarded := &entrant{name: "unguarded bulks of 2000, 4 at once", start: func(s *site, _ *entrant) round {
+		makePartitions(s, sample)
+		return func(docs []document) func() {
+			replacing.inBulks(s, docs)()
+			s.refreshAll()
+			return c.inBulks(s, docs)
 		}
-		return func() { importLike(s, g, changes, like) }
 	}}
-	contest(b, largeDocuments, 20_000, guarded, unguarded)
-	ratio(guarded, unguarded)
+	guarded := &entrant{name: "Import", start: func(s *site, _ *entrant) round {
+		makePartitions(s, sample)
+		loader, g, like := s.guard(guard.Config{}), s.guard(guard.Config{}), c.like
+		like.Index = s.name(like.Index)
+		return func(docs []document) func() {
+			importLike(s, loader, docs, guard.Request{Index: s.name(january)})
+			s.refreshAll()
+			changes := slices.Clone(docs)
+			for i := range changes {
+				if c.body != "" {
+					changes[i].body = []byte(c.body)
+				}
+			}
+			return func() { importLike(s, g, changes, like) }
+		}
+	}}
+	if c.empties {
+		none := func(int) int { return 0 }
+		unguarded.stores, guarded.stores = none, none
+	}
+	compare(b, largeDocuments, largeCount/2, unguarded, guarded)
 }
 
 func (c change) inBulks(s *site, docs []document) func() {

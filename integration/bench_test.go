@@ -1,13 +1,13 @@
-//go:build unix
+//go:build linux
 
 package integration
 
 import (
-	"cmp"
+	"flag"
 	"fmt"
 	"net/http"
-	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,26 +17,56 @@ import (
 	"github.com/createonce/createonce/registry"
 )
 
+var benchClaims = flag.Int("bench-claims", 3_000_000, "claims in the large registry of Ratios/LargeRegistry")
+
+// The documents of one round, which takes about a second.
+const (
+	largeCount = 16_000
+	smallCount = 32_000
+)
+
+// usualShape is how unguarded bulks are sent. Ratios/Shapes shows that no other is much faster.
+var usualShape = bulkShape{2000, 4}
+
 // BenchmarkRatios measures the guard, at its defaults, against unguarded writes to the same engine.
 func BenchmarkRatios(b *testing.B) {
 	needLong(b)
+	unguarded := func() *entrant { return unguardedBulks(usualShape) }
 	for _, row := range []struct {
 		name string
 		run  func(*testing.B)
 	}{
-		{"New1KB", func(b *testing.B) { benchImport(b, largeDocuments, 30_000, true) }},
-		{"New260B", func(b *testing.B) { benchImport(b, smallDocuments, 60_000, false) }},
-		{"Replay", func(b *testing.B) { benchDuplicates(b, 1) }},
-		{"HalfDuplicates", func(b *testing.B) { benchDuplicates(b, 2) }},
-		{"SingleCalls", benchSingleCalls},
-		{"ClientCost", benchClientCost},
-		{"Distant", benchDistant},
-		{"Versioned", benchVersioned},
+		{"Control", func(b *testing.B) { compare(b, smallDocuments, smallCount, guardedImport(), guardedImport()) }},
+		{"Shapes", func(b *testing.B) {
+			compare(b, largeDocuments, largeCount, unguarded(), unguardedBulks(bulkShape{500, 4}), unguardedBulks(bulkShape{4000, 2}))
+		}},
+		{"New1KB", func(b *testing.B) {
+			compare(b, largeDocuments, largeCount, unguarded(), guardedImport(), bareCreates(usualShape))
+		}},
+		{"New260B", func(b *testing.B) {
+			compare(b, smallDocuments, smallCount, unguarded(), guardedImport(), bareCreates(usualShape))
+		}},
+		{"Peers", func(b *testing.B) {
+			needOpenSearch(b, "a test distribution with GET /")
+			compare(b, largeDocuments, largeCount, unguarded(), peer("opensearch-go BulkIndexer", bulkIndexer), peer("olivere BulkProcessor", bulkProcessor))
+		}},
+		{"Replay", func(b *testing.B) {
+			compare(b, largeDocuments, largeCount, replayed(unguarded()), replayed(guardedImport()), replayed(importCommand("auto")))
+		}},
+		{"Distant", func(b *testing.B) {
+			compare(b, largeDocuments, largeCount, distant(unguarded()), distant(guardedImport()))
+		}},
+		{"Pipeline", benchPipeline},
+		{"Versions", versioning.bench},
 		{"Replaces", replacing.bench},
 		{"Updates", updating.bench},
 		{"Deletes", deleting.bench},
 		{"Moves", moving.bench},
-		{"OneCaller", benchOneCaller},
+		{"SingleCalls", benchSingleCalls},
+		{"Serve", benchServe},
+		{"Gets", benchGets},
+		{"HotID", benchHotID},
+		{"HotBulk", benchHotBulk},
 		{"RegistrySize", benchRegistrySize},
 		{"LargeRegistry", benchLargeRegistry},
 	} {
@@ -50,26 +80,9 @@ func BenchmarkRatios(b *testing.B) {
 }
 
 func unguardedBulks(shape bulkShape) *entrant {
-	return &entrant{name: fmt.Sprintf("unguarded bulks of %d, %d at once", shape.size, shape.senders), prepare: func(s *site, docs []document, _ *latencies) func() {
-		return bareBulks(s, s.client, docs, shape)
+	return &entrant{name: fmt.Sprintf("unguarded bulks of %d, %d at once", shape.size, shape.senders), start: func(s *site, _ *entrant) round {
+		return func(docs []document) func() { return bareBulks(s, s.client, docs, shape) }
 	}}
-}
-
-// bestShapes tries batch sizes and concurrencies once each, and returns the best two for the contest.
-func bestShapes(b *testing.B, size int, adapt func(*entrant) *entrant) []*entrant {
-	const count = 20_000
-	docs := newCorpus(size).take(count)
-	adapt(unguardedBulks(bulkShape{1000, 2})).run(b, docs)
-	var tried []*entrant
-	for _, size := range []int{500, 2000, 5000} {
-		for _, senders := range []int{2, 4} {
-			e := adapt(unguardedBulks(bulkShape{size, senders}))
-			e.run(b, docs)
-			tried = append(tried, e)
-		}
-	}
-	slices.SortFunc(tried, func(a, b *entrant) int { return cmp.Compare(b.rates[0], a.rates[0]) })
-	return tried[:2]
 }
 
 // importAll imports into s's ~-1.
@@ -89,71 +102,66 @@ func importLike(s *site, g *guard.Guard, docs []document, req guard.Request) {
 }
 
 func guardedImport() *entrant {
-	return &entrant{name: "Import", prepare: func(s *site, docs []document, _ *latencies) func() {
-		if status, _ := s.try(http.MethodGet, "/~", ""); status == http.StatusNotFound {
-			s.init(registry.Spec{})
-		}
+	return &entrant{name: "Import", start: func(s *site, _ *entrant) round {
+		s.init(registry.Spec{})
 		g := s.guardOn(s.client, guard.Config{})
-		return func() { importAll(s, g, docs) }
+		return func(docs []document) func() { return func() { importAll(s, g, docs) } }
 	}}
 }
 
 func peer(name string, ship bulkHelper) *entrant {
-	return &entrant{name: name, prepare: func(s *site, docs []document, _ *latencies) func() {
-		return func() { ship(s, "~-1", docs) }
+	return &entrant{name: name, start: func(s *site, _ *entrant) round {
+		return func(docs []document) func() { return func() { ship(s, "~-1", docs) } }
 	}}
 }
 
-func benchImport(b *testing.B, size, count int, withPeers bool) {
-	limits, others := bestShapes(b, size, func(e *entrant) *entrant { return e }), []*entrant{guardedImport(), bareCreates(bulkShape{2000, 4})}
-	if withPeers {
-		served := &entrant{name: "serve, bulks of 2000, 4 at once", prepare: func(s *site, docs []document, _ *latencies) func() {
-			s.init(registry.Spec{})
-			return bareBulks(s, clientFor(s.t, s.serve().url), docs, bulkShape{2000, 4})
-		}}
-		others = append(others, served, peer("opensearch-go BulkIndexer", bulkIndexer))
-		if !engineFacts(b).Elasticsearch { // its test distribution lacks GET /, with which this one begins
-			others = append(others, peer("olivere BulkProcessor", bulkProcessor))
+// importCommand is the whole binary, from its start to its exit, on a file of NDJSON. Its CPU time is not counted.
+func importCommand(onDuplicate string) *entrant {
+	return &entrant{name: "the import command", start: func(s *site, _ *entrant) round {
+		s.init(registry.Spec{})
+		return func(docs []document) func() {
+			lines := make([]string, len(docs))
+			for i, doc := range docs {
+				lines[i] = `{"id":"` + doc.id + `",` + doc.text()[1:]
+			}
+			run := s.importInto("~-1", s.file("in", lines...), "--on-duplicate", onDuplicate)
+			return func() { run.exits(0) }
 		}
-	}
-	contest(b, size, count, slices.Concat(limits, others)...)
-	for _, e := range others {
-		ratio(e, fastest(limits...))
-	}
+	}}
 }
 
-// benchDuplicates stores every nth document first, in the entrant's own way.
-func benchDuplicates(b *testing.B, nth int) {
-	afterLoading := func(e *entrant) *entrant {
-		return &entrant{name: e.name, prepare: func(s *site, docs []document, calls *latencies) func() {
-			var stored []document
-			for i := 0; i < len(docs); i += nth {
-				stored = append(stored, docs[i])
-			}
-			e.prepare(s, stored, calls)()
+// replayed stores the documents first, in the entrant's own way.
+func replayed(e *entrant) *entrant {
+	return &entrant{name: e.name + ", again", start: func(s *site, outer *entrant) round {
+		prepare := e.start(s, outer)
+		return func(docs []document) func() {
+			prepare(docs)()
 			s.refreshAll()
-			return e.prepare(s, docs, calls)
-		}}
-	}
-	limits, others := bestShapes(b, largeDocuments, afterLoading), []*entrant{afterLoading(guardedImport())}
-	if nth == 1 {
-		others = append(others, afterLoading(importCommand("skip")), afterLoading(importCommand("verify")), bareReplay(bulkShape{2000, 4}))
-	}
-	contest(b, largeDocuments, 30_000, slices.Concat(limits, others)...)
-	for _, e := range others {
-		ratio(e, fastest(limits...))
-	}
+			return prepare(docs)
+		}
+	}}
+}
+
+// distant delays every request, in the client, by the time of a round trip to another zone or region.
+func distant(e *entrant) *entrant {
+	return &entrant{name: e.name + ", 25 ms away", start: func(s *site, outer *entrant) round {
+		far := *s
+		far.client = s.distantClient(25 * time.Millisecond)
+		return e.start(&far, outer)
+	}}
 }
 
 // singles makes one call for each document, from several goroutines.
-func singles(name string, callers int, setUp func(*site) func(document)) *entrant {
-	return &entrant{name: name, prepare: func(s *site, docs []document, calls *latencies) func() {
-		call := setUp(s)
-		return func() { inParallel(callers, docs, func(doc document) { calls.time(func() { call(doc) }) }) }
+func singles(name string, callers int, setUp func(*site, *entrant) func(document)) *entrant {
+	return &entrant{name: name, start: func(s *site, e *entrant) round {
+		call := setUp(s, e)
+		return func(docs []document) func() {
+			return func() { inParallel(callers, docs, func(doc document) { e.calls.time(func() { call(doc) }) }) }
+		}
 	}}
 }
 
-func guardedCall(s *site) func(document) {
+func guardedCall(s *site, _ *entrant) func(document) {
 	g, index := s.guard(guard.Config{}), s.name("~-1")
 	return func(doc document) {
 		_, err := g.CreateOrLocate(s.t.Context(), guard.Request{ID: doc.id, Index: index, Body: doc.body})
@@ -166,78 +174,37 @@ func (s *site) bare(method, path, body string) {
 	assert.NoError(s.t, err)
 }
 
-func unguardedCall(s *site) func(document) {
+func unguardedCall(s *site, _ *entrant) func(document) {
 	return func(doc document) { s.bare(http.MethodPut, "/~-1/_create/"+doc.id, string(doc.body)) }
-}
-
-// lockedCall is the usual home-made guard. Its check reads one index, which flatters it.
-func lockedCall(s *site) func(document) {
-	s.do("PUT /~locks")
-	return func(doc document) {
-		s.bare(http.MethodPut, "/~locks/_create/"+doc.id, `{}`)
-		s.bare(http.MethodPost, "/~-1/_mget?_source=false", `{"ids":["`+doc.id+`"]}`)
-		unguardedCall(s)(doc)
-		s.bare(http.MethodDelete, "/~locks/_doc/"+doc.id, "")
-	}
 }
 
 func benchSingleCalls(b *testing.B) {
 	const callers = 64
-	guarded, plain, locked := singles("CreateOrLocate", callers, guardedCall), singles("unguarded create", callers, unguardedCall),
-		singles("lock, check, create, unlock", callers, lockedCall)
-	bare := bareCreates(bulkShape{callers / 2, 2})
-	contest(b, largeDocuments, 8000, guarded, plain, locked, bare)
-	ratio(guarded, plain)
-	ratio(guarded, locked)
-	ratio(bare, plain)
-	ratio(bare, locked)
+	compare(b, largeDocuments, 3000, singles("unguarded create", callers, unguardedCall),
+		singles("CreateOrLocate", callers, guardedCall), bareCreates(bulkShape{callers / 2, 2}))
 }
 
-func benchOneCaller(b *testing.B) {
-	guarded, plain := singles("CreateOrLocate", 1, guardedCall), singles("unguarded create", 1, unguardedCall)
-	contest(b, largeDocuments, 1500, guarded, plain)
-	ratio(plain, guarded) // the inverse of the rates is the ratio of the times
-}
-
-// fillRegistry returns a site whose registry has so many claims, and whose documents are gone.
-func fillRegistry(b *testing.B, corpus *corpus, count int) (*site, *guard.Guard) {
+// fillRegistry returns a site whose registry has so many claims, and no document.
+func fillRegistry(b *testing.B, count int) *site {
 	const perLoad = 100_000
-	s := newSiteAt(b, engineURL(b))
-	s.do("PUT /~-1", `{"mappings":{"enabled":false}}`)
-	g := s.guard(guard.Config{})
+	s, corpus := newSiteAt(b, engineURL(b)), newCorpus(smallDocuments)
+	s.init(registry.Spec{})
+	docs := make([]document, perLoad)
 	for loaded := 0; loaded < count; loaded += perLoad {
-		docs := corpus.take(perLoad)
 		for i := range docs {
-			docs[i].body = fmt.Appendf(nil, `{"n":%d}`, loaded+i) // only the claims matter, each with its own fingerprint
+			docs[i].id = corpus.nextID()
 		}
-		importAll(s, g, docs)
+		bodies := bareClaims(s, docs, 10_000)
+		inParallel(2, bodies, func(body string) { s.bare(http.MethodPost, "/~/_bulk?filter_path=errors", body) })
 	}
-	s.do("DELETE /~-1")
-	return s, g
+	return s
 }
 
 func benchRegistrySize(b *testing.B) {
 	const count = 300_000
-	s, _ := fillRegistry(b, newCorpus(smallDocuments), count)
-	fmt.Printf("  registry of %d IDs, merged: %.1f bytes an ID\n", count, mergedBytes(s)/count)
-}
-
-func benchLargeRegistry(b *testing.B) {
-	const small, large = 300_000, 3_000_000
-	corpus := newCorpus(smallDocuments)
-	filled := func(count int) *entrant {
-		s, g := fillRegistry(b, corpus, count)
-		return &entrant{name: fmt.Sprint("Import beside ", count, " IDs"), prepare: func(fresh *site, docs []document, _ *latencies) func() {
-			s.do("PUT /" + fresh.prefix + "-1/_alias/~-" + fresh.prefix) // so that this registry covers it
-			return func() { importAll(fresh, g, docs) }
-		}}
-	}
-	beside300k, beside3M := filled(small), filled(large)
-	contest(b, smallDocuments, 30_000, beside300k, beside3M)
-	ratio(beside3M, beside300k)
-}
-
-func mergedBytes(s *site) float64 {
+	s := newSiteAt(b, engineURL(b))
+	s.do("PUT /~-1", `{"mappings":{"enabled":false}}`)
+	importAll(s, s.guard(guard.Config{}), newCorpus(smallDocuments).take(count))
 	for _, step := range []string{"_flush", "_forcemerge?max_num_segments=1", "_flush", "_refresh"} {
 		s.do("POST /~/" + step)
 	}
@@ -247,5 +214,17 @@ func mergedBytes(s *site) float64 {
 			bytes += segment.Get("size_in_bytes").Num
 		}
 	}
-	return bytes
+	fmt.Printf("  registry of %d IDs, merged: %.1f bytes an ID\n", count, bytes/count)
+}
+
+func benchLargeRegistry(b *testing.B) {
+	beside := func(count int) *entrant {
+		filled := fillRegistry(b, count)
+		return &entrant{name: fmt.Sprint("Import beside ", count, " IDs"), start: func(s *site, _ *entrant) round {
+			filled.do("PUT /" + s.prefix + "-1/_alias/~-alias") // so that this registry covers it
+			g := filled.guard(guard.Config{})
+			return func(docs []document) func() { return func() { importAll(s, g, docs) } }
+		}}
+	}
+	compare(b, smallDocuments, smallCount, beside(300_000), beside(*benchClaims))
 }

@@ -1,32 +1,44 @@
-//go:build unix
+//go:build linux
 
 package integration
+
+// A contest is many short rounds, in which the entrants take turns at the same work. The machine's speed drifts,
+// but little within one round, so each ratio is taken within a round, and its spread gives the interval.
 
 import (
 	"cmp"
 	"flag"
 	"fmt"
+	"math"
+	"os"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-var benchRounds = flag.Int("bench-rounds", 5, "measured rounds of each benchmark, after one to warm up")
+var benchRounds = flag.Int("bench-rounds", 20, "measured rounds of each benchmark, after two to warm up")
+
+// round prepares the work on some documents, and returns it to be timed.
+type round func(docs []document) (work func())
 
 // entrant is one way to do a contest's work.
 type entrant struct {
 	name string
-	// prepare sets up on a fresh site, and returns the work to time.
-	prepare func(s *site, docs []document, calls *latencies) func()
-	empties bool // its work deletes the documents
+	// start sets up on a site of the entrant's own, which it keeps for all rounds.
+	start func(s *site, e *entrant) round
+	// stores says how many documents it leaves of those that it is given. The default is all.
+	stores func(given int) int
 
-	rates, cpu, allocations []float64 // one of each for a round; the last two for a document
-	calls                   latencies
+	server *process // a process that works for it, whose time counts as the client's
+	calls  latencies
+	// One of each for a round. The times are µs for a document.
+	rates, clientCPU, engineCPU, allocations []float64
 }
 
 type latencies struct {
@@ -45,35 +57,59 @@ func quantile[T cmp.Ordered](values []T, q float64) T {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
 }
 
-func processCPU() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it cannot fail for this process
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+func mean(values []float64) (sum float64) {
+	for _, value := range values {
+		sum += value
+	}
+	return sum / float64(len(values))
 }
 
-func (e *entrant) run(b *testing.B, docs []document) {
-	s := newSiteAt(b, engineURL(b))
-	defer s.clear()
-	s.mapLike("~-1", docs[0])
-	work := e.prepare(s, docs, &e.calls)
-
-	var before, after runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&before)
-	cpu := processCPU()
-	took := timed(work)
-	cpu = processCPU() - cpu
-	runtime.ReadMemStats(&after)
-
-	count := float64(len(docs))
-	e.rates = append(e.rates, count/took.Seconds())
-	e.cpu = append(e.cpu, float64(cpu.Microseconds())/count)
-	e.allocations = append(e.allocations, float64(after.Mallocs-before.Mallocs)/count)
-	if e.empties {
-		docs = nil
+// cpuOf returns the time that a process has run, or zero for one on another machine.
+func cpuOf(pid int) time.Duration {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0
 	}
-	s.do("POST /~-*/_refresh")
-	require.EqualValues(b, len(docs), s.do("GET /~-*/_count").Get("count").Int(), e.name)
+	const userField, tick = 11, 10 * time.Millisecond // after the name
+	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	user, _ := strconv.Atoi(fields[userField])
+	system, _ := strconv.Atoi(fields[userField+1])
+	return time.Duration(user+system) * tick
+}
+
+func (e *entrant) cpu() time.Duration {
+	if e.server == nil {
+		return cpuOf(os.Getpid())
+	}
+	return cpuOf(os.Getpid()) + cpuOf(e.server.Process.Pid)
+}
+
+// untilQuiet waits for the engine's merges and collections, so that one entrant's do not slow the next.
+func untilQuiet(engine int) {
+	const look, longest = 50 * time.Millisecond, 40
+	for range longest {
+		before := cpuOf(engine)
+		time.Sleep(look)
+		if cpuOf(engine)-before <= look/4 {
+			return
+		}
+	}
+}
+
+func (e *entrant) measure(engine int, work func(), documents int) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	client, server := e.cpu(), cpuOf(engine)
+	took := timed(work)
+	client = e.cpu() - client
+	runtime.ReadMemStats(&after)
+	untilQuiet(engine)
+
+	count := float64(documents)
+	e.rates = append(e.rates, count/took.Seconds())
+	e.clientCPU = append(e.clientCPU, float64(client.Microseconds())/count)
+	e.engineCPU = append(e.engineCPU, float64((cpuOf(engine)-server).Microseconds())/count)
+	e.allocations = append(e.allocations, float64(after.Mallocs-before.Mallocs)/count)
 }
 
 // mapLike makes an empty index that has the sample's fields, so that no round pays for the mapping.
@@ -82,38 +118,76 @@ func (s *site) mapLike(index string, sample document) {
 	s.do("DELETE /" + index + "/_doc/first")
 }
 
-// contest runs the entrants in turn on the same documents, in an order that alternates.
+// contest gives each entrant count documents of a size in each round. The order of their turns rotates.
 func contest(b *testing.B, size, count int, entrants ...*entrant) {
+	const warmUps = 2
 	corpus := newCorpus(size)
-	for round := range *benchRounds + 1 {
-		docs, order := corpus.take(count), slices.Clone(entrants)
-		if round%2 == 1 {
-			slices.Reverse(order)
-		}
-		for _, e := range order {
-			if e.run(b, docs); round == 0 {
-				e.rates, e.cpu, e.allocations, e.calls.all = nil, nil, nil, nil
+	sites, rounds := make([]*site, len(entrants)), make([]round, len(entrants))
+	for i, e := range entrants {
+		sites[i] = newSiteAt(b, engineURL(b))
+		defer sites[i].clear()
+		sites[i].mapLike("~-1", corpus.next())
+		rounds[i] = e.start(sites[i], e)
+	}
+	engine := int(sites[0].do("GET /_nodes/_local/process").Get("nodes.*.process.id").Int())
+	for n := range warmUps + *benchRounds {
+		docs := corpus.take(count)
+		for turn := range entrants {
+			i := (n + turn) % len(entrants)
+			e, work := entrants[i], rounds[i](docs)
+			runtime.GC()
+			untilQuiet(engine)
+			e.measure(engine, work, count)
+			if n < warmUps {
+				e.rates, e.clientCPU, e.engineCPU, e.allocations, e.calls.all = nil, nil, nil, nil, nil
 			}
 		}
 	}
-	for _, e := range entrants {
-		fmt.Printf("  %-34s %7.0f docs/s %7.1f µs CPU/doc %6.1f allocs/doc", e.name, quantile(e.rates, 0.5), quantile(e.cpu, 0.5), quantile(e.allocations, 0.5))
-		if calls := e.calls.all; len(calls) > 0 {
-			fmt.Printf("   p50 %v, p99 %v", quantile(calls, 0.5).Round(10*time.Microsecond), quantile(calls, 0.99).Round(10*time.Microsecond))
+	for i, e := range entrants {
+		e.print()
+		stored := count * (warmUps + *benchRounds)
+		if e.stores != nil {
+			stored = e.stores(stored)
 		}
-		fmt.Println()
+		sites[i].do("POST /~-*/_refresh")
+		require.EqualValues(b, stored, sites[i].do("GET /~-*/_count").Get("count").Int(), e.name)
 	}
 }
 
-// ratio prints the median and the range, over the rounds, of one entrant's rate over another's.
+func (e *entrant) print() {
+	fmt.Printf("  %-36s %7.0f docs/s; for each: engine %6.1f ±%.1f µs, client %5.1f ±%.1f µs, %5.1f allocations",
+		e.name, quantile(e.rates, 0.5), mean(e.engineCPU), margin(e.engineCPU), mean(e.clientCPU), margin(e.clientCPU), mean(e.allocations))
+	if calls := e.calls.all; len(calls) > 0 {
+		fmt.Printf("; p50 %v, p99 %v", quantile(calls, 0.5).Round(10*time.Microsecond), quantile(calls, 0.99).Round(10*time.Microsecond))
+	}
+	fmt.Println()
+}
+
+// margin is half the width of the 95% interval of the values' mean.
+func margin(values []float64) float64 {
+	center, squares := mean(values), 0.0
+	for _, value := range values {
+		squares += (value - center) * (value - center)
+	}
+	freedom := float64(len(values) - 1)
+	student := 1.96 + 2.4/freedom + 3/(freedom*freedom) // close to Student's t from four rounds on
+	return student * math.Sqrt(squares/freedom/float64(len(values)))
+}
+
+// ratio prints the geometric mean, over the rounds, of one entrant's rate over another's, with its 95% interval.
 func ratio(of, to *entrant) {
-	ratios := make([]float64, len(of.rates))
-	for i := range ratios {
-		ratios[i] = of.rates[i] / to.rates[i]
+	logs := make([]float64, len(of.rates))
+	for i := range logs {
+		logs[i] = math.Log(of.rates[i] / to.rates[i])
 	}
-	fmt.Printf("  RATIO %s / %s: %.2f (%.2f to %.2f)\n", of.name, to.name, quantile(ratios, 0.5), slices.Min(ratios), slices.Max(ratios))
+	center, half := mean(logs), margin(logs)
+	fmt.Printf("  RATIO %s / %s: %.2f (%.2f to %.2f)\n", of.name, to.name, math.Exp(center), math.Exp(center-half), math.Exp(center+half))
 }
 
-func fastest(entrants ...*entrant) *entrant {
-	return slices.MaxFunc(entrants, func(a, b *entrant) int { return cmp.Compare(quantile(a.rates, 0.5), quantile(b.rates, 0.5)) })
+// compare runs a contest, and prints the ratio of each of the others to the first.
+func compare(b *testing.B, size, count int, first *entrant, others ...*entrant) {
+	contest(b, size, count, append([]*entrant{first}, others...)...)
+	for _, e := range others {
+		ratio(e, first)
+	}
 }

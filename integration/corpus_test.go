@@ -58,7 +58,11 @@ func (c *corpus) next() document {
 	for len(body) < c.size {
 		body = append(append(body, c.words[r.IntN(1+r.IntN(len(c.words)))]...), ' ')
 	}
-	return document{fmt.Sprintf("%016x%016x", r.Uint64(), r.Uint64()), append(body[:c.size-2], `"}`...)}
+	return document{c.nextID(), append(body[:c.size-2], `"}`...)}
+}
+
+func (c *corpus) nextID() string {
+	return fmt.Sprintf("%016x%016x", c.random.Uint64(), c.random.Uint64())
 }
 
 func (c *corpus) take(count int) []document {

@@ -23,8 +23,8 @@ var oracleRequests = flag.Int("oracle-requests", 400, "how many random requests 
 
 // differences are those of the list in docs/proxy.md that a random request can meet, by their names there.
 var differences = map[string]func(direct, guarded string) bool{
-	"A conflict comes first": func(direct, guarded string) bool {
-		return regexp.MustCompile(`^(400 |500 |200 .*noop)`).MatchString(direct) && strings.HasPrefix(guarded, "409 ")
+	"A refusal comes first": func(direct, guarded string) bool {
+		return regexp.MustCompile(`^(400 |500 |200 .*noop)`).MatchString(direct) && regexp.MustCompile(`^(409 |404 index_not_found)`).MatchString(guarded)
 	},
 	"An absent ID is not sent": func(direct, guarded string) bool {
 		return regexp.MustCompile(`^(400|500) `).MatchString(direct) && strings.HasPrefix(guarded, "404 document_missing")
