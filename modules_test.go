@@ -33,7 +33,7 @@ func linkedModules(t *testing.T, packages ...string) []string {
 	return goList(t, args...)
 }
 
-// docs/library.md states this list.
+// CONTRIBUTING.md states this list.
 func TestModulesThatTheLibraryLinks(t *testing.T) {
 	require.Equal(t, []string{
 		"github.com/josharian/intern",

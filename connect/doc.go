@@ -7,7 +7,14 @@
 //
 // [Transport] does the same for a URL and a transport.
 //
-// Both vendors' clients resend a request after a 502, 503 or 504 by default, which could apply an update
-// twice. The clients made here stop such a resend where they can, and otherwise notice it. Either way
-// createonce takes the outcome as unknown. The program's other requests are retried as before.
+// # Resends
+//
+// Both vendors' clients send a request again after a 502, 503, 504 or a broken connection, which could apply
+// an update twice. So each write leaves once, and createonce takes an attempt to resend it for an unknown outcome.
+// It follows a request by the header X-Createonce-Once. A request that never left still goes to the next node,
+// and the program's other requests are retried as before.
+//
+// If a transport keeps its own copy of the body, as it does to compress it, a resend is noticed and cancelled,
+// though it may already have left. If it also does not use net/http with the request's context, a resend is
+// not noticed: turn its retries off.
 package connect

@@ -97,7 +97,7 @@ func publicCalls(t *testing.T, seed uint64, heard func(call string, err error)) 
 		try("Release", func(ctx context.Context) error { return g.Release(ctx, id) })
 		try("Delete", func(ctx context.Context) error { return g.Delete(ctx, id) })
 	}
-	try("State", func(ctx context.Context) error { _, err := reg.ReadState(ctx); return err })
+	try("State", func(ctx context.Context) error { time.Sleep(time.Second); _, err := reg.State(ctx); return err })
 	try("Init", func(ctx context.Context) error { _, err := registry.Init(ctx, client, "registry", spec); return err })
 	try("Audit", func(ctx context.Context) error { _, err := upkeep.Audit(ctx, reg, upkeep.AuditOptions{}); return err })
 	try("Prune", func(ctx context.Context) error { _, err := upkeep.Prune(ctx, reg, upkeep.PruneOptions{}); return err })

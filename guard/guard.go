@@ -13,9 +13,10 @@ import (
 // Guard writes documents through a registry. It is safe for concurrent use, and the more calls
 // share one, the better they batch. Any number of guards, in any processes, may share a registry.
 type Guard struct {
-	driver *driver.Driver
-	config driver.Config
-	scope  string
+	driver  *driver.Driver
+	config  driver.Config
+	scope   string
+	refresh Refresh
 }
 
 // New returns a guard for a registry. It sends no request.

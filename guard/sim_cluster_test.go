@@ -1,6 +1,6 @@
 package guard_test
 
-// This file is what time and operators do to the cluster, within the assumptions of docs/guarantees.md.
+// This file is what time and operators do to the cluster, within the assumptions of docs/internals/protocol.md.
 
 import (
 	"fmt"

@@ -13,7 +13,7 @@ import (
 	"github.com/createonce/createonce/guard"
 )
 
-// theme is what a schedule is about. Each has the assumptions that docs/guarantees.md states for it.
+// theme is what a schedule is about. Each has the assumptions that docs/internals/protocol.md states for it.
 type theme struct {
 	targets    []string
 	routings   []string
@@ -196,8 +196,8 @@ func (s *search) put(index, body string) {
 }
 
 func (s *search) plantUnclaimed() {
-	s.Note("d-1 holds the document, and the backfill is unfinished")
-	s.put("d-1", `{"by":"nobody"}`)
+	s.Note("d-000001 holds the document, and the backfill is unfinished")
+	s.put("d-000001", `{"by":"nobody"}`)
 	s.historyOf(theID).unsound = true
 	mapping := gjson.Get(s.Engine.Do(http.MethodGet, "/registry", "").Body, "registry.mappings").Raw
 	adopted := gjson.Get(mapping, "_meta.createonce.adopted").Raw
@@ -206,10 +206,10 @@ func (s *search) plantUnclaimed() {
 }
 
 func (s *search) plantDuplicate() {
-	s.Note("d-1 and d-b hold the document, and the claim names d-1")
-	s.put("d-1", `{"by":"nobody"}`)
+	s.Note("d-000001 and d-b hold the document, and the claim names d-000001")
+	s.put("d-000001", `{"by":"nobody"}`)
 	s.put("d-b", `{"by":"nobody"}`)
-	s.put("registry", `{"index":"d-1"}`)
+	s.put("registry", `{"index":"d-000001"}`)
 	s.historyOf(theID).allowed = 2
 	s.waiting = append(s.waiting, []plan{{operation: opRepair}}, []plan{{operation: opRepair}})
 }
@@ -248,6 +248,6 @@ func (s *search) planReindex() {
 func (s *search) rollOver() {
 	s.rolled++
 	s.Note("rollover")
-	s.Engine.Do(http.MethodPost, fmt.Sprintf("/%s/_rollover/d-%d", alias, s.rolled+1), "")
+	s.Engine.Do(http.MethodPost, fmt.Sprintf("/%s/_rollover/d-%06d", alias, s.rolled+1), "")
 	s.Engine.Do(http.MethodPost, "/"+stream+"/_rollover", "")
 }

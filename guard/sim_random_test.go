@@ -147,7 +147,7 @@ func runSchedule(t *testing.T, seed uint64) (trace func() string, counts map[fau
 		s := &search{random: rand.New(rand.NewPCG(seed, 0)), enabled: map[fault]bool{}, counts: map[fault]int{}}
 		moves := pick(s, registry.MovesAlways, registry.MovesAlways, registry.MovesAlways, registry.MovesSeries, registry.MovesNever)
 		s.world = newWorld(t, seed, setUp{moves: moves, twoScopes: s.oneIn(4)})
-		s.disturbed = []string{"d-a", "d-b", "d-missing", "d-1"}
+		s.disturbed = []string{"d-a", "d-b", "d-missing", "d-000001"}
 		defer s.close()
 		faultless := s.oneIn(20)
 		s.prepare(faultless)
@@ -229,7 +229,7 @@ func (s *search) move() bool {
 }
 
 func (s *search) disturbCluster() bool {
-	writeIndex := fmt.Sprint("d-", s.rolled+1)
+	writeIndex := fmt.Sprintf("d-%06d", s.rolled+1)
 	switch {
 	case s.strikes(rollover, 25):
 		s.rollOver()

@@ -174,7 +174,7 @@ func TestHolderLeavesABlockedIndexAfterGrace(t *testing.T) {
 		a := w.start(createIn(alias))
 		w.until(a, createsDocument)
 		w.Engine.Do(http.MethodPost, "/"+alias+"/_rollover/d-2", "")
-		w.setBlock("d-1", true)
+		w.setBlock("d-000001", true)
 		require.Equal(w.t, "created in d-2", w.finish(a).summary(), w.Trace())
 		require.EqualValues(w.t, 1, a.on.guard.Stats().Released)
 	})
@@ -207,9 +207,9 @@ func TestChangeDoesNotFallBackToTheRetiredCopyAfterADelete(t *testing.T) {
 
 func TestWriteIsNotRejectedForAClaimThatHasFollowedItsDocument(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.finish(w.start(createIn("d-1")))
-		w.copyIndex("d-1", "d-shrunk")
-		w.dropSource("d-1", "d-shrunk", false)
+		w.finish(w.start(createIn("d-000001")))
+		w.copyIndex("d-000001", "d-shrunk")
+		w.dropSource("d-000001", "d-shrunk", false)
 		w.setBlock("d-shrunk", false)
 		slow := w.start(plan{operation: opReplace, index: "d-shrunk"})
 		w.until(slow, readsDocument) // it has read the claim, which names the deleted index
@@ -242,7 +242,7 @@ func TestCallDoesNotWaitForItself(t *testing.T) {
 
 func TestBackfillTrustsNoClaimThatAFailoverCanUndo(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.Engine.Do(http.MethodPost, "/d-1/_bulk", `{"create":{"_id":"`+theID+`"}}`+"\n{}\n")
+		w.Engine.Do(http.MethodPost, "/d-000001/_bulk", `{"create":{"_id":"`+theID+`"}}`+"\n{}\n")
 		backfill := w.start(plan{operation: opBackfill})
 		first := w.until(backfill, createsClaim)
 		w.Disconnect(first)
@@ -251,7 +251,7 @@ func TestBackfillTrustsNoClaimThatAFailoverCanUndo(t *testing.T) {
 		if w.CanLose(first) {
 			w.FailOver(first)
 		}
-		require.Equal(w.t, "located in d-1", w.finish(w.start(createIn("d-a"))).summary(), w.Trace())
+		require.Equal(w.t, "located in d-000001", w.finish(w.start(createIn("d-a"))).summary(), w.Trace())
 	})
 }
 

@@ -150,7 +150,7 @@ func TestPausedUpkeepSparesTheClaimOfALaterWriter(t *testing.T) {
 		require.NotNil(t, w.until(loop, releasesClaim))
 		require.Equal(t, "created in d-b", w.finish(w.start(createIn("d-b"))).summary())
 		w.finish(loop)
-		require.Equal(t, "located in d-b", w.finish(w.start(createIn("d-1"))).summary())
+		require.Equal(t, "located in d-b", w.finish(w.start(createIn("d-000001"))).summary())
 	})
 }
 

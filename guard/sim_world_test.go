@@ -161,7 +161,7 @@ var firstEngines = sync.OnceValue(func() map[setUp]*memengine.Engine {
 	}
 	for _, moves := range []registry.Moves{registry.MovesSeries, registry.MovesAlways, registry.MovesNever} {
 		engine := memengine.New()
-		engine.Do(http.MethodPut, "/d-1", `{"aliases":{"`+alias+`":{"is_write_index":true}}}`)
+		engine.Do(http.MethodPut, "/d-000001", `{"aliases":{"`+alias+`":{"is_write_index":true}}}`)
 		engine.Do(http.MethodPut, "/"+retired, `{"aliases":{"`+live+`":{}}}`)
 		engine.Do(http.MethodPut, "/d-a", "")
 		engine.Do(http.MethodPut, "/d-b", "")

@@ -152,7 +152,7 @@ func (w *world) hasYoungClaim(h *history) bool {
 	})
 }
 
-// explainStreamCopy allows a second copy in the gap that docs/guarantees.md names for data streams.
+// explainStreamCopy allows a second copy in the gap that docs/internals/protocol.md names for data streams.
 func (w *world) explainStreamCopy(x *write) {
 	h := x.history
 	if x.Item.Index != stream {
@@ -166,7 +166,7 @@ func (w *world) explainStreamCopy(x *write) {
 }
 
 // moveExplains reports whether a copy under a moved index's old name comes from a write that was under way
-// when that index was deleted, which docs/guarantees.md rules out.
+// when that index was deleted, which docs/internals/protocol.md rules out.
 func (w *world) moveExplains(h *history, copies []memengine.Holding) bool {
 	if !slices.ContainsFunc(copies, func(held memengine.Holding) bool { return held.Index == w.movedAway }) {
 		return false

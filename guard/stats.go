@@ -1,5 +1,7 @@
 package guard
 
+import "github.com/createonce/createonce/internal/protocol"
+
 // Stats counts a guard's work since New.
 type Stats struct {
 	// Requests, by what became of them. Failed leaves out those in Rejected.
@@ -27,4 +29,14 @@ type Stats struct {
 }
 
 // Stats returns the present counts.
-func (g *Guard) Stats() Stats { return Stats(g.driver.Counts()) }
+func (g *Guard) Stats() Stats {
+	c := g.driver.Counts()
+	return Stats{
+		Created: c.Requests[protocol.Created], Located: c.Requests[protocol.Located], Replaced: c.Requests[protocol.Replaced],
+		Stale: c.Requests[protocol.Stale], Unchanged: c.Requests[protocol.Unchanged],
+		Rejected: c.Rejected, Failed: c.Requests[protocol.Failed] - c.Rejected, InFlight: c.InFlight,
+		Moved: c.Moved, Updated: c.Updated, Deleted: c.Deleted,
+		TakenOver: c.Events(protocol.TookOver), Released: c.Events(protocol.ReleasedClaim), Retries: c.Events(protocol.Retried),
+		Followed: c.Events(protocol.Followed), UncheckedInStreams: c.Events(protocol.CopyUnchecked),
+	}
+}

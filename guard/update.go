@@ -10,10 +10,11 @@ import (
 	"github.com/createonce/createonce/resolver"
 )
 
-// WriteOptions adjust one Update or Delete.
-type WriteOptions struct {
-	// Refresh says when the change becomes visible to searches.
-	Refresh Refresh
+// Refreshing returns the same guard, with the refresh policy for Update, Delete and Move.
+func (g *Guard) Refreshing(policy Refresh) *Guard {
+	refreshing := *g
+	refreshing.refresh = policy
+	return &refreshing
 }
 
 // Update reads the document with this ID, wherever it lives, and stores what change returns: a body
@@ -27,11 +28,6 @@ type WriteOptions struct {
 // One limit is common to all optimistic updates on this engine: when it re-runs a write in a
 // failover, the conflict can be with the call's own write, and change is then applied twice.
 func (g *Guard) Update(ctx context.Context, id string, change func(resolver.Document) (any, error)) (resolver.Document, error) {
-	return g.UpdateWith(ctx, id, WriteOptions{}, change)
-}
-
-// UpdateWith is Update with options.
-func (g *Guard) UpdateWith(ctx context.Context, id string, options WriteOptions, change func(resolver.Document) (any, error)) (resolver.Document, error) {
 	j := driver.NewJob()
 	defer j.Recycle()
 	var changeErr error
@@ -48,7 +44,7 @@ func (g *Guard) UpdateWith(ctx context.Context, id string, options WriteOptions,
 		}
 		return raw, err
 	}
-	result, err := g.modify(ctx, j, options)
+	result, err := g.modify(ctx, j)
 	switch {
 	case changeErr != nil:
 		return resolver.Document{}, changeErr
@@ -74,23 +70,18 @@ func document(id string, doc *protocol.Sighting) resolver.Document {
 // The ID is then free for any index. If a reply is lost and the ID has a newer document, which may be a new creator's, Delete leaves
 // that alone and returns ErrUnknown. Update's limit in a failover applies here too.
 func (g *Guard) Delete(ctx context.Context, id string) error {
-	return g.DeleteWith(ctx, id, WriteOptions{})
-}
-
-// DeleteWith is Delete with options.
-func (g *Guard) DeleteWith(ctx context.Context, id string, options WriteOptions) error {
 	j := driver.NewJob()
 	defer j.Recycle()
 	j.ID, j.Kind = id, protocol.Delete
-	_, err := g.modify(ctx, j, options)
+	_, err := g.modify(ctx, j)
 	return err
 }
 
-func (g *Guard) modify(ctx context.Context, j *driver.Job, options WriteOptions) (*protocol.Result, error) {
-	if err := options.Refresh.check(); err != nil {
+func (g *Guard) modify(ctx context.Context, j *driver.Job) (*protocol.Result, error) {
+	if err := g.refresh.check(); err != nil {
 		return nil, newError(j.ID, protocol.Rejected, err)
 	}
-	j.Scope, j.Refresh = g.scope, string(options.Refresh)
+	j.Scope, j.Refresh = g.scope, string(g.refresh)
 	result := g.driver.Run(ctx, j)
 	if result.Outcome == protocol.NotFound {
 		return nil, newError(j.ID, protocol.Rejected, result.Err)
@@ -102,10 +93,10 @@ func (g *Guard) modify(ctx context.Context, j *driver.Job, options WriteOptions)
 // Its source stays as it is, though a final pipeline runs. The outcome is Moved, or Located if it is there already.
 // For a missing document the error matches resolver.ErrNotFound and ErrRejected.
 func (g *Guard) Move(ctx context.Context, to resolver.Location) (Result, error) {
-	req := Request{ID: to.ID, Index: to.Index, Routing: to.Routing}
+	req := Request{ID: to.ID, Index: to.Index, Routing: to.Routing, Refresh: g.refresh}
 	j := driver.NewJob()
 	defer j.Recycle()
-	j.ID, j.Kind, j.Name, j.Routing = to.ID, protocol.Relocate, to.Index, to.Routing
+	j.ID, j.Kind, j.Name, j.Routing, j.Refresh = to.ID, protocol.Relocate, to.Index, to.Routing, string(g.refresh)
 	from := &protocol.Result{Failure: protocol.Rejected, Err: req.check()}
 	if from.Err == nil {
 		from = g.driver.Run(ctx, j)

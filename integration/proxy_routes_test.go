@@ -191,6 +191,7 @@ func TestProxyRefusesInTheEnginesWords(t *testing.T) {
 	p := s.serve()
 	for _, request := range [][2]string{
 		{"POST /INDEX/_bulk", "{}\n{}\n"}, {"POST /INDEX/_bulk", "\n"}, {"PUT /INDEX/_doc/" + strings.Repeat("x", 513), `{}`},
+		{"DELETE /INDEX/_doc/a?version=3", ""}, {"DELETE /INDEX/_doc/a?if_seq_no=3", ""},
 		{"PUT /INDEX/_doc/a", ""}, {"POST /INDEX/_update/a", `{}`}, {"PUT /INDEX/_doc/a?wait_for_active_shards=some", `{}`},
 	} {
 		_, want := s.ask(strings.ReplaceAll(request[0], "INDEX", "~plain"), request[1], nil)

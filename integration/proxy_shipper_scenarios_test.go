@@ -8,13 +8,16 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
@@ -27,9 +30,7 @@ func (s *site) attempt(request, body string, header http.Header) (int, gjson.Res
 	req, err := http.NewRequestWithContext(s.t.Context(), method, s.url+s.name(path), strings.NewReader(s.name(body)))
 	require.NoError(s.t, err)
 	req.Header.Set("Content-Type", "application/json")
-	for name, values := range header {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, header)
 	res, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return 0, gjson.Result{}, err
@@ -173,6 +174,67 @@ func TestABulkSucceedsOnceAnUpdateHasLanded(t *testing.T) {
 	status, reply := p.try(http.MethodPost, "/~-1/_bulk", ndjson(act("update", "a"), upsert, act("update", "b", in("~-full")), upsert, `{"index":{}}`, `{}`))
 	require.Equal(t, http.StatusOK, status)
 	require.Equal(t, "[201,429,201]", reply.Get("items.#.*.status").Raw)
+}
+
+func TestABulkOutlastsAShortFaultOfTheRegistry(t *testing.T) {
+	s := importing(t)
+	p := s.serve("--retry-for", "1m")
+	p.do("PUT /~-1/_doc/warm", `{}`)
+	s.do("POST /~/_close")
+	time.AfterFunc(time.Second, func() { s.try(http.MethodPost, "/~/_open", "") })
+	require.Equal(t, []int{201, 201}, statuses(p.bulk("/~-1/_bulk", createLines(2, `{}`)...)))
+}
+
+func TestScenarioWarmIndexThatWasJustDeleted(t *testing.T) {
+	s := importing(t)
+	s.rolloverAlias()
+	p := s.serve()
+	p.do("PUT /~-write/_doc/a", `{}`)
+	s.rollOver()
+	s.do("DELETE /~-000001")
+	require.Equal(t, s.name("~-000002"), p.do("PUT /~-write/_doc/a", `{}`).Get("_index").Str)
+}
+
+func TestALateCreateDoesNotMakeItsGenerationAgain(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-000001")
+	other := s.guard(guard.Config{})
+	var overtaking sync.Once
+	slow := s.guardVia(s.gateway(func(x *exchange) {
+		if x.writesDocuments() && strings.Contains(x.body, `"_id":"a"`) {
+			overtaking.Do(func() {
+				s.try(http.MethodDelete, "/~-000001", "")
+				_, err := other.CreateOrLocate(t.Context(), s.request("a", "~-000002"))
+				assert.NoError(t, err)
+			})
+		}
+		x.pass()
+	}), guard.Config{})
+	s.expect(slow, s.request("a", "~-000001"), guard.Located, "~-000002")
+	s.requireUnique(1)
+}
+
+func TestASecondDeleteInANewIndexFindsNoDocument(t *testing.T) {
+	p := importing(t).serve()
+	p.do("PUT /~-1/_doc/a", `{}`)
+	p.do("DELETE /~-1/_doc/a")
+	_, reply := p.try(http.MethodDelete, "/~-1/_doc/a", "")
+	require.Equal(t, "not_found", reply.Get("result").Str)
+}
+
+func TestABulkWhoseLastPartBreaksOffIsNotToBeSentAgain(t *testing.T) {
+	s := importing(t)
+	p := s.serve("--url", s.gateway(func(x *exchange) {
+		if !strings.Contains(x.body, "passes") {
+			x.pass()
+			return
+		}
+		x.Header().Set("Content-Length", "100")
+		_, _ = fmt.Fprint(x, `{"items":[`)
+	}))
+	status, reply := p.try(http.MethodPost, "/~-1/_bulk", ndjson(act("update", "a"), `{"doc":{},"doc_as_upsert":true}`, `{"index":{}}`, `{"passes":1}`))
+	require.Equal(t, http.StatusOK, status)
+	require.Equal(t, "[201,502]", reply.Get("items.#.*.status").Raw)
 }
 
 func TestScenarioNoRegistry(t *testing.T) {

@@ -23,27 +23,25 @@ const (
 type shipperScenario struct {
 	name   string
 	only   string // the one shipper that it concerns, if any
-	except string // a shipper for which serve is known to fail it
 	events int
 	// doubles says that the engine alone stores some events twice, which shows that the replay took place.
 	doubles bool
 	// mayLose says that a shipper that gives up early loses events even without serve.
 	mayLose bool
-	horizon time.Duration // the registry's, if not the default
 	play    func(r *shipperRun)
 }
 
 var shipperScenarios = []shipperScenario{
 	{name: "Rollover", events: 300, doubles: true, play: replay(100, keepPast)},
 	{name: "BlockedPast", events: 300, doubles: true, play: replay(100, blockPast)},
-	{name: "Retention", events: 300, horizon: shortHorizon, play: replay(100, deletePast)},
+	{name: "Retention", events: 300, play: replay(100, deletePast)},
 	{name: "Outage", events: 300, mayLose: true, play: outage},
-	{name: "BlockedRegistry", except: "otelcol", events: 300, play: blockedRegistry},
-	{name: "ClosedRegistry", except: "otelcol", events: 300, play: closedRegistry},
+	{name: "BlockedRegistry", events: 300, play: blockedRegistry},
+	{name: "ClosedRegistry", events: 300, play: closedRegistry},
 	{name: "PatientOutage", only: "rsyslog", events: 300, play: patientOutage},
 	{name: "MixedBulk", only: "syslog-ng", events: 3000, play: mixedBulk},
 	{name: "WarmIndexBlocked", only: "Telegraf", events: 4000, doubles: true, play: replay(1, blockPast)},
-	{name: "WarmIndexDeleted", only: "Telegraf", events: 4000, horizon: shortHorizon, play: replay(1, deletePast)},
+	{name: "WarmIndexDeleted", only: "Telegraf", events: 4000, play: replay(1, deletePast)},
 	{name: "WrongType", only: "libbeat", events: 4100, play: wrongType},
 }
 
@@ -60,11 +58,7 @@ func replay(first int, treat func(*site)) func(*shipperRun) {
 func keepPast(*site)    {}
 func blockPast(s *site) { s.block("~-000001") }
 
-// deletePast deletes the old index once its documents are older than the horizon, as retention does.
-func deletePast(s *site) {
-	time.Sleep(shortHorizon + 2*time.Second)
-	s.do("DELETE /~-000001")
-}
+func deletePast(s *site) { s.do("DELETE /~-000001") }
 
 func outage(r *shipperRun) { r.withFault(faultLasts, r.gateway.goAway, r.gateway.comeBack) }
 
@@ -115,9 +109,6 @@ func TestShippers(t *testing.T) {
 			}
 			t.Run(program.name+"/"+scenario.name, func(t *testing.T) {
 				t.Parallel()
-				if program.name == scenario.except {
-					t.Skip("this shipper drops a bulk that serve answers with 503")
-				}
 				if program.long {
 					needLong(t)
 				}
@@ -139,7 +130,7 @@ func compareRoutes(t *testing.T, program shipper, scenario shipperScenario) {
 		})
 		t.Run("serve", func(t *testing.T) {
 			r := newShipperRun(t, program, scenario.events)
-			r.throughServe(registry.Spec{Horizon: scenario.horizon})
+			r.throughServe(registry.Spec{})
 			served = r.run(scenario)
 			assert.Zero(t, served.copies, "second copies")
 		})

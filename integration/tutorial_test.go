@@ -1,12 +1,14 @@
 package integration
 
 import (
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,13 +23,12 @@ var (
 	noVersion = regexp.MustCompile(`.*could not check its version.*\n`)
 )
 
-// codeBlocks returns the fenced blocks of one language in a Markdown file.
-func (s *site) codeBlocks(path, language string) (blocks []string) {
+// codeBlocks returns the fenced blocks of one language in some Markdown.
+func codeBlocks(text, language string) (blocks []string) {
 	fence := regexp.MustCompile("(?s)```" + language + "\n(.*?)```")
-	for _, match := range fence.FindAllStringSubmatch(s.read(path), -1) {
+	for _, match := range fence.FindAllStringSubmatch(text, -1) {
 		blocks = append(blocks, match[1])
 	}
-	require.NotEmpty(s.t, blocks)
 	return blocks
 }
 
@@ -46,37 +47,79 @@ func withoutTiming(output string) string {
 	return strings.TrimSpace(spaces.ReplaceAllString(timing.ReplaceAllString(output, "TIME"), " "))
 }
 
-// TestTutorial runs each command of the tutorial's console blocks, and expects the output shown there.
-func TestTutorial(t *testing.T) {
-	s := newSite(t)
-	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("../docs")))
-	session := "\n" + strings.Join(s.codeBlocks("../docs/tutorial.md", "console"), "")
-	session = strings.NewReplacer(
-		"orders-", s.name("~-"),
+// play runs each command of some console blocks, and expects the output that they show.
+func (s *site) play(blocks []string, names *strings.Replacer) {
+	dir := s.t.TempDir()
+	require.NoError(s.t, os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("../docs")))
+	session := strings.NewReplacer(
 		"registry createonce", s.name("registry ~"),
+		"localhost:9200/createonce,createonce-", s.name(s.url+"/~,~-"),
 		"localhost:9200", s.url,
 		"--json", "-H 'Content-Type: application/json' -d",
-	).Replace(session)
+	).Replace(s.name(names.Replace("\n" + strings.Join(blocks, ""))))
 
-	var proxy string
+	var (
+		proxy   *process
+		address string
+	)
 	for _, step := range strings.Split(session, "\n$ ")[1:] {
 		line, want, _ := strings.Cut(step, "\n")
-		line, background := strings.CutSuffix(line, " &")
-		run := s.shell(dir, strings.ReplaceAll(line, "localhost:9280", proxy))
-		if background {
-			t.Cleanup(run.start().kill)
-			proxy = run.prints(`address=(\S+)\n`)
-			want = strings.ReplaceAll(want, "127.0.0.1:9280", proxy)
-		} else {
-			run.exits(statedExit(line))
+		switch command, isBackground := strings.CutSuffix(line, " &"); {
+		case isBackground:
+			proxy, address = s.startProxy(dir, command)
+		case line == "kill %1":
+			require.NoError(s.t, proxy.Process.Signal(syscall.SIGTERM))
+			proxy.exits(0)
+			require.NoError(s.t, os.WriteFile(filepath.Join(dir, "observe.log"), []byte(proxy.stdout.String()), 0o600))
+		default:
+			run := s.shell(dir, strings.ReplaceAll(line, "localhost:9280", address)).exits(statedExit(line))
+			pattern := "(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(withoutTiming(want)), "…", ".*") + "$"
+			require.Regexp(s.t, pattern, withoutTiming(noVersion.ReplaceAllString(run.stdout.String(), "")), line)
 		}
-		if strings.HasPrefix(engineFacts(t).Version, "7.") { // which still names a mapping type
-			want = strings.ReplaceAll(want, `,"_id":"A-106","_version"`, `,"_type":"_doc","_id":"A-106","_version"`)
-		}
-		require.Equal(t, withoutTiming(want), withoutTiming(noVersion.ReplaceAllString(run.stdout.String(), "")), line)
 	}
+}
+
+// startProxy keeps the output that a reader would send to a file, because it has the address.
+func (s *site) startProxy(dir, command string) (_ *process, address string) {
+	command, _, _ = strings.Cut(command, " >")
+	proxy := s.shell(dir, command).start()
+	s.t.Cleanup(proxy.kill)
+	return proxy, proxy.prints(`address=(\S+)\n`)
+}
+
+func TestTutorial(t *testing.T) {
+	s := newSite(t)
+	s.play(codeBlocks(s.read("../docs/tutorial.md"), "console"), strings.NewReplacer("orders-", "~-"))
 	s.requireUnique(6)
+}
+
+func TestRecipes(t *testing.T) {
+	page, err := os.ReadFile("../docs/recipes.md")
+	require.NoError(t, err)
+	recipes := strings.Split(string(page), "\n## ")[1:]
+	require.Len(t, recipes, 6)
+	names := strings.NewReplacer("logs-", "~-", "rows-", "~-", "shop", "~-shop", "bills-", "~-", "stock-", "~-", "notes-", "~-")
+	for _, recipe := range recipes {
+		title, _, _ := strings.Cut(recipe, "\n")
+		t.Run(title, func(t *testing.T) {
+			s := newSite(t)
+			if strings.Contains(recipe, "/_reindex") {
+				needReindex(t)
+			}
+			if strings.Contains(recipe, "/_snapshot") {
+				needSnapshots(t)
+				defer s.try(http.MethodDelete, "/_snapshot/~-backups", "")
+			}
+			s.play(codeBlocks(recipe, "console"), names)
+		})
+	}
+}
+
+func needSnapshots(t testing.TB) {
+	_, settings := send(t, http.MethodGet, engineURL(t)+"/_nodes/settings?flat_settings", "", nil)
+	if !strings.Contains(settings, `"path.repo"`) {
+		t.Skip("the engine has no folder for snapshots")
+	}
 }
 
 func statedExit(line string) int {
@@ -91,7 +134,8 @@ func statedExit(line string) int {
 func TestReadmeProgram(t *testing.T) {
 	s := newSite(t)
 	source := strings.NewReplacer("orders-", "~-", `"createonce"`, `"~"`, "http://localhost:9200", s.url).
-		Replace(s.codeBlocks("../README.md", "go")[0])
+		Replace(codeBlocks(s.read("../README.md"), "go")[0])
+	s.command("init", "--indices", "~-*").exits(0)
 	run := s.shell(".", "go run "+s.file("main.go", source)).exits(0)
 	require.Equal(t, s.name("created in ~-2025.01\nlocated in ~-2025.01\n"), run.stdout.String())
 }

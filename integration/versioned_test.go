@@ -110,13 +110,14 @@ func TestOneImportCarriesAChangeStream(t *testing.T) {
 func TestUpdateAndDeleteCanRefresh(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /~-1", `{"settings":{"refresh_interval":-1}}`)
-	g, now := s.guard(guard.Config{}), guard.WriteOptions{Refresh: guard.RefreshNow}
+	g := s.guard(guard.Config{})
 	s.expect(g, s.request("a", "~-1"), guard.Created, "~-1")
-	_, err := g.UpdateWith(t.Context(), "a", now, increment)
+	now := g.Refreshing(guard.RefreshNow)
+	_, err := now.Update(t.Context(), "a", increment)
 	require.NoError(t, err)
 	require.EqualValues(t, 1, s.do("GET /~-1/_count?q=v:2").Get("count").Int())
-	require.NoError(t, g.DeleteWith(t.Context(), "a", now))
+	require.NoError(t, now.Delete(t.Context(), "a"))
 	require.Zero(t, s.do("GET /~-1/_count").Get("count").Int())
-	require.ErrorIs(t, g.DeleteWith(t.Context(), "a", now), resolver.ErrNotFound)
+	require.ErrorIs(t, now.Delete(t.Context(), "a"), resolver.ErrNotFound)
 	require.Equal(t, guard.Stats{Created: 1, Updated: 1, Deleted: 1}, g.Stats())
 }

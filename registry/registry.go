@@ -99,8 +99,3 @@ func (r *Registry) State(ctx context.Context) (State, error) {
 	return state, fault.Public(err)
 }
 
-// ReadState is State without the cache. Use it before you conclude that an index is not covered.
-func (r *Registry) ReadState(ctx context.Context) (State, error) {
-	state, err := r.state.Load(ctx, "")
-	return state, fault.Public(err)
-}

@@ -10,5 +10,5 @@
 // Pass [Lock.Fence] to the resource, and have that refuse a lower one than it has seen.
 //
 // To store a document once, use package guard, which needs no lock and no clock.
-// docs/locks.md says when ZooKeeper or etcd is the better tool.
+// docs/library.md says when ZooKeeper or etcd is the better tool.
 package lock

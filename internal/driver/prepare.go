@@ -19,7 +19,8 @@ func (s *Session) Flush() {
 		return
 	}
 	d := s.driver
-	isReady := s.needNoPipelines(s.pending) && s.knowSpaces(s.pending)
+	hasFailed := slices.ContainsFunc(s.pending, func(j *Job) bool { return j.unprepared != nil })
+	isReady := !hasFailed && s.needNoPipelines(s.pending) && s.knowSpaces(s.pending)
 	d.mu.Lock()
 	now := d.now()
 	switch {
@@ -100,17 +101,19 @@ var errAfterUnsent = fault.Unsent(errors.New("an earlier request on this ID must
 func (s *Session) whyNotToStart(j *Job) error {
 	earlier, isAfterUnsent := s.unsent[j.ID]
 	switch {
-	case s.err != nil:
+	case s.err != nil && j.unprepared == nil:
 		return fault.Unsent(s.err)
-	case isAfterUnsent && fault.Classify(earlier.err) != fault.Rejected:
+	case isAfterUnsent && j.unprepared == nil && fault.Classify(earlier.err) != fault.Rejected:
 		return errAfterUnsent
 	case isAfterUnsent && j.Kind == protocol.Delete && j.Name != earlier.name:
 		return fault.Reject(fmt.Errorf("%w to %q, as an earlier request asked, so this one was not carried out", protocol.ErrMoveRefused, earlier.name))
-	case j.unprepared != nil && s.isBulk && j.ID != "":
+	case j.unprepared != nil && s.isBulk && j.ID != "" && (!isAfterUnsent || fault.Classify(earlier.err) == fault.Rejected):
 		if s.unsent == nil {
 			s.unsent = map[string]unsentJob{}
 		}
 		s.unsent[j.ID] = unsentJob{j.Name, j.unprepared}
+	case j.unprepared == nil && j.Offers():
+		delete(s.unsent, j.ID) // from here on the protocol keeps the order
 	}
 	return j.unprepared
 }

@@ -25,7 +25,7 @@ func (j *Job) storesBody() bool { return j.Offers() && j.Kind != protocol.Upsert
 func (j *Job) route() (route pipeline.Route, matters bool) {
 	isUpdate := j.IsSingle && j.Patch != nil || j.docAsUpsert
 	route = pipeline.Route{Index: j.Name, Pipeline: j.Pipeline, Thorough: isUpdate || j.ID == ""}
-	return route, isUpdate || j.storesBody() && !j.IsResolved
+	return route, j.unprepared == nil && (isUpdate || j.storesBody() && !j.IsResolved)
 }
 
 // needNoPipelines reports whether memory shows that the jobs can start as they are.

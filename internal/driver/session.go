@@ -144,6 +144,12 @@ func (s *Session) Err() error {
 
 // Refuse ends a job that is not to be sent.
 func (s *Session) Refuse(j *Job, why error) {
+	if s.isBulk && j.ID != "" && j.Offers() {
+		// It keeps its place in the order, since a later delete must not take the document that it was to move.
+		j.unprepared = why
+		s.add(j)
+		return
+	}
 	d := s.driver
 	d.mu.Lock()
 	defer d.unlock(d.now())

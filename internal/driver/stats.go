@@ -4,28 +4,32 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/bits"
 	"sync/atomic"
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/protocol"
 )
 
-// Counts is a driver's work since New. The fields are those of guard.Stats.
+// Counts is a driver's work since New.
 type Counts struct {
-	Created, Located, Replaced, Rejected, Failed int64
-	Moved                                        int64
-	TakenOver                                    int64
-	Released                                     int64
-	Retries                                      int64
-	InFlight                                     int64
-	Updated, Deleted, Stale                      int64
-	Followed                                     int64
-	Unchanged, UncheckedInStreams                int64
+	InFlight int64
+	// Requests counts by outcome the calls that name an index and may write.
+	Requests [protocol.Released + 1]int64
+	Rejected int64 // among those that failed
+	// These count documents, whichever kind of call changed them.
+	Moved, Updated, Deleted int64
+
+	events map[protocol.Events]int64
 }
 
+// Events returns how often the protocol has reported something.
+func (c *Counts) Events(event protocol.Events) int64 { return c.events[event] }
+
 type stats struct {
-	Counts                                            // guarded by the driver's mutex
-	takenOver, released, retries, followed, unchecked atomic.Int64
+	Counts // guarded by the driver's mutex
+	// Workers report events outside it. There is one counter for each bit.
+	reported [16]atomic.Int64
 }
 
 // Counts returns the present counts.
@@ -33,77 +37,73 @@ func (d *Driver) Counts() Counts {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	counts := d.stats.Counts
-	counts.TakenOver, counts.Released = d.stats.takenOver.Load(), d.stats.released.Load()
-	counts.Retries, counts.Followed = d.stats.retries.Load(), d.stats.followed.Load()
-	counts.UncheckedInStreams = d.stats.unchecked.Load()
+	counts.events = map[protocol.Events]int64{}
+	for bit := range d.stats.reported {
+		counts.events[1<<bit] = d.stats.reported[bit].Load()
+	}
 	return counts
 }
+
+func (s *stats) count(event protocol.Events) { s.reported[bits.TrailingZeros16(uint16(event))].Add(1) }
 
 func (s *stats) record(j *Job) {
 	result := j.result()
 	if result.From.Index != "" {
 		s.Moved++
 	}
-	isRequest := j.Name != "" && j.Kind != protocol.Relocate || j.Offers()
 	switch {
 	case result.Outcome == protocol.Deleted:
 		s.Deleted++
 	case result.Outcome == protocol.Replaced && j.Kind != protocol.Replace:
 		s.Updated++
-	case !isRequest:
-	case result.Outcome == protocol.Created:
-		s.Created++
-	case result.Outcome == protocol.Located:
-		s.Located++
-	case result.Outcome == protocol.Replaced:
-		s.Replaced++
-	case result.Outcome == protocol.Unchanged:
-		s.Unchanged++
-	case result.Outcome == protocol.Stale:
-		s.Stale++
-	case result.Outcome == protocol.Failed && result.Failure == protocol.Rejected:
-		s.Rejected++
-	case result.Outcome == protocol.Failed:
-		s.Failed++
+	case j.Name != "" && j.Kind != protocol.Relocate, j.Offers():
+		s.Requests[result.Outcome]++
+		if result.Outcome == protocol.Failed && result.Failure == protocol.Rejected {
+			s.Rejected++
+		}
 	}
+}
+
+// reports say how each event is logged.
+var reports = []struct {
+	event   protocol.Events
+	level   slog.Level
+	message string
+}{
+	{protocol.Retried, slog.LevelDebug, "retrying"},
+	{protocol.TookOver, slog.LevelInfo, "finishing another call's claim"},
+	{protocol.Followed, slog.LevelInfo, "following a document that has moved"},
+	{protocol.ReleasedClaim, slog.LevelInfo, "released a claim"},
+	{protocol.FinishedMove, slog.LevelInfo, "finished another call's move"},
+	{protocol.AbandonedMove, slog.LevelInfo, "abandoned a move"},
+	{protocol.CopyUnchecked, slog.LevelWarn, "could not check a data stream's earlier indices for a second copy; audit finds one"},
+	{protocol.CopyLeft, slog.LevelWarn, "a second copy may be left in a data stream; audit finds it"},
+	{protocol.ReleaseFailed, slog.LevelWarn, "could not release a claim"},
 }
 
 // report counts and logs what a step did. It runs on the job's worker, outside the mutex.
 func (d *Driver) report(j *Job, events protocol.Events, cause, answerErr error) {
 	ctx, logger := j.context(), d.config.Logger
-	if events&protocol.Retried != 0 {
-		d.stats.retries.Add(1)
-		if logger.Enabled(ctx, slog.LevelDebug) {
-			logger.DebugContext(ctx, "retrying", "id", j.ID, "state", j.call.State(), "cause", withoutContent(cause))
+	for _, r := range reports {
+		if events&r.event == 0 {
+			continue
 		}
-	}
-	if events&protocol.TookOver != 0 {
-		d.stats.takenOver.Add(1)
-		logger.InfoContext(ctx, "finishing another call's claim", "id", j.ID, "index", j.call.Action().Place.WriteName())
-	}
-	if events&protocol.Followed != 0 {
-		d.stats.followed.Add(1)
-		logger.InfoContext(ctx, "following a document that has moved", "id", j.ID, "index", j.call.Found().Index)
-	}
-	if events&protocol.ReleasedClaim != 0 {
-		d.stats.released.Add(1)
-		logger.InfoContext(ctx, "released a claim", "id", j.ID)
-	}
-	if events&protocol.FinishedMove != 0 {
-		logger.InfoContext(ctx, "finished another call's move", "id", j.ID)
-	}
-	if events&protocol.AbandonedMove != 0 {
-		logger.InfoContext(ctx, "abandoned a move", "id", j.ID)
-	}
-	if events&protocol.CopyUnchecked != 0 {
-		d.stats.unchecked.Add(1)
-		logger.WarnContext(ctx, "could not check a data stream's earlier indices for a second copy; audit finds one", "id", j.ID, "cause", withoutContent(answerErr))
-	}
-	if events&protocol.CopyLeft != 0 {
-		logger.WarnContext(ctx, "a second copy may be left in a data stream; audit finds it", "id", j.ID, "cause", withoutContent(answerErr))
-	}
-	if events&protocol.ReleaseFailed != 0 {
-		logger.WarnContext(ctx, "could not release a claim", "id", j.ID, "cause", withoutContent(answerErr))
+		d.stats.count(r.event)
+		if !logger.Enabled(ctx, r.level) {
+			continue
+		}
+		details := []slog.Attr{slog.String("id", j.ID)}
+		switch {
+		case r.event == protocol.Retried:
+			details = append(details, slog.String("state", j.call.State().String()), slog.String("cause", withoutContent(cause)))
+		case r.event == protocol.TookOver:
+			details = append(details, slog.String("index", j.call.Action().Place.WriteName()))
+		case r.event == protocol.Followed:
+			details = append(details, slog.String("index", j.call.Found().Index))
+		case r.level == slog.LevelWarn:
+			details = append(details, slog.String("cause", withoutContent(answerErr)))
+		}
+		logger.LogAttrs(ctx, r.level, r.message, details...)
 	}
 }
 

@@ -130,7 +130,7 @@ func (t *turn) keep(j *Job, now protocol.Instant) bool {
 	case waits, s < t.next, s > t.lane.key.last:
 	case now > action.NotAfter:
 		j.call.Step(new(protocol.TooLate()), now)
-		d.stats.retries.Add(1)
+		d.stats.count(protocol.Retried)
 	default:
 		d.observe(j)
 		t.stage = min(t.stage, s)

@@ -16,6 +16,7 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/series"
 	"github.com/createonce/createonce/internal/store"
 )
 
@@ -58,6 +59,8 @@ func (t *turn) splits(err error) bool {
 		t.split = tooLarge
 	case t.stage == writing && es.IsMalformedBulk(err) && slices.ContainsFunc(t.due, (*Job).sendsUpdate):
 		t.split = malformed // the engine parses every update before it stores any item
+	case t.stage == writing && es.IsForbiddenBulk(err) && !access.Forbidden(err):
+		t.split = malformed // a firewall objects to some document
 	}
 	return t.split != notSplit
 }
@@ -78,9 +81,10 @@ func (t *turn) writeDocs(ctx context.Context) {
 	for i, j := range t.due {
 		w := &writes[i]
 		j.encode(w)
-		// Only an index that the request names may be made by its write, as without createonce.
+		// Only an index that the request names may be made by its write, as without createonce. A generation
+		// may not, because its IDs are free as soon as it is deleted, and a late write would then be a second copy.
 		makesIndex := w.Action != es.Delete || w.Versioning != protocol.Unversioned
-		w.MustExist = makesIndex && (w.Index != j.Name || t.driver.controlsNewIndices())
+		w.MustExist = makesIndex && (w.Index != j.Name || series.IsGeneration(w.Index) || t.driver.controlsNewIndices())
 	}
 	written := t.driver.store.SendDocs(ctx, bulk, writes, func(i int) protocol.Place { return t.due[i].call.Action().Place })
 	wentTogether := !slices.ContainsFunc(writes, func(w es.Write) bool { return w.Alone })

@@ -3,6 +3,7 @@ package es
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -94,6 +95,9 @@ func (b Bulk) Send(ctx context.Context, c Client, writes []Write) ([]Written, er
 	body := bulkBodies.Get().(*[]byte)
 	*body = appendBulk((*body)[:0], writes)
 	reply, err := c.exchange(ctx, b.request(asString(*body)))
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		refusal.ofBulk = true
+	}
 	if err != nil {
 		return nil, err // the transport may still be reading the body
 	}

@@ -1,6 +1,7 @@
 package es
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -41,12 +42,14 @@ func ParseBulkReply(reply []byte) ([]Written, error) { return parseBulk(reply, n
 
 func parseBulk(reply []byte, writes []Write) ([]Written, error) {
 	answers := make([]Written, 0, len(writes))
+	const head = 80 // the fields before the items
+	piped := bytes.Contains(reply[:min(len(reply), head)], []byte(`"ingest_took"`))
 	r := newReplyReader(reply)
 	for range r.list("items") {
 		answers = append(answers, Written{})
 		answer := &answers[len(answers)-1]
 		for action := range r.fields {
-			answer.parse(r, Action(action))
+			answer.parse(r, Action(action), piped)
 		}
 		if len(answers) <= len(writes) {
 			answer.Index = kept(answer.Index, writes[len(answers)-1].Index)
@@ -55,7 +58,7 @@ func parseBulk(reply []byte, writes []Write) ([]Written, error) {
 	return answers, r.Error()
 }
 
-func (w *Written) parse(r *replyReader, action Action) {
+func (w *Written) parse(r *replyReader, action Action, piped bool) {
 	var (
 		refusal *Error
 		result  string
@@ -85,7 +88,7 @@ func (w *Written) parse(r *replyReader, action Action) {
 	}
 	switch {
 	case refusal != nil:
-		refusal.Status, refusal.write = w.Status, true
+		refusal.Status, refusal.write, refusal.piped = w.Status, true, piped
 		w.Err = refusal
 	case aside:
 		w.Err = ErrFailureStore

@@ -23,6 +23,8 @@ type Error struct {
 	Index  string
 	Raw    string // the engine's error object
 	write  bool   // the answer to one item of _bulk
+	piped  bool   // of a request on which ingest pipelines ran
+	ofBulk bool   // the answer to a whole _bulk
 }
 
 func (e *Error) Error() string {
@@ -56,6 +58,12 @@ func WantsSmaller(err error) bool {
 // isAmazonsThrottle knows the 403 with which Amazon's service turns requests away when memory is short, the large ones first.
 func (e *Error) isAmazonsThrottle() bool {
 	return e.Status == http.StatusForbidden && e.Type == "" && strings.Contains(e.Reason, "throttled")
+}
+
+// IsForbiddenBulk reports whether a whole bulk got 403, which says nothing about any one of its documents.
+func IsForbiddenBulk(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.ofBulk && e.Status == http.StatusForbidden && !e.isAmazonsThrottle()
 }
 
 // IsMalformedBulk reports whether the engine refused a whole bulk for something that it holds.
@@ -118,7 +126,7 @@ func (e *Error) blockClass() fault.Class {
 
 func (e *Error) rejectsDocument() bool {
 	if e.Type != "illegal_argument_exception" {
-		return documentFailures[e.Type] || IsProcessorFailure(e.Type) || gjson.Get(e.Raw, "header.processor_type").Exists()
+		return documentFailures[e.Type] || (e.piped || e.Status == http.StatusBadRequest) && IsProcessorFailure(e.Type) || gjson.Get(e.Raw, "header.processor_type").Exists()
 	}
 	// This one type covers mappings and processors, but also faults of the set-up.
 	ownWords := quotation.ReplaceAllLiteralString(e.Reason, "[]")
@@ -140,6 +148,8 @@ var (
 		"mapper_parsing_exception":          true,
 		"document_parsing_exception":        true,
 		"strict_dynamic_mapping_exception":  true,
+		"fail_processor_exception":          true,
+		"find_match":                        true, // a dissect processor's
 		"mapper_exception":                  true,
 		"routing_missing_exception":         true,
 		"document_source_missing_exception": true,

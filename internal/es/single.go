@@ -5,25 +5,29 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/createonce/createonce/internal/fault"
 )
 
-// sendApart sends each write by itself, all at once. Every failure is in the answers.
+// sendApart sends the writes that go alone, and a bulk of the others, all at once. Every failure is in the answers.
 func (b Bulk) sendApart(ctx context.Context, c Client, writes []Write) []Written {
 	answers := make([]Written, len(writes))
-	var sending sync.WaitGroup
+	var (
+		sending   sync.WaitGroup
+		together  []Write
+		positions []int
+	)
 	for i := range writes {
-		sending.Go(func() {
-			if writes[i].Alone {
-				answers[i] = b.sendUpdate(ctx, c, &writes[i])
-			} else {
-				answers[i] = b.SendAll(ctx, c, slices.Clone(writes[i:i+1]))[0]
-			}
-		})
+		if writes[i].Alone {
+			sending.Go(func() { answers[i] = b.sendUpdate(ctx, c, &writes[i]) })
+		} else {
+			together, positions = append(together, writes[i]), append(positions, i)
+		}
+	}
+	for n, answer := range b.SendAll(ctx, c, together) {
+		answers[positions[n]] = answer
 	}
 	sending.Wait()
 	return answers
@@ -40,7 +44,7 @@ func (b Bulk) sendUpdate(ctx context.Context, c Client, w *Write) Written {
 	}
 	reply, err := c.exchange(ctx, Request{Method: http.MethodPost, Path: Path(w.Index, "_update", w.ID), Params: params, Body: string(w.Body)})
 	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Type != "" {
-		refusal.write = true
+		refusal.write, refusal.piped = true, true
 		return Written{Index: refusal.Index, Status: refusal.Status, Err: refusal}
 	}
 	if err != nil {
@@ -48,7 +52,7 @@ func (b Bulk) sendUpdate(ctx context.Context, c Client, w *Write) Written {
 	}
 	answer := Written{Status: http.StatusOK}
 	r := newReplyReader(reply)
-	answer.parse(r, Update)
+	answer.parse(r, Update, true)
 	switch {
 	case r.Error() != nil:
 		return Written{Err: fault.Uncertain(fmt.Errorf("unreadable reply to an update: %w", r.Error()))}

@@ -141,8 +141,7 @@ func TestClassOfAnItemsError(t *testing.T) {
 		`500,"error":{"type":"find_match"}`:                                                                                 fault.Rejected,
 		`500,"error":{"type":"illegal_state_exception","reason":"Pipeline processor configured for non-existent pipeline"}`: fault.Refused,
 		`500,"error":{"type":"mapper_exception","reason":"timed out while waiting for a dynamic mapping update"}`:           fault.Unknown,
-		`500,"error":{"type":"null_pointer_exception"}`:                                                                     fault.Rejected,
-		`500,"error":{"type":"engine_exception"}`:                                                                           fault.Unknown,
+		`500,"error":{"type":"null_pointer_exception"}`:                                                                     fault.Unknown,
 		`404,"result":"not_found"`: fault.OK,
 		`404`:                      fault.Unknown,
 	} {

@@ -1,4 +1,4 @@
-// Package protocol decides, for one call on one ID, which request comes next. docs/guarantees.md
+// Package protocol decides, for one call on one ID, which request comes next. docs/internals/protocol.md
 // says what it promises, and the traces in testdata show it at work.
 //
 // It is a pure state machine, with no goroutine, clock or I/O. [Call.Start] returns the first

@@ -1,7 +1,7 @@
 package protocol
 
 // This file is a small model of the engine and the network, for three callers of one ID. The callers
-// are the real state machine. The model keeps to the assumptions in docs/guarantees.md.
+// are the real state machine. The model keeps to the assumptions in docs/internals/protocol.md.
 
 import "github.com/createonce/createonce/internal/fault"
 

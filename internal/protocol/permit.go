@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/fault"
+	"github.com/createonce/createonce/internal/series"
 )
 
 type permit struct {
@@ -142,10 +143,21 @@ func (c *Call) allLanded(w *Writes, doc *Sighting) bool {
 
 // mayLeavePlace reports whether the claim may name another place. This is rule 2.
 func (c *Call) mayLeavePlace() bool {
-	if c.claim.Vacant {
+	switch {
+	case c.isGoneForGood():
+		return true
+	case c.claim.Vacant:
 		return !c.marked(&c.claim.Writes)
+	default:
+		return c.allLanded(&c.claim.Writes, &c.atClaim)
 	}
-	return c.allLanded(&c.claim.Writes, &c.atClaim)
+}
+
+// isGoneForGood reports whether the claim's index was a rollover's, and has been deleted. A late write cannot land there,
+// since no write of this build makes such an index again. A claim with no owner may be an older build's.
+func (c *Call) isGoneForGood() bool {
+	claim := &c.claim
+	return c.atClaim.Presence == IndexGone && claim.Stream == "" && claim.Owner != "" && series.IsGeneration(claim.Index)
 }
 
 // claimHere returns the claim with a permit for the place that it has already.

@@ -47,6 +47,7 @@ type Request struct {
 	Piped       bool // a pipeline of the request's own choice changes the body
 	Fetch       bool // Create and Locate read the stored body
 	SkipRouting bool // nobody is told the routing of a duplicate
+	Supersedes  bool // it is sent in place of earlier writes; see supersede.go
 	GeneratedID bool // the ID looks like one that the engine has made
 }
 

@@ -42,6 +42,8 @@ func (c *Call) resolved(a *Answer) *Action {
 		return c.fail(Rejected, err)
 	}
 	switch {
+	case c.Supersedes && c.target.Immutable:
+		return c.succeed(Unchanged, &Sighting{}) // here the first write stands, so all must take their turns
 	case c.Kind == Create && c.target.Unwritable != nil:
 		return c.failUnwritable()
 	case c.versioned() && c.asked.Stream != "":

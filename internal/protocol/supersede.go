@@ -70,13 +70,16 @@ func (c *Call) Supersede(earlier []*Call) bool {
 func (c *Call) replay(earlier []*Call) {
 	exists, from, stored := c.result.Outcome == Replaced, c.result.From, c.result.Doc
 	// A caller must not take the successor's position for its own, or its next conditional write would overwrite that.
-	stored.Version.SeqNo, stored.Version.Number = max(stored.Version.SeqNo-1, 0), max(stored.Version.Number-1, 1)
+	stored.Version.SeqNo, stored.Version.Number = stored.Version.SeqNo-1, max(stored.Version.Number-1, 1)
+	if stored.Version.SeqNo < 0 {
+		stored.Version.SeqNo, stored.Version.PrimaryTerm = 0, stored.Version.PrimaryTerm+1
+	}
 	highest := c.versionBefore()
 	for _, call := range earlier {
 		result := &call.result
 		*result = Result{Superseded: true, Doc: stored}
 		switch {
-		case call.Kind == Delete && from.Index != "":
+		case call.Kind == Delete && from.Index != "" && !c.reaches(from):
 			result.Outcome, result.Doc = NotFound, Sighting{Presence: Absent} // the document is still out of reach
 			continue
 		case call.versioned() && !call.beats(highest):
@@ -86,7 +89,7 @@ func (c *Call) replay(earlier []*Call) {
 			}
 			continue
 		case call.Kind == Delete && exists:
-			result.Outcome = Deleted
+			result.Outcome, from = Deleted, Place{}
 		case call.Kind == Delete:
 			result.Outcome = NotFound
 		case exists:

@@ -71,6 +71,9 @@ func (a *action) set(name string, value gjson.Result) {
 	switch {
 	case value.Type == gjson.Null:
 		return
+	case len(a.newFields) > 4<<10:
+		a.cannotHonour("an action with so many fields")
+		return
 	case value.Type == gjson.JSON && name != "_source" && name != "dynamic_templates" && name != "_id":
 		a.newFields += name + value.Raw
 	}

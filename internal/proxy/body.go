@@ -30,10 +30,10 @@ func (x *exchange) holdRoom(bytes int64) error {
 	more := bytes - x.room
 	switch {
 	case more <= 0:
-		x.inFlight.Release(-more)
+		x.budget.Release(-more)
 	case bytes > x.config.MaxInFlightBytes:
 		return refuse(reasonTooLarge, http.StatusRequestEntityTooLarge, "the request has more actions than the proxy works on at once; send smaller bulks")
-	case !x.inFlight.TryAcquire(more):
+	case !x.budget.TryAcquire(more):
 		return busy("the proxy is at its limit of work in flight")
 	}
 	x.room = bytes

@@ -160,28 +160,33 @@ const borrowedLifetime = 10 * time.Second
 func (c *callers) coverageFor(ctx context.Context, asker *caller) (coverage, error) {
 	unusable := asker.unusable
 	if unusable == nil {
-		state, err := asker.registry.ReadState(ctx)
+		fresh, err := registry.Open(ctx, asker.registry.Client(), c.config.Registry)
 		switch {
+		case err == nil && fresh.Alias() == asker.registry.Alias():
+			c.noteScopes(fresh.Scopes())
+			return coverage{scopes: fresh.Scopes()}, nil
 		case err == nil:
-			c.noteScopes(state.Scopes)
-			return coverage{scopes: state.Scopes}, nil
+			c.noteScopes(fresh.Scopes())
+			err = fmt.Errorf("%w: it was replaced", registry.ErrNotReady)
 		case fault.Classify(err).Transient(), es.HasStatus(err, http.StatusUnauthorized):
 			return coverage{}, registryFault{err}
 		}
 		unusable = registryFault{err}
 		c.forget(asker)
-		if _, err := c.open(ctx, asker.transport); err != nil { // a new registry may have taken its place
-			return coverage{}, err
-		}
 	}
-	if es.HasStatus(unusable, http.StatusForbidden) && c.config.OwnTransport != nil {
-		_, _ = c.openOwn(ctx) // which notes the scopes
-	}
-	last := c.scopes.Load()
+	last := c.lastScopes(ctx)
 	if last == nil || es.HasStatus(unusable, http.StatusForbidden) && time.Since(last.at) > borrowedLifetime {
 		return coverage{}, unusable
 	}
 	return coverage{last.List, unusable}, nil
+}
+
+// lastScopes is for a caller that cannot read them. The proxy's own credentials may.
+func (c *callers) lastScopes(ctx context.Context) *datedScopes {
+	if c.config.OwnTransport != nil {
+		_, _ = c.openOwn(ctx) // which notes the scopes
+	}
+	return c.scopes.Load()
 }
 
 // derivesIDs reports whether some scope gives an ID to a document that has none.
@@ -195,7 +200,8 @@ func (c *callers) derivesIDs(ctx context.Context, asker *caller) (bool, error) {
 			return false, registryFault{err}
 		}
 	}
-	last := c.scopes.Load()
+	// If nobody may read the scopes, a write with no ID passes, as it does under a scope with no --id-hash.
+	last := c.lastScopes(ctx)
 	return last != nil && last.DeriveIDs(), nil
 }
 

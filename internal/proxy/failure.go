@@ -145,7 +145,7 @@ func blameFor(err error) blame {
 	if !fromEngine {
 		refusal = &es.Error{}
 	}
-	forbidden := refusal.Type == "security_exception" || refusal.Status == http.StatusForbidden && refusal.Type == ""
+	forbidden := refusal.Type == "security_exception" || refusal.Status == http.StatusForbidden && refusal.Type == "" && !es.WantsSmaller(err)
 	temporary := errors.Is(err, guard.ErrTemporary) || fault.Classify(err).Transient() || errors.Is(err, context.DeadlineExceeded)
 	// An engine that is away or overloaded says nothing about the registry. A block or a lost shard does.
 	sick := !temporary || refusal.Type == "unavailable_shards_exception" || refusal.Type == "no_shard_available_action_exception" ||
@@ -159,8 +159,8 @@ func blameFor(err error) blame {
 		return theRegistry
 	case temporary, errors.Is(err, store.ErrUncovered): // the name or the patterns have changed since the proxy looked
 		return theMoment
-	case forbidden && errors.Is(err, pipeline.ErrNotSimulated):
-		return theSetUp // the client could make this write directly, so it must not drop the document
+	case forbidden && (refusal.Type == "" || es.IsForbiddenBulk(err) || errors.Is(err, pipeline.ErrNotSimulated)):
+		return theSetUp // no grant on the document's index is missing, so its shipper must not drop it
 	case forbidden, errors.Is(err, guard.ErrRejected), fault.Classify(err) == fault.Rejected:
 		return theDocument
 	default:

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -21,8 +22,10 @@ var (
 	// framing headers describe one HTTP message, and mean nothing in another.
 	framing = regexp.MustCompile(`^(Accept|Content-|Proxy-|(Connection|Keep-Alive|Expect|Te|Trailer|Transfer-Encoding|Upgrade)$)`)
 	// labels describe a request for logs and traces. Requests that differ only in these share batches.
-	labels = regexp.MustCompile(`(?i)trace|request-?id|correlation|opaque|baggage|forwarded$|` +
-		`^(x-b3-|sec-|x-forwarded-(for|host|port|proto)$|x-elastic-(client-meta|product-origin)$|(b3|date|via|user-agent|x-real-ip)$)`)
+	labels = regexp.MustCompile(`(?i)trace|request-?id|correlation|opaque|baggage|` +
+		`^(x-b3-|sec-|x-forwarded-(host|port|proto)$|x-elastic-(client-meta|product-origin)$|(b3|date|via|user-agent)$)`)
+	// addresses say where a request comes from. An engine can go by them only together with a header such as X-Proxy-User.
+	addresses = regexp.MustCompile(`^(X-Forwarded-For|X-Real-Ip|Forwarded)$`)
 )
 
 // isCredential takes any header that it does not know for one, as the engine's ways to authenticate can be configured.
@@ -41,6 +44,11 @@ func identityOf(header http.Header) identity {
 		if isCredential(name) {
 			id.credentials[name] = values
 		}
+	}
+	// Otherwise each host behind a load balancer would be a caller of its own, and share no batch.
+	isUnusual := func(name string) bool { return name != "Authorization" && !addresses.MatchString(name) }
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(id.credentials)), isUnusual) {
+		maps.DeleteFunc(id.credentials, func(name string, _ []string) bool { return addresses.MatchString(name) })
 	}
 	return id
 }

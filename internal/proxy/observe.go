@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/pipeline"
 )
 
 // tap keeps a copy of what passes, for as long as there is room for it.
@@ -57,7 +58,7 @@ func (x *exchange) observe() {
 	if x.route.kind == refused {
 		x.noteWouldRefuse(refuse(reasonUnsupported, http.StatusBadRequest, x.route.why), 1)
 	}
-	request, reply := &tap{room: x.inFlight, most: x.config.MaxBodyBytes}, &tap{room: x.inFlight, most: x.config.MaxBodyBytes}
+	request, reply := &tap{room: x.observed, most: x.config.MaxBodyBytes}, &tap{room: x.observed, most: x.config.MaxBodyBytes}
 	res, err := x.pass(), error(nil)
 	if isWrite || x.route.kind == typed {
 		x.r.Body = struct {
@@ -76,7 +77,7 @@ func (x *exchange) observe() {
 }
 
 func (x *exchange) studyLater(request, reply *tap) {
-	later := &exchange{Proxy: x.Proxy, route: x.route, w: &replyWriter{ResponseWriter: &heldReply{header: x.w.Header().Clone()}, status: x.w.status}}
+	later := &exchange{Proxy: x.Proxy, budget: x.observed, route: x.route, w: &replyWriter{ResponseWriter: &heldReply{header: x.w.Header().Clone()}, status: x.w.status}}
 	later.r = x.r.Clone(context.WithoutCancel(x.r.Context()))
 	x.observing.Go(func() {
 		defer later.keepRoom(0)
@@ -137,7 +138,10 @@ func (x *exchange) readObserved(sent []byte) (*work, error) {
 	return x.newWork(o, actions), err
 }
 
-var errUnreadableReply = errors.New("the reply does not say what was stored, as it is filtered or not JSON")
+var (
+	errUnreadableReply  = errors.New("the reply does not say what was stored, as it is filtered or not JSON")
+	errPlacedByPipeline = errors.New("an ingest pipeline may have chosen the index or the routing")
+)
 
 func (w *work) queueStored(reply []byte) error {
 	items := []es.Written{{Status: w.w.status, ID: gjson.GetBytes(reply, "_id").Str, Index: gjson.GetBytes(reply, "_index").Str}}
@@ -147,6 +151,10 @@ func (w *work) queueStored(reply []byte) error {
 	if len(items) != len(w.actions) {
 		return errUnreadableReply
 	}
+	effects, err := w.pipelineEffects()
+	if err != nil {
+		return err
+	}
 	var (
 		stored    []sighting
 		withoutID int
@@ -154,6 +162,8 @@ func (w *work) queueStored(reply []byte) error {
 	for i := range items {
 		a, item := w.actionFor(i, items[i].ID), &items[i]
 		switch t := a.target; {
+		case effects.of(a).Has(pipeline.Moves), t != nil && t.covered && effects.of(a).Has(pipeline.SetsRouting):
+			err = errPlacedByPipeline
 		case t == nil, !t.covered, a.verb == verbDelete, item.Err != nil:
 		case t.Err != nil:
 			w.noteWouldRefuse(w.failureOf(t.Err), 1)
@@ -166,7 +176,7 @@ func (w *work) queueStored(reply []byte) error {
 		}
 	}
 	w.metrics.withoutID.Add(float64(withoutID))
-	return w.queue(stored)
+	return cmp.Or(w.queue(stored), err)
 }
 
 // actionFor finds the action of an item. The engine answers out of order for the documents that a pipeline has dropped or failed.

@@ -41,7 +41,7 @@ func newSighting(a *action, id, index string) sighting {
 	t := a.target
 	place := protocol.Place{Index: t.Index, Routing: cmp.Or(t.Routing, a.routing), Stream: t.Stream}
 	if index != t.Index {
-		place.Index = strings.Clone(index) // after a rollover, or by a pipeline
+		place.Index = strings.Clone(index) // after a rollover
 	}
 	return sighting{strings.Clone(id), place, t, a.operation() == verbCreate}
 }
@@ -60,7 +60,7 @@ func (w *work) queue(seen []sighting) error {
 	if len(seen) == 0 {
 		return nil
 	}
-	if !w.inFlight.TryAcquire(int64(len(seen)) * sightingWeight) {
+	if !w.observed.TryAcquire(int64(len(seen)) * sightingWeight) {
 		return errBehind
 	}
 	p, c, ctx := w.Proxy, w.caller, w.r.Context()
@@ -99,7 +99,7 @@ func (p *Proxy) claimAll(ctx context.Context, c *caller) {
 				}
 			}
 		}
-		p.inFlight.Release(int64(len(batch)) * sightingWeight)
+		p.observed.Release(int64(len(batch)) * sightingWeight)
 	}
 }
 

@@ -56,21 +56,23 @@ func (w *work) sortLookedUp() error {
 // findTargets gives a target to each action that needs one.
 //
 // Only "covered" is taken from memory: a name can become an alias of a covered index at any moment.
-// Nor does a remembered answer refuse an action that requires an alias or a stream.
+// Nor does a remembered answer refuse an action that requires an alias or a stream, or tell a delete that its index is missing.
 func (x *exchange) findTargets(actions []action, needs func(*action) bool) error {
 	wanted := map[string]*target{}
 	needsAlias := x.route.params.Has("require_alias")
+	needsIndex := false
 	needsStream := x.route.params.Has("require_data_stream")
 	for i := range actions {
 		a := &actions[i]
 		if needs(a) && a.index != "" {
 			wanted[a.index] = nil
 			needsAlias = needsAlias || a.requireAlias
+			needsIndex = needsIndex || a.verb == verbDelete
 			needsStream = needsStream || a.requireStream
 		}
 	}
 	trust := func(t *target) bool {
-		return t.covered && (t.IsAlias || !needsAlias) && (t.Stream != "" || !needsStream)
+		return t.covered && (t.IsAlias || !needsAlias) && (t.Stream != "" || !needsStream) && (!t.Missing || !needsIndex)
 	}
 	ctx := x.r.Context()
 	if err := x.retry(ctx, func() error { return x.caller.targets.fill(ctx, wanted, trust) }); err != nil {

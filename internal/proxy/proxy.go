@@ -69,6 +69,8 @@ type Proxy struct {
 	metrics   *metrics
 	alarms    *alarms
 	observing sync.WaitGroup
+	// observed bounds what Observe holds, apart from inFlight, so that it can never turn a request away.
+	observed *semaphore.Weighted
 }
 
 // New returns a proxy. It sends no request.
@@ -81,6 +83,7 @@ func New(config Config) (*Proxy, error) {
 	config.Guard.MaxInFlightBytes = int(min(config.MaxInFlightBytes/2, math.MaxInt32))
 	config.Guard.MaxInFlight = config.Guard.MaxInFlightBytes / (4 * actionWeight)
 	p := &Proxy{inFlight: semaphore.NewWeighted(config.MaxInFlightBytes), metrics: newMetrics(), alarms: newAlarms(config.Logger)}
+	p.observed = semaphore.NewWeighted(config.MaxInFlightBytes)
 	config.Guard.Logger = slog.New(summing{config.Logger.Handler(), p.alarms})
 	config.Transport = measured{config.Transport, p.metrics}
 	p.config = config
@@ -99,13 +102,13 @@ func (p *Proxy) Start(ctx context.Context) { _, _ = p.callers.openOwn(ctx) }
 // Close waits for the work that requests have left.
 func (p *Proxy) Close(ctx context.Context) error {
 	defer p.alarms.flush()
-	observed := make(chan struct{})
+	drained := make(chan struct{})
 	go func() {
 		p.observing.Wait()
-		close(observed)
+		close(drained)
 	}()
 	select {
-	case <-observed:
+	case <-drained:
 	case <-ctx.Done(): // upkeep claims the rest
 	}
 	return p.callers.close(ctx)
@@ -118,7 +121,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return isCredential(name) })
 	}
 	noteForwarding(r)
-	x := &exchange{Proxy: p, r: r, route: routeOf(r)}
+	x := &exchange{Proxy: p, budget: p.inFlight, r: r, route: routeOf(r)}
 	x.w = &replyWriter{ResponseWriter: w, status: http.StatusOK}
 	defer func() {
 		x.keepRoom(0)
@@ -145,11 +148,12 @@ type exchange struct {
 	r               *http.Request
 	route           route
 	caller          *caller
-	derivesIDs      bool   // some scope gives an ID to a document that has none
-	room            int64  // its share of the limit on work in flight
-	hasDeadline     bool   // for reading its body
-	sent            []byte // its body as it came, once that has been read
-	compressedBytes int    // the size of that, if it is compressed
+	derivesIDs      bool                // some scope gives an ID to a document that has none
+	budget          *semaphore.Weighted // from which it takes its room
+	room            int64               // its share of the limit on work in flight
+	hasDeadline     bool                // for reading its body
+	sent            []byte              // its body as it came, once that has been read
+	compressedBytes int                 // the size of that, if it is compressed
 }
 
 // serve does all but send the reply, so that a client that is slow to take it holds nothing else.

@@ -4,9 +4,7 @@ package proxy
 // A copy under the request's own name comes first, so the claim need only show that it is no open move's.
 
 import (
-	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -28,14 +26,7 @@ func (x *exchange) readWhereSent(g *get) (reply response, found bool, err error)
 	body = es.AppendField(body, "routing", g.routing)
 	body = es.AppendString(append(body, `},{"_source":true,"_index":`...), registry)
 	body = es.AppendField(body, "_id", store.ClaimID(registry, store.Key{Space: t.space, ID: g.id}))
-	request := x.withBody("/_mget", params.Encode(), append(body, "}]}"...))
-	request.Method = http.MethodPost
-	if accept := x.r.Header.Get("Accept"); strings.HasPrefix(accept, "application/vnd.") {
-		request.Header.Set("Content-Type", accept) // Elasticsearch wants both or neither to name a version
-	} else {
-		request.Header.Set("Content-Type", "application/json")
-	}
-	reply, err = x.fetch(request)
+	reply, err = x.fetch(x.asPost("/_mget", params.Encode(), append(body, "}]}"...)))
 	docs := docsOf(reply, 2)
 	if err != nil || docs == nil || !docs[0].Get("found").Bool() || !showsNoMove(docs[1]) {
 		return response{}, false, err

@@ -49,6 +49,17 @@ func (x *exchange) withBody(escapedPath, query string, body []byte) *http.Reques
 	return r
 }
 
+// asPost is withBody for a request of the proxy's own, whatever the client's method was.
+func (x *exchange) asPost(escapedPath, query string, body []byte) *http.Request {
+	r := x.withBody(escapedPath, query, body)
+	r.Method = http.MethodPost
+	r.Header.Set("Content-Type", "application/json")
+	if accept := r.Header.Get("Accept"); strings.HasPrefix(accept, "application/vnd.") {
+		r.Header.Set("Content-Type", accept) // Elasticsearch wants both or neither to name a version
+	}
+	return r
+}
+
 func setBody(r *http.Request, body []byte) {
 	r.Body = io.NopCloser(&net.Buffers{body}) // it lets go of what has been read, although the request lives until its reply is sent
 	r.ContentLength = int64(len(body))
@@ -127,6 +138,7 @@ func (x *exchange) send(res response) {
 		x.w.Header().Set("Content-Length", strconv.Itoa(len(res.body)))
 	}
 	if x.mustBreakOff(res) {
+		_ = fault.Sleep(x.r.Context(), time.Second)                       // rsyslog sends again with no pause of its own
 		x.w.Header().Set("Content-Length", strconv.Itoa(len(res.body)+1)) // the server closes the connection when that byte stays out
 	}
 	x.w.WriteHeader(res.status)

@@ -5,6 +5,7 @@ package proxy
 import (
 	"bytes"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
@@ -53,7 +54,15 @@ func (p *Proxy) answerUnanswered(w http.ResponseWriter, r *http.Request, err err
 }
 
 // fetch holds the engine's reply to a request, where pass would stream it.
-func (x *exchange) fetch(r *http.Request) (response, error) {
+func (x *exchange) fetch(r *http.Request) (_ response, err error) {
+	// ReverseProxy panics if a reply breaks off, to break the client's too. This one is not the client's yet.
+	defer func() {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // it panics with that very value
+			err = es.TransportError(r.Context(), io.ErrUnexpectedEOF)
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
 	r.Header.Del("Accept-Encoding")
 	r.Header.Del("Expect")
 	held := &heldReply{header: http.Header{}}

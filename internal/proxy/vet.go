@@ -133,7 +133,7 @@ func (x *exchange) askEngine(lines []byte, params url.Values) error {
 	body := append([]byte(invalidAction), lines...)
 	var refusal *es.Error
 	err := x.retry(x.r.Context(), func() error {
-		reply, err := x.fetch(x.withBody(path, query.Encode(), body))
+		reply, err := x.fetch(x.asPost(path, query.Encode(), body))
 		if err != nil {
 			return err
 		}

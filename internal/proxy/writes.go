@@ -6,6 +6,8 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/createonce/createonce/guard"
@@ -16,49 +18,46 @@ import (
 func (x *exchange) serveBulk() (response, error) {
 	began := time.Now()
 	// Wrong credentials are refused before the body takes memory. After any other failure, the reply needs its items.
-	openErr := x.open()
-	if openErr != nil && blameFor(openErr) == theCredentials {
-		return response{}, openErr
-	}
-	w, err := x.readBulk()
-	if err != nil {
+	err := x.open()
+	if err != nil && blameFor(err) == theCredentials {
 		return response{}, err
 	}
-	err = openErr
-	if err == nil {
-		err = w.sort()
+	o, body, readErr := x.readBulk()
+	if readErr != nil {
+		return response{}, readErr
 	}
-	if err == nil && len(w.guarded) == 0 {
-		w.reportPassing()
-		return x.passAsSent(x.route.bulkPath()), nil
+	for {
+		w, parseErr := x.parseWork(o, body)
+		if parseErr != nil {
+			return response{}, parseErr
+		}
+		if res, isAnswered, err := w.tryBulk(err); isAnswered {
+			return res, err
+		}
+		// Without the proxy this bulk would be stored, and some shippers give up after a few tries. So each try lasts.
+		const pause = 500 * time.Millisecond
+		if !w.waitsForRegistry() || time.Since(began) > x.config.Guard.RetryFor || fault.Sleep(x.r.Context(), pause) != nil {
+			w.report()
+			return w.bulkResponse(time.Since(began))
+		}
+		err = x.open()
 	}
-	if err == nil {
-		err = w.prepareAll()
-	}
-	if err != nil {
-		return w.failUnsent(err)
-	}
-	refusal := w.run(x.r.Context())
-	w.report()
-	if refusal != nil {
-		return *refusal, nil
-	}
-	return w.bulkResponse(time.Since(began))
 }
 
-func (x *exchange) readBulk() (*work, error) {
+func (x *exchange) readBulk() (options, []byte, error) {
 	o, err := parseOptions(x.route)
 	if err != nil {
-		return nil, err
+		return o, nil, err
 	}
 	body, err := x.readBody()
 	if err != nil {
-		return nil, err
+		return o, nil, err
 	}
 	// Most actions have two lines. Their number is known only once they take memory.
-	if err := x.holdWork(body, bytes.Count(body, newline)/2); err != nil {
-		return nil, err
-	}
+	return o, body, x.holdWork(body, bytes.Count(body, newline)/2)
+}
+
+func (x *exchange) parseWork(o options, body []byte) (*work, error) {
 	actions, err := parseBulk(body, o.defaults)
 	if err != nil {
 		return nil, cmp.Or(x.askEngine(body, o.newParams), err)
@@ -66,23 +65,50 @@ func (x *exchange) readBulk() (*work, error) {
 	return x.newWork(o, actions), x.holdWork(body, len(actions))
 }
 
+// tryBulk gives each action its answer, unless the bulk passes through or is refused as a whole.
+func (w *work) tryBulk(openErr error) (res response, isAnswered bool, err error) {
+	if err = openErr; err == nil {
+		err = w.sort()
+	}
+	if err == nil && len(w.guarded) == 0 {
+		w.reportPassing()
+		return w.passAsSent(w.route.bulkPath()), true, nil
+	}
+	if err == nil {
+		err = w.prepareAll()
+	}
+	if err != nil {
+		return response{}, !w.failUnsent(err), err
+	}
+	if refusal := w.run(w.r.Context()); refusal != nil {
+		w.report()
+		return *refusal, true, nil
+	}
+	return response{}, false, nil
+}
+
+// waitsForRegistry reports whether a fault of the registry has kept the bulk from changing anything.
+func (w *work) waitsForRegistry() bool {
+	whole := w.wholeFailure()
+	return whole != nil && whole.reason == reasonRegistry && !slices.ContainsFunc(w.actions, func(a action) bool { return a.answer.mayHaveChanged() })
+}
+
 func (x *exchange) newWork(o options, actions []action) *work {
 	s := style{traces: x.tracesErrors(), forcedRefresh: o.refresh == guard.RefreshNow}
 	return &work{exchange: x, options: o, style: s, actions: actions}
 }
 
-// failUnsent answers a bulk of which nothing has been sent.
-func (w *work) failUnsent(err error) (response, error) {
+// failUnsent gives every action the failure of a bulk that was not sent, and reports true, if it is to be sent again.
+func (w *work) failUnsent(err error) bool {
 	f := w.failureOf(err)
-	if !f.mayResend() {
-		return response{}, f
-	}
 	for i := range w.actions {
 		w.actions[i].answer = failed(&w.actions[i], f)
 	}
-	w.report()
-	return w.bulkResponse(0)
+	return f.mayResend()
 }
+
+// retriesOnlyThrottling knows the OpenTelemetry Collector, which by default drops a bulk for any failure but 429.
+var retriesOnlyThrottling = regexp.MustCompile(`(?i)opentelemetry|\botel`)
 
 // bulkResponse gives a failure of the whole both a status and items, as some shippers read only the one and some only the other.
 func (w *work) bulkResponse(took time.Duration) (response, error) {
@@ -92,9 +118,11 @@ func (w *work) bulkResponse(took time.Duration) (response, error) {
 		return response{status: http.StatusOK, body: w.style.bulkReply(w.actions, took, nil)}, nil
 	case whole.status == http.StatusUnauthorized:
 		return response{}, whole
-	default:
-		return response{status: whole.status, body: w.style.bulkReply(w.actions, took, whole), failure: whole}, nil
+	case retriesOnlyThrottling.MatchString(w.r.UserAgent()):
+		whole = new(*whole)
+		whole.status = http.StatusTooManyRequests
 	}
+	return response{status: whole.status, body: w.style.bulkReply(w.actions, took, whole), failure: whole}, nil
 }
 
 var errMayBeTyped = refuse(reasonUnsupported, http.StatusBadRequest,

@@ -1,6 +1,6 @@
 package store
 
-// This file is the stored form of a claim, which docs/operations.md describes. A claim of format 1
+// This file is the stored form of a claim, which docs/internals/formats.md describes. A claim of format 1
 // is also one of format 2, and a build that does not know a field passes over it.
 
 import (

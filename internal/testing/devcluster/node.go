@@ -57,6 +57,7 @@ func (n *Node) configure(httpPort, transportPort string, members []string) error
 		"http.port: " + httpPort,
 		"transport.port: " + transportPort,
 		"path.data: " + filepath.Join(n.dir, "data"),
+		"path.repo: " + filepath.Join(n.dir, "snapshots"),
 		"path.logs: " + filepath.Join(n.dir, "logs"),
 		"cluster.routing.allocation.disk.threshold_enabled: false",
 	}
