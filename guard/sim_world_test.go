@@ -109,6 +109,7 @@ type caller struct {
 	plan
 	name        string
 	started     time.Time
+	foundLive   bool // when it started, the alias of a rebuild led to a copy of its document
 	cancel      context.CancelFunc
 	ended       chan struct{}
 	result      guard.Result
@@ -237,6 +238,7 @@ func (w *world) start(plans ...plan) *caller {
 	for i, p := range plans {
 		p.on, p.id = m, cmp.Or(p.id, theID)
 		c := &caller{plan: p, name: fmt.Sprint(m.name, len(m.callers)+1), started: time.Now(), cancel: cancel, ended: ended}
+		c.foundLive = !w.swappedAt.IsZero() && w.Engine.Peek(live, p.id).Source != ""
 		callers[i], m.callers, w.order = c, append(m.callers, c), append(w.order, c)
 		w.watch(c)
 		w.Note(strings.TrimSpace(fmt.Sprintf("%s starts: %s %s %s %s %.0d", c.name, p.operation, p.id, p.index, p.routing, p.version)))

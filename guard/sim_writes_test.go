@@ -134,7 +134,8 @@ func (w *world) land(x *write, stands bool) {
 		if x.Before.Source == "" && x.After.Source != "" {
 			w.breaks("Unique", "%s made a document without a create", c.name)
 		}
-		if x.After.Index == retired && !w.swappedAt.IsZero() && c.started.After(w.swappedAt) && w.Engine.Peek(live, h.id).Source != "" {
+		// A copy that another call creates meanwhile comes after this change, which began on the only copy.
+		if x.After.Index == retired && c.foundLive && c.started.After(w.swappedAt) && w.Engine.Peek(live, h.id).Source != "" {
 			w.breaks("Follow", "%s changed the retired copy of %s", c.name, h.id)
 		}
 	}

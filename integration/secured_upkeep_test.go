@@ -18,8 +18,7 @@ func TestSecuredUpkeepRunsUnderItsRole(t *testing.T) {
 	s.init(registry.Spec{Indices: []string{s.name("~-x*")}, Horizon: upkeepHorizon})
 
 	// A role that cannot do the work must not keep the lock from one that can.
-	statistics := strings.NewReplacer(`"maintenance"`, `"maintenance","monitor"`, `"indices:admin/refresh*"`, `"indices:admin/refresh*","indices:monitor/stats"`)
-	keeper, writer := s.as(statistics.Replace(s.role("upkeep"))), s.as(s.role("writer"))
+	keeper, writer := s.as(s.role("upkeep")), s.as(s.role("writer"))
 	first := keeper.upkeepVia(keeper.url)
 	first.rounds(1)
 	first.stop()

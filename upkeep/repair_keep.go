@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/canonical"
+	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
 )
@@ -58,7 +59,7 @@ func (rule keepRule) choose(copies []stored) (stored, error) {
 	}
 	// A replay repeats an ID that its writer has chosen, and never one that the engine has generated.
 	claimed := slices.IndexFunc(best, func(s stored) bool { return s.claimed })
-	chosen := slices.IndexFunc(best, func(s stored) bool { return !looksGenerated(s.id) })
+	chosen := slices.IndexFunc(best, func(s stored) bool { return !es.LooksGenerated(s.id) })
 	if claimed >= 0 {
 		return best[claimed], nil
 	}

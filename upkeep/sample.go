@@ -4,7 +4,6 @@ package upkeep
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,7 +75,7 @@ func (a *admin) judgeSample(ctx context.Context, index string, hits []es.Hit, fo
 	}
 	found.foreign = found.foreign || compared.foreign
 	// A document with no ID passes through the guard, and gets no claim.
-	unclaimed := slices.DeleteFunc(compared.unclaimed, func(doc es.Ref) bool { return looksGenerated(doc.ID) })
+	unclaimed := slices.DeleteFunc(compared.unclaimed, func(doc es.Ref) bool { return es.LooksGenerated(doc.ID) })
 	if len(unclaimed) > 0 {
 		derivesIDs, err := names.TimeSeries(ctx, a.client, []string{index})
 		if err != nil || derivesIDs[index] {
@@ -90,13 +89,6 @@ func (a *admin) judgeSample(ctx context.Context, index string, hits []es.Hit, fo
 		}
 	}
 	return err
-}
-
-// looksGenerated also knows the IDs of Elasticsearch's logsdb indices, which start with the time.
-func looksGenerated(id string) bool {
-	const length = 15
-	raw, err := base64.RawURLEncoding.DecodeString(id)
-	return es.LooksGenerated(id) || err == nil && len(raw) == length && (raw[0] == 1 || raw[0] == 2)
 }
 
 // spansOf returns each shard's writes from a sequence number on, which is zero for a shard that from lacks.

@@ -36,7 +36,7 @@ var least = map[Engine]map[Duty]needs{
 		Upkeep: {
 			cluster:  []string{"monitor", "read_pipeline", "indices:admin/index_template/simulate_index", "indices:admin/template/get"},
 			registry: []string{"write", "manage"},
-			covered:  []string{"maintenance", "delete"},
+			covered:  []string{"maintenance", "monitor", "delete"},
 		},
 	},
 	OpenSearch: {
@@ -63,7 +63,7 @@ var least = map[Engine]map[Duty]needs{
 				"indices:admin/index_template/simulate_index", "indices:admin/template/get",
 			},
 			registry: []string{"write", "manage"},
-			covered:  []string{"indices:admin/refresh*", "delete", "indices:data/write/bulk*"},
+			covered:  []string{"indices:admin/refresh*", "indices:monitor/stats", "delete", "indices:data/write/bulk*"},
 		},
 	},
 }

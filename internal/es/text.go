@@ -34,13 +34,18 @@ func CheckID(id string) error {
 }
 
 // LooksGenerated knows the engine's own IDs by their length, and by the highest byte of the time in them, which is 1 or 2 until 2074.
+// That byte is the sixth, or the first in Elasticsearch's logsdb indices.
 func LooksGenerated(id string) bool {
-	const length, timeByte = 20, 5
+	const length, decodedLength = 20, 15
 	if len(id) != length {
 		return false
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(id)
-	return err == nil && len(raw) > timeByte && (raw[timeByte] == 1 || raw[timeByte] == 2)
+	if err != nil || len(raw) != decodedLength {
+		return false
+	}
+	startsTime := func(b byte) bool { return b == 1 || b == 2 }
+	return startsTime(raw[5]) || startsTime(raw[0])
 }
 
 // DocumentLine returns a copy of a JSON object that is safe as one line of a bulk.

@@ -1,4 +1,4 @@
-package upkeep
+package es
 
 import (
 	"testing"
@@ -13,6 +13,6 @@ func TestGeneratedIDsAreKnownInBothLayouts(t *testing.T) {
 		"order-2025-01-31-001": false,
 		"AaLM":                 false,
 	} {
-		require.Equal(t, want, looksGenerated(id), id)
+		require.Equal(t, want, LooksGenerated(id), id)
 	}
 }
