@@ -36,7 +36,7 @@ linters:
           files: ["!$test", "**/internal/protocol/**"]
           list-mode: strict
           allow: [errors$, fmt$, slices$, time$, strconv$, github.com/createonce/createonce/internal/fault,
-            github.com/createonce/createonce/internal/glob, github.com/createonce/createonce/internal/series]
+            github.com/createonce/createonce/internal/cluster/glob, github.com/createonce/createonce/internal/cluster/series]
     errcheck:
       exclude-functions: # closing what was only read, and removing scratch files
         - (io.ReadCloser).Close

@@ -15,10 +15,15 @@ const module = "github.com/createonce/createonce/"
 var layers = []string{
 	"examples", "integration", "guard/guardtest", "connect",
 	"internal/testing/devengine", "internal/testing/simnet", "internal/testing/linear", "internal/testing/devcluster", "internal/testing/memengine",
-	"cmd/createonce", "internal/cli", "internal/importer", "internal/proxy", "internal/records",
-	"upkeep", "internal/words", "internal/address", "internal/spill", "guard", "resolver", "internal/driver", "internal/pipeline", "registry", "internal/split", "internal/lease", "guard/lock",
-	"internal/store", "internal/scope", "internal/ownindex", "internal/access", "internal/names",
-	"internal/outfile", "internal/canonical", "internal/memo", "internal/es", "internal/protocol", "internal/series", "internal/glob", "internal/fault",
+	"cmd/createonce", "internal/cli",
+	"internal/importer", "internal/importer/records", "internal/importer/outfile", "internal/proxy",
+	"upkeep", "upkeep/internal/spill", "internal/words", "internal/importer/address",
+	"guard", "resolver", "internal/driver", "registry",
+	"internal/store/split", "internal/store/lease", "guard/lock",
+	"internal/store", "internal/store/scope", "internal/store/ownindex",
+	"internal/cluster/pipeline", "internal/cluster/access", "internal/cluster/names", "internal/cluster/memo",
+	"internal/es/canonical", "internal/es",
+	"internal/protocol", "internal/cluster/series", "internal/cluster/glob", "internal/fault",
 }
 
 func layerOf(t *testing.T, pkg string) int {

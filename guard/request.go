@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/resolver"
 )

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/driver"
+	"github.com/createonce/createonce/internal/es/canonical"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/resolver"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/driver"
-	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/resolver"
 )

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/registry"
 )
 

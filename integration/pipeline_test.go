@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/pipeline"
 )
 
 func (s *site) putPipeline(name, processors string) {

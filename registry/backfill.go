@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/store"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 const (

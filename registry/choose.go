@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 // chooseScope returns the name of the scope that the spec is about, or nothing if it is about the whole registry.

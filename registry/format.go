@@ -12,8 +12,8 @@ import (
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/ownindex"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/ownindex"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 // meta is stored in the mapping, as _meta.createonce.

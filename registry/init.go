@@ -10,13 +10,13 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/cluster/access"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/ownindex"
-	"github.com/createonce/createonce/internal/scope"
-	"github.com/createonce/createonce/internal/split"
+	"github.com/createonce/createonce/internal/store/ownindex"
+	"github.com/createonce/createonce/internal/store/scope"
+	"github.com/createonce/createonce/internal/store/split"
 )
 
 const defaultHorizon = 15 * time.Minute

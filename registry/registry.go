@@ -7,9 +7,9 @@ import (
 
 	"github.com/olivere/elastic/v7"
 
+	"github.com/createonce/createonce/internal/cluster/memo"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/memo"
 	"github.com/createonce/createonce/internal/store"
 )
 
@@ -98,4 +98,3 @@ func (r *Registry) State(ctx context.Context) (State, error) {
 	state, err := r.state.Get(ctx, "")
 	return state, fault.Public(err)
 }
-

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/createonce/createonce/internal/ownindex"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/ownindex"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 // Scope is a set of patterns across which an ID is unique. Its fields are Name and Backfilling, and

@@ -10,7 +10,7 @@ import (
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/ownindex"
+	"github.com/createonce/createonce/internal/store/ownindex"
 )
 
 var errLastPattern = errors.New("a registry keeps at least one pattern; add another first, or delete the registry")

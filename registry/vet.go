@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 // vet runs once the covered indices have been refreshed.

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/cluster/access"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/store"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/registry"
 )
 

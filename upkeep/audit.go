@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"

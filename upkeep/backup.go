@@ -15,10 +15,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/canonical"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/es/canonical"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"

@@ -12,12 +12,12 @@ import (
 	"github.com/olivere/elastic/v7"
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/cluster/access"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/ownindex"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/ownindex"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/registry"
 )

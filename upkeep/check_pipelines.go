@@ -9,8 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/pipeline"
 )
 
 // pipeline checks an ingest pipeline and those that it calls.

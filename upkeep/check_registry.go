@@ -9,9 +9,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/ownindex"
+	"github.com/createonce/createonce/internal/store/ownindex"
 	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/registry"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/cluster/access"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/words"
 )

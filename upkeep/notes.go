@@ -15,7 +15,7 @@ import (
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/ownindex"
+	"github.com/createonce/createonce/internal/store/ownindex"
 )
 
 const (

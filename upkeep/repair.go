@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/spill"
 	"github.com/createonce/createonce/registry"
+	"github.com/createonce/createonce/upkeep/internal/spill"
 )
 
 // RepairOptions say what Repair mends, and how. Its functions are optional, and are called from one goroutine at a time.

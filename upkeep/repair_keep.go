@@ -11,9 +11,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/canonical"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/es/canonical"
 	"github.com/createonce/createonce/internal/protocol"
 )
 

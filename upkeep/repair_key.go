@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/lease"
-	"github.com/createonce/createonce/internal/ownindex"
 	"github.com/createonce/createonce/internal/protocol"
+	"github.com/createonce/createonce/internal/store/lease"
+	"github.com/createonce/createonce/internal/store/ownindex"
 )
 
 func (r *repair) byKey(ctx context.Context) error {

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
 )

@@ -13,8 +13,8 @@ import (
 	"github.com/createonce/createonce/guard/lock"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/ownindex"
-	"github.com/createonce/createonce/internal/split"
+	"github.com/createonce/createonce/internal/store/ownindex"
+	"github.com/createonce/createonce/internal/store/split"
 	"github.com/createonce/createonce/registry"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
 )
 
 // sampleSize returns how many writes to take from each of so many shards.

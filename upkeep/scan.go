@@ -11,13 +11,13 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/scope"
-	"github.com/createonce/createonce/internal/spill"
+	"github.com/createonce/createonce/internal/importer/address"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/internal/words"
+	"github.com/createonce/createonce/upkeep/internal/spill"
 )
 
 // ScanOptions say what Scan reads. Its functions are optional, and are called from one goroutine at a time.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/cluster/access"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
 )
 
 // list returns the indices that the patterns cover, sorted by name, and the patterns that cover none.

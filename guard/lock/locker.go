@@ -13,7 +13,7 @@ import (
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/ownindex"
+	"github.com/createonce/createonce/internal/store/ownindex"
 )
 
 var (

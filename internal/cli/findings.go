@@ -3,7 +3,7 @@ package cli
 import (
 	"fmt"
 
-	"github.com/createonce/createonce/internal/outfile"
+	"github.com/createonce/createonce/internal/importer/outfile"
 )
 
 // findingsFile is the file that --findings names. A nil one discards what it is given.

@@ -12,7 +12,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/olivere/elastic/v7"
 
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/upkeep"

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/createonce/createonce/internal/outfile"
+	"github.com/createonce/createonce/internal/importer/outfile"
 	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/upkeep"

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/cluster/access"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/registry"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/upkeep"
 )

@@ -6,11 +6,11 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/createonce/createonce/internal/canonical"
+	"github.com/createonce/createonce/internal/es/canonical"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/store"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 func (t *turn) exchange(ctx context.Context) {

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/es/canonical"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
 )
 

@@ -11,12 +11,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/cluster/access"
+	"github.com/createonce/createonce/internal/cluster/pipeline"
+	"github.com/createonce/createonce/internal/cluster/series"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/series"
 	"github.com/createonce/createonce/internal/store"
 )
 

@@ -9,11 +9,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/cluster/names"
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/pipeline"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/address"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 var (

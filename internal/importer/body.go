@@ -8,7 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // trimmer takes fields out of bodies. It runs after addressing, so it changes no ID.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // defaultMaxNewIndices allows a year of daily indices. With their replicas they fit the engine's

@@ -15,7 +15,7 @@ import (
 
 	"github.com/natefinch/atomic"
 
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // checkpointFormat 1 lacks the numbers of the rejects files.

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 	"github.com/createonce/createonce/registry"
 )
 

@@ -5,9 +5,9 @@ import (
 	"iter"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/pipeline"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // connectDryRun gives a dry run the engine for one purpose: to run the pipeline that the user has named.

@@ -9,7 +9,7 @@ import (
 	"github.com/createonce/createonce/guard"
 	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // errNotSent marks a record that has failed through no fault of its own. It stops the run.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/outfile"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/outfile"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // ledger records each record's fate, in the counts, the results, the rejects and the checkpoint.

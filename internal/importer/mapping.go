@@ -12,10 +12,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // schema is what a new index is created with: a body that the user gave, or else inferred rules.

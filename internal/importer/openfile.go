@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // openFile is the input that is being read.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/createonce/createonce/internal/outfile"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/outfile"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // rejects keeps rejected records, in one file for each kind of input. It never writes to a file that

@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // checkChange refuses a change to a stored document that the user has ruled out.

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/createonce/createonce/guard"
-	"github.com/createonce/createonce/internal/pipeline"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/cluster/pipeline"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // Unfinished is the error of a run that should be repeated.

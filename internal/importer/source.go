@@ -8,7 +8,7 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // source reads the input files, one after another, and addresses their records.

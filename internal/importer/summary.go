@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"hash/maphash"
 
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // Summary is what became of a run's records.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/address"
-	"github.com/createonce/createonce/internal/records"
+	"github.com/createonce/createonce/internal/importer/address"
+	"github.com/createonce/createonce/internal/importer/records"
 )
 
 // The bounds of the sample. A pipe is given only a moment to fill it.

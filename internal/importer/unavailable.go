@@ -11,8 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/names"
 )
 
 var errSetAside = errors.New("set aside")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/importer/address"
 )
 
 // fieldTypes is a set of the engine's types.

@@ -6,8 +6,8 @@ package protocol
 import (
 	"fmt"
 
+	"github.com/createonce/createonce/internal/cluster/series"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/series"
 )
 
 // needsSearch reports whether the document may be in a covered index that the claim does not name.

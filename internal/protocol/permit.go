@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/createonce/createonce/internal/cluster/series"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/series"
 )
 
 type permit struct {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/createonce/createonce/internal/series"
+	"github.com/createonce/createonce/internal/cluster/series"
 )
 
 // destination returns where the request wants the document.

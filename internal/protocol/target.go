@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/createonce/createonce/internal/glob"
+	"github.com/createonce/createonce/internal/cluster/glob"
 )
 
 // Target is what a request's name stands for, and the settings that hold there.

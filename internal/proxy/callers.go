@@ -17,14 +17,14 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/cluster/memo"
+	"github.com/createonce/createonce/internal/cluster/names"
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/driver"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/memo"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/pipeline"
-	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/store"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )

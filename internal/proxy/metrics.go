@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/upkeep"
 )
 

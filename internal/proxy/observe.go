@@ -16,8 +16,8 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/pipeline"
 )
 
 // tap keeps a copy of what passes, for as long as there is room for it.

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/createonce/createonce/internal/cluster/series"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/series"
 	"github.com/createonce/createonce/internal/store"
 	"github.com/createonce/createonce/registry"
 )

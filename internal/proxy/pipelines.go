@@ -4,9 +4,9 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/pipeline"
 )
 
 // effects say what pipelines may do, for the routes on which they may do anything.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/address"
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
-	"github.com/createonce/createonce/internal/pipeline"
+	"github.com/createonce/createonce/internal/importer/address"
 )
 
 // mayConcernGuard reports whether an action has an ID, or would get one.

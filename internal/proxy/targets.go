@@ -12,10 +12,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/names"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/registry"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/createonce/createonce/internal/canonical"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/es/canonical"
 	"github.com/createonce/createonce/internal/protocol"
 )
 

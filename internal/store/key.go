@@ -11,7 +11,7 @@ import (
 
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 // Key names a claim.

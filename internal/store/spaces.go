@@ -6,9 +6,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/createonce/createonce/internal/names"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 // membership is how an index relates to an ID space.

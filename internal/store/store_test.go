@@ -10,8 +10,8 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/scope"
 	"github.com/createonce/createonce/internal/store"
+	"github.com/createonce/createonce/internal/store/scope"
 	"github.com/createonce/createonce/internal/testing/memengine"
 )
 

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/createonce/createonce/internal/access"
+	"github.com/createonce/createonce/internal/cluster/access"
+	"github.com/createonce/createonce/internal/cluster/memo"
+	"github.com/createonce/createonce/internal/cluster/names"
 	"github.com/createonce/createonce/internal/fault"
-	"github.com/createonce/createonce/internal/memo"
-	"github.com/createonce/createonce/internal/names"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/scope"
+	"github.com/createonce/createonce/internal/store/scope"
 )
 
 // Question asks what a name stands for. With no name it asks only for an ID space and its settings.
