@@ -33,7 +33,7 @@ func linkedModules(t *testing.T, packages ...string) []string {
 	return goList(t, args...)
 }
 
-// CONTRIBUTING.md states this list.
+// Each module here becomes a dependency of every user's program.
 func TestModulesThatTheLibraryLinks(t *testing.T) {
 	require.Equal(t, []string{
 		"github.com/josharian/intern",
