@@ -271,14 +271,17 @@ func TestScenarioHotID(t *testing.T) {
 	s.do("PUT /~-1")
 	g := s.guardOn(s.distantClient(away), guard.Config{RetryFor: retryFor})
 	var callers sync.WaitGroup
+	var sent atomic.Int64
 	for i := range 200 {
 		callers.Go(func() {
-			_, err := g.CreateOrLocate(t.Context(), guard.Request{ID: "hot", Index: s.name("~-1"), Body: map[string]int{"v": i}, Replace: true})
-			assert.NoError(t, err)
+			result, err := g.CreateOrLocate(t.Context(), guard.Request{ID: "hot", Index: s.name("~-1"), Body: map[string]int{"v": i}, Replace: true})
+			if assert.NoError(t, err) && !result.Superseded {
+				sent.Add(1)
+			}
 		})
 	}
 	callers.Wait()
-	require.EqualValues(t, 200, s.do("GET /~-1/_doc/hot").Get("_version").Int())
+	require.Equal(t, sent.Load(), s.do("GET /~-1/_doc/hot").Get("_version").Int(), "each write that was not superseded was applied once")
 }
 
 func TestScenarioRealCause(t *testing.T) {

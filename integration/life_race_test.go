@@ -182,7 +182,7 @@ func TestWritersWaitThroughASplit(t *testing.T) {
 		}
 	}), guard.Config{})
 	client := clientFor(t, s.gateway(func(x *exchange) {
-		if x.request.URL.Path == "/_aliases" { // the registry is blocked, and has been copied
+		if x.request.URL.Path == "/_aliases" && strings.Contains(x.body, "remove_index") { // the registry is blocked, and has been copied
 			writing.Go(func() { s.createAll(watched, 50, "~-1") })
 			s.eventually(met.Load)
 		}

@@ -32,10 +32,9 @@ func TestNoDeleteFollowsAWriteThatWasNotStored(t *testing.T) {
 		action string
 		status int
 	}{
-		"duplicate":     {act("create", "duplicate", in(february)), http.StatusConflict},
-		"stale":         {act("index", "stale", in(february), external(1)), http.StatusConflict},
-		"missing":       {act("index", "missing", in("~-2025.03")), http.StatusBadRequest},
-		"not-supported": {act("index", "not-supported", in(february), `"unknown":1`), http.StatusBadRequest},
+		"duplicate": {act("create", "duplicate", in(february)), http.StatusConflict},
+		"stale":     {act("index", "stale", in(february), external(1)), http.StatusConflict},
+		"missing":   {act("index", "missing", in("~-2025.03")), http.StatusBadRequest},
 	} {
 		p.do("PUT /"+january+"/_doc/"+id+"?version_type=external&version=5", `{}`)
 		require.Equal(t, []int{first.status, 400}, statuses(p.bulk("/_bulk", first.action, `{}`, act("delete", id, in(january)))), id)

@@ -391,7 +391,7 @@ func TestDocumentInABlockedIndexCannotChange(t *testing.T) {
 	s.requireOnly("b", "~-000002", `{"v":1}`)
 }
 
-func TestMalformedScriptFailsAloneAmongUpdates(t *testing.T) {
+func TestMalformedScriptFailsItsBulkAsOnTheEngine(t *testing.T) {
 	s := importing(t)
 	p := s.serve()
 	p.bulk("/~-1/_bulk", indexLines(5, `{}`)...)
@@ -399,5 +399,8 @@ func TestMalformedScriptFailsAloneAmongUpdates(t *testing.T) {
 	for i, body := range []string{`{"doc":{"v":2}}`, `{"doc":{"v":2}}`, `{"script":{"unknown":1}}`, `{"doc":{"v":2}}`, `{"doc":{"v":2,"v":3}}`} {
 		lines = append(lines, act("update", numberedID(i)), body)
 	}
-	require.Equal(t, []int{200, 200, 400, 200, 400}, statuses(p.bulk("/~-1/_bulk", lines...)))
+	body := strings.Join(lines, "\n") + "\n"
+	require.Equal(t, http.StatusBadRequest, s.status("POST /~-1/_bulk", body))
+	require.Equal(t, http.StatusBadRequest, p.status("POST /~-1/_bulk", body))
+	s.requireOnly(numberedID(0), "~-1", `{}`)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -171,6 +172,13 @@ func compareRound(s *site, p proxied, engine *switchedEngine, strayIndex, prefix
 		}
 		if steps[i].routing != "r1" {
 			steps[i].version = ""
+		}
+	}
+	// The engine never parses a superseded write, which is a listed difference. So one that may be superseded has a good body.
+	for i, earlier := range steps {
+		isSuccessor := func(later step) bool { return later.verb == "index" && later.id == earlier.id }
+		if earlier.verb == "index" && slices.ContainsFunc(steps[i+1:], isSuccessor) {
+			steps[i].body = strings.Replace(earlier.body, `"unmappable"`, "3", 1)
 		}
 	}
 	stray := step{verb: "index", id: steps[0].id, routing: steps[0].routing, body: `{"n":7}`}

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -130,7 +131,8 @@ func TestALostReplyIsNotCalledUnapplied(t *testing.T) {
 	p.do("PUT /~-1/_create/a", `{}`)
 	const change = `{"doc":{"n":1},"detect_noop":false}`
 	losing.Store(true)
-	require.Equal(t, http.StatusBadGateway, p.status("POST /~-1/_update/a", change))
+	_, _, err := p.attempt("POST /~-1/_update/a", change, nil)
+	require.ErrorIs(t, err, io.EOF, "the client meets the broken connection that it would have met directly")
 	losing.Store(true)
 	require.Equal(t, []int{502, 429}, statuses(p.bulk("/~-1/_bulk", act("update", "a"), change, act("delete", "a"))))
 	require.EqualValues(t, 3, s.do("GET /~-1/_doc/a").Get("_version").Int(), "each update was applied once")
@@ -140,7 +142,7 @@ func TestALostReplyIsNotCalledUnapplied(t *testing.T) {
 }
 
 func TestStalledClientsHoldOnlyWhatTheySent(t *testing.T) {
-	const count = 3000
+	const count = 5000
 	s := importing(t)
 	s.do("PUT /~-1", `{"mappings":{"enabled":false}}`)
 	p, observer := s.observed("--max-body-bytes", "20000000", "--max-in-flight-bytes", "45000000", "--retry-for", "1m")
@@ -154,16 +156,18 @@ func TestStalledClientsHoldOnlyWhatTheySent(t *testing.T) {
 	for range 6 {
 		stall(20_000_000, "{")
 	}
-	// The work weighs 18 MB. The reply names each unknown field, so it has 6 MB, which is more than a socket takes.
-	malformed := strings.Repeat(act("create", "x", `"`+strings.Repeat("y", 1800)+`":1`)+"\n"+strings.Repeat(" ", 3200)+"{}\n", count)
+	// The work weighs 18 MB. The reply names each long ID twice, so it has over 6 MB, which is more than a socket takes.
+	create := act("create", strings.Repeat("y", 500))
+	p.bulk("/~-1/_bulk", create, `{}`)
+	duplicates := strings.Repeat(create+"\n"+strings.Repeat(" ", 2000)+"{}\n", count)
 	for i := range 4 {
-		stall(len(malformed), malformed)
+		stall(len(duplicates), duplicates)
 		s.eventually(func() bool {
 			metrics := metricsAt(t, observer)
-			require.NotContains(t, metrics, `status="429"`)
-			return strings.Contains(metrics, fmt.Sprintf(`outcome="rejected"} %d`, (i+1)*count))
+			require.NotRegexp(t, `status="429"} [1-9]`, metrics)
+			return strings.Contains(metrics, fmt.Sprintf(`outcome="located",scope="default"} %d`, (i+1)*count))
 		})
 	}
 	require.Equal(t, []int{201}, statuses(p.bulk("/~-1/_bulk", act("create", "a"), `{"a":"`+strings.Repeat("x ", 1_000_000)+`"}`)))
-	require.NotContains(t, metricsAt(t, observer), `status="200"} 5`, "the readers must still be stalled")
+	require.NotContains(t, metricsAt(t, observer), `status="200"} 6`, "the readers must still be stalled")
 }

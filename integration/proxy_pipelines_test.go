@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -24,8 +25,9 @@ func TestProxyLooksUpThePipelinesOfManyIndicesTogether(t *testing.T) {
 		moves = append(moves, act("create", fmt.Sprint("moved", i)), fmt.Sprintf(`{"to":"~-%d"}`, i))
 	}
 	var reads atomic.Int64
+	ofIndices := regexp.MustCompile(s.name(`^/~-\d.*/_settings$`)) // the checks at the start read the registry and the pattern
 	gateway := s.gateway(func(x *exchange) {
-		if strings.HasSuffix(x.request.URL.Path, "/_settings") && x.request.URL.Query().Has("flat_settings") {
+		if ofIndices.MatchString(x.request.URL.Path) {
 			reads.Add(1)
 		}
 		x.pass()

@@ -94,7 +94,7 @@ func TestProxyVerifiesDuplicates(t *testing.T) {
 	require.Equal(t, []int{201, 400}, statuses(items[:2]))
 	require.Equal(t, []int{400, 409}, statuses(items[199:]))
 	require.Equal(t, "createonce_content_differs_exception", items[1].Get("error.type").Str)
-	require.Contains(t, metricsAt(t, observer), `createonce_actions_total{outcome="differs"} 199`)
+	require.Contains(t, metricsAt(t, observer), `createonce_actions_total{outcome="differs",scope="default"} 199`)
 	p.server.prints("WARN.*other content")
 }
 

@@ -335,7 +335,7 @@ func TestProxyLendsNoPrivilege(t *testing.T) {
 		})
 	}
 	writing.Wait()
-	require.Equal(t, []string{s.name("/~ ")}, seen[""], "serve asks once whether upkeep needs credentials")
+	require.Equal(t, []string{s.name("/~ "), s.name("/~ ")}, seen[""], "serve itself asks only as it starts, for upkeep and for the scopes")
 	for _, user := range users {
 		requests := strings.Join(seen[user], "\n")
 		require.Contains(t, requests, "/_resolve/index/", "%s resolved the name for itself", user)

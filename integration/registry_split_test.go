@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -20,18 +21,20 @@ func TestSplitIsRefusedWhileAnotherIsUnderWay(t *testing.T) {
 			s := newSite(t)
 			g := s.guard(guard.Config{})
 			s.expect(g, s.request("old", "~-1"), guard.Created, "~-1")
-			var overlapped atomic.Bool
+			var overlapping sync.Once // it also holds back a slow read that is sent again
 			second := make(chan error, 1)
 			client := clientFor(t, s.gateway(func(x *exchange) {
-				if strings.Contains(x.request.URL.Path, step) && !overlapped.Swap(true) {
-					_, err := registry.Init(t.Context(), s.client, s.prefix, registry.Spec{Shards: 4})
-					second <- err
+				if strings.Contains(x.request.URL.Path, step) {
+					overlapping.Do(func() {
+						_, err := registry.Init(t.Context(), s.client, s.prefix, registry.Spec{Shards: 4})
+						second <- err
+					})
 				}
 				x.pass()
 			}))
 			_, err := registry.Init(t.Context(), client, s.prefix, registry.Spec{Shards: 2})
 			require.NoError(t, err)
-			require.True(t, overlapped.Load())
+			require.Len(t, second, 1)
 			refusal := <-second
 			require.ErrorIs(t, refusal, registry.ErrTemporary)
 			require.ErrorContains(t, refusal, "another split")

@@ -296,5 +296,5 @@ func TestServeSaysOnceThatItLacksCredentialsForUpkeep(t *testing.T) {
 	p.server.prints("no checks and no upkeep")
 	time.Sleep(time.Second) // four intervals
 	require.Equal(t, 1, strings.Count(p.server.stderr.String(), "upkeep are done"))
-	require.EqualValues(t, 1, refused.Load())
+	require.EqualValues(t, 2, refused.Load(), "once for upkeep, and once for the scopes that label the metrics")
 }

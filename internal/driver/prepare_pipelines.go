@@ -88,6 +88,11 @@ func (d *Driver) effectsOn(ctx context.Context, batch []*Job) (effects map[pipel
 	if len(routes) == 0 {
 		return nil, nil
 	}
+	// The calls will need their names resolved next. Asking now saves a sparse caller a round trip.
+	var resolving sync.WaitGroup
+	defer resolving.Wait()
+	questions, _ := questionsOf(batch)
+	resolving.Go(func() { d.store.Resolve(ctx, questions) })
 	err = fault.Retry(ctx, d.config.RetryFor, func() error {
 		effects, err = d.pipelines.Effects(ctx, routes)
 		return err

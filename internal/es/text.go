@@ -3,12 +3,14 @@ package es
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	fastjson "github.com/segmentio/encoding/json"
@@ -34,7 +36,7 @@ func CheckID(id string) error {
 }
 
 // LooksGenerated knows the engine's own IDs by their length, and by the highest byte of the time in them, which is 1 or 2 until 2074.
-// That byte is the sixth, or the first in Elasticsearch's logsdb indices.
+// That byte is the sixth. In Elasticsearch's logsdb indices, an ID starts with the time.
 func LooksGenerated(id string) bool {
 	const length, decodedLength = 20, 15
 	if len(id) != length {
@@ -44,8 +46,15 @@ func LooksGenerated(id string) bool {
 	if err != nil || len(raw) != decodedLength {
 		return false
 	}
-	startsTime := func(b byte) bool { return b == 1 || b == 2 }
-	return startsTime(raw[5]) || startsTime(raw[0])
+	return raw[5] == 1 || raw[5] == 2 || startsWithPastTime(raw)
+}
+
+// startsWithPastTime reads the first two bytes of a time in milliseconds. It is strict, because words such as
+// ARTICLE and Account decode to times too, but to ones from before logsdb.
+func startsWithPastTime(raw []byte) bool {
+	const firstLogsDB = 0x0190 // June 2024
+	start := int64(binary.BigEndian.Uint16(raw))
+	return start >= firstLogsDB && start <= time.Now().UnixMilli()>>32+1
 }
 
 // DocumentLine returns a copy of a JSON object that is safe as one line of a bulk.

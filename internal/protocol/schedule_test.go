@@ -100,7 +100,7 @@ var events = []event{
 	}},
 	{backfill, false, true, func(m *model, s *state) bool {
 		could := s.claim == 0 && s.docs[m.cast.seed].at != nowhere
-		s.claim = m.internClaim(Claim{ID: "x", Place: places[m.cast.seed], Version: Version{SeqNo: 1, PrimaryTerm: 1}})
+		s.claim = m.internClaim(Claim{ID: "x", Place: m.cast.place(m.cast.seed), Version: Version{SeqNo: 1, PrimaryTerm: 1}})
 		return could
 	}},
 	{aIsBlocked, true, true, func(_ *model, s *state) bool {
@@ -108,6 +108,9 @@ var events = []event{
 		return true
 	}},
 	{aIsDeleted, true, true, func(m *model, s *state) bool {
+		if m.cast.rollsOver && !s.swapped {
+			return false // retention spares the generation that an alias writes to
+		}
 		if s.document.at.index() == inA {
 			s.unsound = s.unsound || m.claims[s.claim].Move != nil || s.unreplicated
 			s.document = modelDoc{}
