@@ -64,6 +64,10 @@ type CheckReport struct {
 // Safe reports whether Check knows of no way for the set-up to lose or double a document.
 func (r CheckReport) Safe() bool { return len(r.Unsafe) == 0 }
 
+// errClosed names both cases, since the registry does not record which indices init has passed over.
+var errClosed = errors.New("the index is closed. A request for a claimed ID in it is an error, " +
+	"and an ID with no claim, as after init --skip-closed, can be doubled; open the index and run init, or delete it")
+
 type checker struct {
 	client    es.Client
 	report    CheckReport
@@ -213,7 +217,7 @@ func (c *checker) indices(ctx context.Context, patterns names.Patterns, covered 
 	c.note("indices", OK, fmt.Sprintf("%d are covered", len(covered)))
 	for _, index := range covered {
 		if index.Closed {
-			c.note("indices", Warning, fmt.Sprintf("%q is closed, so a request for one of its IDs is an error", index.Name))
+			c.unchecked("indices", fmt.Sprintf("whether the IDs in %q have claims", index.Name), errClosed)
 		}
 		if index.AsyncLog {
 			c.note("indices", Unsafe, fmt.Sprintf("%q has an async translog, so a crash can lose a document that was reported as stored; set its index.translog.durability to request", index.Name))
@@ -281,6 +285,9 @@ func (c *checker) target(ctx context.Context, name string, patterns names.Patter
 		c.note("target", Unsafe, target.Unwritable.Error())
 	case settings.Blocked:
 		c.note("target", Unsafe, detail+", which is write-blocked")
+	case target.Missing && settings.AsyncLog:
+		c.note("target", Unsafe, detail+", whose template gives it an async translog, so a crash can lose a document that was reported as stored; "+
+			"set the template's index.translog.durability to request")
 	case target.Missing:
 		c.note("target", OK, detail+", which the first write will create")
 	default:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/createonce/createonce/internal/cluster/access"
 	"github.com/createonce/createonce/internal/es"
+	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/words"
 )
 
@@ -21,10 +22,11 @@ func (c *checker) writes(ctx context.Context, a *admin) {
 		shards += len(each)
 	}
 	var (
-		log                   = es.NewLog(c.client)
-		documents             int
-		unclaimed, duplicates sightings
+		log                            = es.NewLog(c.client)
+		documents                      int
+		unclaimed, deleted, duplicates sightings
 	)
+sampling:
 	for _, space := range a.spaces.Names() {
 		within := a.in(space)
 		for _, index := range within.covered {
@@ -37,10 +39,14 @@ func (c *checker) writes(ctx context.Context, a *admin) {
 			}
 			found, err := within.refreshAndSample(ctx, log, index.Name, heads[index.Name], sampleSize(shards))
 			if c.unchecked("writes", what, err) {
-				return
+				if fault.Classify(err).Transient() {
+					break sampling // the engine is away, and each further index would only time out
+				}
+				continue
 			}
 			documents += found.documents
 			unclaimed.add(index.Name, found, Unclaimed)
+			deleted.add(index.Name, found, revived)
 			duplicates.add(index.Name, found, Duplicate)
 		}
 	}
@@ -48,10 +54,14 @@ func (c *checker) writes(ctx context.Context, a *admin) {
 		c.note("writes", Unsafe, fmt.Sprintf("%s no claim, so a replay could double %s. A writer goes around the guard, or the registry was restored. "+
 			"Upkeep or init claims such documents", unclaimed.describe(documents), words.Agreeing(unclaimed.count, "it", "them")))
 	}
+	if deleted.count > 0 {
+		c.note("writes", Unsafe, fmt.Sprintf("%s been stored around the guard after a delete through it, so a replay could double %s. "+
+			"Upkeep or repair --only misclaimed mends such claims", deleted.describe(documents), words.Agreeing(deleted.count, "it", "them")))
+	}
 	if duplicates.count > 0 {
 		c.note("writes", Unsafe, duplicates.describe(documents)+" another copy. Audit lists the duplicates, and repair removes them")
 	}
-	if unclaimed.count+duplicates.count == 0 && documents > 0 {
+	if unclaimed.count+deleted.count+duplicates.count == 0 && documents > 0 {
 		c.note("writes", OK, fmt.Sprintf("a sample of %s shows none that went around the guard", words.Counted(documents, "document", "documents")))
 	}
 }

@@ -54,8 +54,10 @@ type indexNotes struct {
 	Good    []int64   `json:"good,omitempty"`
 	Sampled []int64   `json:"sampled,omitempty"`
 	Unread  []es.Span `json:"unread,omitempty"`
-	// Foreign means that it has held documents whose claims name another index.
+	// Foreign means that it has held documents whose claims name another index, since it was last read from its start.
 	Foreign bool `json:"foreign,omitempty"`
+	// Recheck means that it is to be read from its start after the sweep, to see whether it is still Foreign.
+	Recheck bool `json:"recheck,omitempty"`
 	// Missed means that it was closed while claims were released, so a search could not find its documents.
 	Missed bool `json:"missed,omitempty"`
 }

@@ -82,28 +82,37 @@ func (r *round) readClaimSpans(ctx context.Context, spans []es.Span, more func()
 	})
 }
 
-// follow points each claim that leads to no document at a copy elsewhere. It returns the indices of the claims that must wait.
+// follow points each claim that leads to no document, or names a backing index that is gone, at a copy elsewhere.
+// It returns the indices of the claims that must wait.
 func (r *round) follow(ctx context.Context, a *admin, findings []evidence) (waiting []string, _ error) {
 	var (
-		moved  []*evidence
-		vacant []*mending
+		moved   []*evidence
+		pointed []*mending
 	)
 	for _, f := range findings {
 		switch {
-		case f.Claim == nil, f.Claim.Move != nil, f.claimed >= 0, len(f.Copies) == 0:
+		case f.Claim == nil, f.Claim.Move != nil, len(f.Copies) == 0:
+		case f.claimed >= 0 && !a.hasOutlivedBackingIndex(&f):
+		case f.claimed >= 0 && a.mayLoseClaim(&f):
+			// The claim still works, but each sweep would take its index for one that has just gone.
+			place := f.Claim.Place
+			place.Index = f.Copies[f.claimed].Index
+			pointed = append(pointed, &mending{evidence: f, kept: &place})
+		case f.claimed >= 0:
+			waiting = append(waiting, f.Claim.Index)
 		case !f.Claim.Vacant:
 			moved = append(moved, &f)
 		case a.mayMoveClaim(&f):
 			// A guard does not search for an ID that was deleted, so it would store a second document.
-			vacant = append(vacant, &mending{evidence: f, kept: &f.Copies[0]})
+			pointed = append(pointed, &mending{evidence: f, kept: &f.Copies[0]})
 		default:
 			waiting = append(waiting, f.Claim.Index)
 		}
 	}
-	if err := a.pointClaims(ctx, vacant); err != nil {
+	if err := a.pointClaims(ctx, pointed); err != nil {
 		return nil, err
 	}
-	r.work.Followed += int64(len(those(vacant, func(*mending) bool { return true })))
+	r.work.Followed += int64(len(those(pointed, func(*mending) bool { return true })))
 	for i, result := range a.runAll(ctx, protocol.Mend, idsOf(moved)) {
 		switch {
 		case result.Outcome == protocol.Located:
@@ -115,6 +124,12 @@ func (r *round) follow(ctx context.Context, a *admin, findings []evidence) (wait
 		}
 	}
 	return waiting, nil
+}
+
+// hasOutlivedBackingIndex reports whether a claim that leads to a document does so only by way of its data stream.
+func (a *admin) hasOutlivedBackingIndex(f *evidence) bool {
+	isElsewhere := f.Claim.Stream != "" && f.Copies[f.claimed].Index != f.Claim.Index
+	return isElsewhere && !a.covered.Find(f.Claim.Index).Exists()
 }
 
 // noteMove has a later round come back to an ID.

@@ -169,6 +169,9 @@ func (r *round) passOverClosed(ctx context.Context, covered names.Indices) error
 	for _, name := range closed {
 		known := r.notes.Indices[name]
 		isSampled := known != nil && heads[name] != nil && slices.Equal(known.Sampled, nextsOf(heads[name]))
+		if known != nil && known.Foreign {
+			known.Recheck = true // once it is opened, so that it need not hold up the next sweep too
+		}
 		if !isSampled || known.Foreign || len(known.Unread) > 0 {
 			return fmt.Errorf("no claim is released while index %q is closed, since it may hold documents from indices that are gone; "+
 				"open it for a few minutes or delete it, or run prune --skip-closed", name)
@@ -233,6 +236,7 @@ func (r *round) sweepIDs(ctx context.Context, a *admin, ids []string) error {
 	}
 	var releases []store.ClaimWrite
 	for _, f := range all {
+		r.recheckHolders(f.Copies)
 		switch {
 		case f.Claim == nil, f.claimed >= 0:
 		case f.Claim.Move != nil:
@@ -263,4 +267,13 @@ func (r *round) sweepIDs(ctx context.Context, a *admin, ids []string) error {
 		r.noteGone(index)
 	}
 	return err
+}
+
+// recheckHolders notes that claims are following their documents, after which those indices may no longer be Foreign.
+func (r *round) recheckHolders(copies []protocol.Place) {
+	for _, place := range copies {
+		if known := r.notes.Indices[place.Index]; known != nil && known.Foreign {
+			known.Recheck = true
+		}
+	}
 }

@@ -75,13 +75,15 @@ func (r *round) sampleWrites(ctx context.Context) error {
 }
 
 func (r *round) sampleNew(ctx context.Context, w watched, size int) error {
-	if !w.notes.Missed && w.newWrites() == 0 && len(w.notes.Sampled) == len(w.heads) {
+	// A recheck waits until the claims have stopped following, or it would find them foreign still.
+	mustReadAgain := w.notes.Missed || w.notes.Recheck && r.notes.Sweep == nil && len(w.notes.Unread) == 0
+	if !mustReadAgain && w.newWrites() == 0 && len(w.notes.Sampled) == len(w.heads) {
 		return nil
 	}
 	if err := r.refreshIndex(ctx, w.Name); err != nil {
 		return err
 	}
-	if w.notes.Missed {
+	if mustReadAgain {
 		w.readAgain()
 		return nil
 	}
@@ -91,7 +93,7 @@ func (r *round) sampleNew(ctx context.Context, w watched, size int) error {
 	}
 	w.notes.Foreign = w.notes.Foreign || found.foreign
 	switch {
-	case found.problems[Unclaimed]+found.problems[Misclaimed]+found.problems[Duplicate] > 0:
+	case found.lacksClaims(), found.problems[Duplicate] > 0:
 		w.readSinceGood()
 	case found.whole && slices.Equal(w.notes.Good, w.notes.Sampled):
 		w.notes.Good = nextsOf(w.heads)
@@ -119,8 +121,9 @@ func (w watched) readSinceGood() {
 	w.notes.Good, w.notes.Sampled = nextsOf(w.heads), nextsOf(w.heads)
 }
 
+// readAgain may forget Foreign. The read sets it anew if it still holds, and until then Unread holds up a sweep in its place.
 func (w watched) readAgain() {
-	*w.notes = indexNotes{UUID: w.UUID, Foreign: w.notes.Foreign}
+	*w.notes = indexNotes{UUID: w.UUID}
 	w.readSinceGood()
 }
 
@@ -136,7 +139,7 @@ func (r *round) revisit(ctx context.Context, all []watched) error {
 	w := all[max(slices.IndexFunc(all, func(w watched) bool { return w.Name > r.notes.Revisited }), 0)]
 	r.notes.Revisited = w.Name
 	found, err := w.space.sample(ctx, r.log, w.Name, spansOf(nil, w.heads), sampleSize(len(w.heads)))
-	if found.problems[Unclaimed]+found.problems[Misclaimed] > 0 {
+	if found.lacksClaims() {
 		w.readAgain()
 	}
 	return err

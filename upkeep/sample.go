@@ -46,6 +46,14 @@ type sampled struct {
 	example   map[Problem]string // an ID
 }
 
+// revived is, in a sample, a misclaimed document whose claim is vacant. A guard does not search for it, as it does for the others.
+const revived Problem = "revived"
+
+// lacksClaims reports whether some documents have no claim that leads to them.
+func (s sampled) lacksClaims() bool {
+	return s.problems[Unclaimed]+s.problems[Misclaimed]+s.problems[revived] > 0
+}
+
 // sample compares some of the writes in each span with their claims. The index has been refreshed since those writes.
 func (a *admin) sample(ctx context.Context, log es.Log, index string, spans []es.Span, size int) (sampled, error) {
 	found := sampled{whole: true, problems: map[Problem]int{}, example: map[Problem]string{}}
@@ -84,6 +92,9 @@ func (a *admin) judgeSample(ctx context.Context, index string, hits []es.Hit, fo
 	}
 	findings, err := a.examine(ctx, idsOfRefs(slices.Concat(unclaimed, compared.elsewhere)))
 	for _, f := range findings {
+		if f.Problem == Misclaimed && f.Claim.Vacant {
+			f.Problem = revived
+		}
 		if found.problems[f.Problem]++; found.example[f.Problem] == "" {
 			found.example[f.Problem] = strings.Clone(f.ID)
 		}

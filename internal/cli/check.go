@@ -35,7 +35,8 @@ func (c *checkCommand) Run(ctx context.Context, env *environment) error {
 	case checked.Unchecked > 0:
 		verdict = "Nothing unsafe was found, but the warnings say what could not be checked."
 	}
-	if err := result(env.console, toCheckLine(checked, outcome == nil), verdict); err != nil {
+	isSafe := outcome == nil && checked.Unchecked == 0
+	if err := result(env.console, toCheckLine(checked, isSafe), verdict); err != nil {
 		return err
 	}
 	return outcome
