@@ -24,7 +24,9 @@ import (
 func (r *rig) took(t *testing.T, req guard.Request) time.Duration {
 	began := time.Now()
 	_, err := r.CreateOrLocate(t.Context(), req)
-	assert.NoError(t, err)
+	if err != nil {
+		t.Error(err) // it may be called from any goroutine
+	}
 	return time.Since(began)
 }
 

@@ -127,3 +127,11 @@ func TestUpkeepKeepsTheClaimsOfACopyThatIsClosedBeforeTheyFollow(t *testing.T) {
 	s.do("POST /~-shrunk/_open")
 	u.reaches(upkeep.Work{Followed: 3})
 }
+
+func TestCheckFindsAnAsyncTranslogInATemplate(t *testing.T) {
+	s := newSite(t)
+	s.init(registry.Spec{})
+	s.do("PUT /_template/~", `{"index_patterns":["~-new"],"settings":{"translog.durability":"async"}}`)
+	t.Cleanup(func() { s.try(http.MethodDelete, "/_template/~", "") })
+	s.command("check", "--index", "~-new").refuses("~-new", "async translog")
+}

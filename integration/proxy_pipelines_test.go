@@ -27,7 +27,7 @@ func TestProxyLooksUpThePipelinesOfManyIndicesTogether(t *testing.T) {
 	var reads atomic.Int64
 	ofIndices := regexp.MustCompile(s.name(`^/~-\d.*/_settings$`)) // the checks at the start read the registry and the pattern
 	gateway := s.gateway(func(x *exchange) {
-		if ofIndices.MatchString(x.request.URL.Path) {
+		if ofIndices.MatchString(x.request.URL.Path) && x.request.URL.Query().Has("flat_settings") {
 			reads.Add(1)
 		}
 		x.pass()

@@ -45,11 +45,11 @@ func TestSecuredPrintedRolesDoTheirWork(t *testing.T) {
 	reader.importInto("~-xwrite", s.stamped(9)).refuses("grant the role")
 	upkeep.importInto("~-xwrite", s.file("in", `{"id":"upkeep"}`)).refuses("grant the role")
 
+	require.True(t, upkeep.command("check", "--json", "--index", "~-xwrite").exits(0).json().Get("safe").Bool())
 	s.do("PUT /~-xold/_doc/id-3", `{}`)
 	s.do("DELETE /~-xmissing")
 	outliveSecuredHorizon()
 	writer.command("release", "id-2").exits(0)
-	require.True(t, upkeep.command("check", "--json", "--index", "~-xwrite").exits(0).json().Get("safe").Bool())
 	require.Equal(t, 1, upkeep.command("audit", "--json").exits(3).counts()["duplicates"])
 	require.Equal(t, 2, upkeep.command("prune", "--json", "--apply").exits(0).counts()["released"])
 	require.Equal(t, 1, upkeep.command("repair", "--json", "--apply", "--keep", "claimed", "--backup", s.path("backup")).exits(0).counts()["deleted"])

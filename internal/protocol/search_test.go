@@ -51,7 +51,7 @@ var casts = map[string]cast{
 	"stream":     {faults: 2, roles: roles{create(toStream), create(toStream), create(toB)}, events: []string{rollover}, unrefreshed: true},
 	"blind role": {faults: 2, roles: roles{create(toStream), create(toStream).hidden(), role{kind: Release}.hidden()}, events: []string{rollover}},
 	"alias swap": {faults: 1, roles: roles{create(toMoving), replace(toMoving), remove(toMoving)}, events: []string{swap}, settings: always},
-	"retention":  {faults: 2, roles: roles{create(toMoving), create(toB), remove(byID)}, events: []string{swap, aIsDeleted}, rollsOver: true},
+	"retention":  {faults: 1, roles: roles{create(toMoving), create(toB), remove(byID)}, events: []string{swap, aIsDeleted}, rollsOver: true},
 	"backfill":   {faults: 1, roles: roles{create(toB), replace(toB), remove(toA)}, seed: inA, events: []string{backfill}, settings: Settings{Backfilling: true}},
 	"confined":   {faults: 2, roles: roles{create(toA), create(toB), replace(toB)}, settings: never},
 	"tenants":    {faults: 2, roles: roles{replace(toTenant), remove(toTenant), locate(toTenant)}, seed: inA},

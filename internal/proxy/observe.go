@@ -56,10 +56,10 @@ func (t *tap) take() (body []byte, isWhole bool) {
 func (x *exchange) observe() {
 	isWrite := x.route.kind == bulk || x.route.kind == write && x.route.verb != verbDelete
 	if x.route.kind == refused {
-		x.noteWouldRefuse(refuse(reasonUnsupported, http.StatusBadRequest, x.route.why), 1)
+		x.noteWouldRefuse(refuse(reasonUnsupported, http.StatusBadRequest, x.route.why))
 	}
 	request, reply := &tap{room: x.observed, most: x.config.MaxBodyBytes}, &tap{room: x.observed, most: x.config.MaxBodyBytes}
-	res, err := x.pass(), error(nil)
+	res := x.pass()
 	if isWrite || x.route.kind == typed {
 		x.r.Body = struct {
 			io.Reader
@@ -69,6 +69,7 @@ func (x *exchange) observe() {
 		defer x.studyLater(request, reply)
 	}
 	if x.config.TransportHoldsBodies {
+		var err error
 		if res, err = x.holdPassingBody(res); err != nil {
 			res = x.fail(err)
 		}
@@ -111,7 +112,7 @@ func (x *exchange) study(request, reply *tap) error {
 	}
 	if x.route.kind == typed {
 		if w.actions[0].target.covered {
-			x.noteWouldRefuse(errMayBeTyped, 1)
+			x.noteWouldRefuse(errMayBeTyped)
 		}
 		return nil
 	}
@@ -133,7 +134,7 @@ func (x *exchange) readObserved(sent []byte) (*work, error) {
 		actions, err = parseBulk(body, o.defaults)
 	}
 	if f, isRefusal := errors.AsType[*failure](err); isRefusal && f.reason == reasonUnsupported {
-		x.noteWouldRefuse(f, 1)
+		x.noteWouldRefuse(f)
 	}
 	return x.newWork(o, actions), err
 }
@@ -166,9 +167,9 @@ func (w *work) queueStored(reply []byte) error {
 			err = errPlacedByPipeline
 		case t == nil, !t.covered, a.verb == verbDelete, item.Err != nil:
 		case t.Err != nil:
-			w.noteWouldRefuse(w.failureOf(t.Err), 1)
+			w.noteWouldRefuse(w.failureOf(t.Err))
 		case a.findFlaw() != "":
-			w.noteWouldRefuse(unsupported(a.findFlaw()), 1)
+			w.noteWouldRefuse(unsupported(a.findFlaw()))
 		case !a.hasID && (item.ID == "" || es.LooksGenerated(item.ID)):
 			withoutID++
 		case item.Status == http.StatusCreated:
@@ -195,9 +196,9 @@ func (w *work) actionFor(position int, id string) *action {
 	return &w.actions[position]
 }
 
-func (p *Proxy) noteWouldRefuse(f *failure, count int) {
-	p.metrics.observed.WithLabelValues(wouldRefuse).Add(float64(count))
-	p.alarms.say(slog.LevelWarn, "observed: writes would have been refused", count, slog.String("cause", f.text()))
+func (p *Proxy) noteWouldRefuse(f *failure) {
+	p.metrics.observed.WithLabelValues(wouldRefuse).Inc()
+	p.alarms.say(slog.LevelWarn, "observed: writes would have been refused", 1, slog.String("cause", f.text()))
 }
 
 func (p *Proxy) noteMissed(requests int, cause error) {

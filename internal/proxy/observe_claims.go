@@ -150,7 +150,7 @@ func (p *Proxy) noteSecondCopy(seen sighting, holder protocol.Place) {
 		would, message = wouldStop, "observed: duplicates would have been stopped"
 	case !mayMove:
 		why := fmt.Sprintf("ID %.80q is stored in %q, and may not be moved to %q; see init --moves", seen.id, holder.Index, seen.place.Index)
-		p.noteWouldRefuse(invalid(why), 1)
+		p.noteWouldRefuse(invalid(why))
 		return
 	}
 	p.metrics.observed.WithLabelValues(would).Inc()

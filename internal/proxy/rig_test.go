@@ -26,7 +26,7 @@ type rig struct {
 	gateway func(memengine.Request) memengine.Reply
 }
 
-func newRig(t *testing.T, changes ...func(*Config)) *rig {
+func newRig(t *testing.T) *rig {
 	r := &rig{t: t, engine: memengine.New()}
 	r.gateway = r.engine.Handle
 	_, err := registry.Init(t.Context(), r.engine.Client(), "createonce", registry.Spec{Indices: []string{"logs-*"}})
@@ -41,9 +41,6 @@ func newRig(t *testing.T, changes ...func(*Config)) *rig {
 		Client: func(transport http.RoundTripper) (*elastic.Client, error) {
 			return elastic.NewSimpleClient(elastic.SetURL(upstream.String()), elastic.SetHttpClient(&http.Client{Transport: transport}))
 		},
-	}
-	for _, change := range changes {
-		change(&config)
 	}
 	r.proxy, err = New(config)
 	require.NoError(t, err)

@@ -6,19 +6,23 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/internal/es"
 )
 
-// TemplateSettings returns the pipelines that a missing index would be created with, and no other setting.
+// TemplateSettings returns the pipelines and the durability that a missing index would be created with, and no other setting.
 func TemplateSettings(ctx context.Context, c es.Client, index string) (Settings, error) {
 	layers, err := readTemplates(ctx, c, index, "settings")
 	var found Settings
 	for _, settings := range layers {
 		found.Default = cmp.Or(settings.Get("index.default_pipeline").Str, found.Default)
 		found.Final = cmp.Or(settings.Get("index.final_pipeline").Str, found.Final)
+		if durability := settings.Get("index.translog.durability"); durability.Exists() {
+			found.AsyncLog = strings.EqualFold(durability.Str, "async")
+		}
 	}
 	return found, err
 }
