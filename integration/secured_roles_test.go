@@ -45,7 +45,12 @@ func TestSecuredPrintedRolesDoTheirWork(t *testing.T) {
 	reader.importInto("~-xwrite", s.stamped(9)).refuses("grant the role")
 	upkeep.importInto("~-xwrite", s.file("in", `{"id":"upkeep"}`)).refuses("grant the role")
 
-	require.True(t, upkeep.command("check", "--json", "--index", "~-xwrite").exits(0).json().Get("safe").Bool())
+	verdict := upkeep.command("check", "--json", "--index", "~-xwrite").exits(0).json()
+	if strings.Contains(verdict.Raw, "could not check its version: HTTP 405") { // Elastic's test distribution has no GET /
+		require.EqualValues(t, 1, verdict.Get("unchecked").Int(), verdict.Raw)
+	} else {
+		require.True(t, verdict.Get("safe").Bool(), verdict.Raw)
+	}
 	s.do("PUT /~-xold/_doc/id-3", `{}`)
 	s.do("DELETE /~-xmissing")
 	outliveSecuredHorizon()

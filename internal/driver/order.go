@@ -98,8 +98,8 @@ func (d *Driver) share(next, earlier *Job, now protocol.Instant) bool {
 	return shared
 }
 
-// noteSetback keeps what the later requests of a bulk must know about this one. A stream has no end,
-// so there it holds back only the requests that are near.
+// noteSetback remembers a failed request, so that a later one of its ID in the bulk does not overtake it.
+// Guard.Import has no last request, so there the failures are kept for a limited time and in a limited number.
 func (d *Driver) noteSetback(j *Job, now protocol.Instant) {
 	s, setback := j.session, j.call.Setback()
 	switch {

@@ -168,8 +168,8 @@ func (t *turn) pickDue(now protocol.Instant) {
 	})
 }
 
-// beginExchange gives the request the context values of its first caller, and the cancellation of none:
-// a write must be heard to the end, so that a call knows whether it has a claim to release.
+// beginExchange gives the request the context values of its first caller, but no caller can cancel it.
+// Only a write's reply tells its call whether it has a claim to release.
 func (t *turn) beginExchange() context.Context {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(t.due[0].context()))
 	t.cancel = cancel

@@ -10,8 +10,8 @@ import (
 	"github.com/createonce/createonce/internal/fault"
 )
 
-// creatorsTimeLeft returns how much longer the claim's creator was owed when this look began.
-// A read from within Grace shows nothing, however late its answer comes.
+// creatorsTimeLeft returns how long to wait for the claim's writer to store its document. It counts from
+// when the read was sent, because a read that left within Grace proves nothing, however late its answer comes.
 func (c *Call) creatorsTimeLeft() time.Duration {
 	claim, grace := &c.claim, c.rules.Grace
 	if !c.Offers() || !claim.Exists() || c.doc.exists() || c.placeErr != nil || c.mayLeavePlace() {
@@ -27,7 +27,7 @@ func (c *Call) creatorsTimeLeft() time.Duration {
 	case c.ownsClaim(), claim.Vacant, c.doc.Presence == IndexGone, c.versioned() && c.reaches(claim.Place):
 		return 0
 	case claim.Same(c.asked):
-		return grace/10 - age // the wait only saves a mark, since both writes go to one place
+		return grace/10 - age // both writes go to one place, so waiting only spares setting Writes.Marked
 	default:
 		// Whoever has just deleted the document needs a moment to mark its claim vacant.
 		return max(grace-age, grace/10-watched)
@@ -112,7 +112,7 @@ func (c *Call) claimToWrite(claim *Claim) *Action {
 		return c.fail(Stop, c.refusal)
 	}
 	action := c.askPermit(Claiming, WriteClaim, claim)
-	// Beside the write, and not before it, a look-up costs no time.
+	// An alias may have rolled over. It is resolved again while the claim is written, which adds no round trip.
 	action.Fresh = c.target.Indirect && !c.freshName
 	return action
 }

@@ -43,7 +43,7 @@ func (c *Call) resolved(a *Answer) *Action {
 	}
 	switch {
 	case c.Supersedes && c.target.Immutable:
-		return c.succeed(Unchanged, &Sighting{}) // here the first write stands, so all must take their turns
+		return c.succeed(Unchanged, &Sighting{}) // the first write must win, so the driver now sends the skipped ones in order
 	case c.Kind == Create && c.target.Unwritable != nil:
 		return c.failUnwritable()
 	case c.versioned() && c.asked.Stream != "":
@@ -114,7 +114,7 @@ func (c *Call) guess(index string) *Action {
 	return action
 }
 
-// guessed takes anything but the document as showing nothing.
+// guessed hears a read of the likely index. A miss there proves nothing, so the call then starts as usual.
 func (c *Call) guessed(a *Answer) *Action {
 	if a.Class.Transient() && c.timeLeft() <= 0 {
 		return c.fail(Temporary, a.Err)
