@@ -67,7 +67,7 @@ func (s *site) play(blocks []string, names *strings.Replacer) {
 		switch command, isBackground := strings.CutSuffix(line, " &"); {
 		case isBackground:
 			proxy, address = s.startProxy(dir, command)
-		case line == "kill %1":
+		case line == "kill %1; wait":
 			require.NoError(s.t, proxy.Process.Signal(syscall.SIGTERM))
 			proxy.exits(0)
 			require.NoError(s.t, os.WriteFile(filepath.Join(dir, "observe.log"), []byte(proxy.stdout.String()), 0o600))
