@@ -13,7 +13,7 @@ import (
 )
 
 // admit starts a job, or puts it behind an earlier one of its session with the same ID.
-func (d *Driver) admit(s *Session, j *Job, now protocol.Instant) {
+func (d *Driver) admit(s *Session, j *Job, batchSize int, now protocol.Instant) {
 	j.GeneratedID = es.LooksGenerated(j.ID)
 	j.session, j.submitted = s, now
 	d.active++
@@ -25,7 +25,7 @@ func (d *Driver) admit(s *Session, j *Job, now protocol.Instant) {
 		return
 	}
 	if s.newest == nil {
-		s.newest = make(map[store.Key]*Job, len(s.pending))
+		s.newest = make(map[store.Key]*Job, batchSize)
 		s.newest[s.only.turnKey()] = s.only
 	}
 	earlier := s.newest[j.turnKey()]

@@ -28,7 +28,7 @@ func (s *Session) Flush() {
 		s.unprepared = append(s.unprepared, s.pending...)
 	case isReady && len(s.unsent) == 0:
 		for _, j := range s.pending {
-			d.admit(s, j, now)
+			d.admit(s, j, len(s.pending), now)
 		}
 	default:
 		s.unprepared, s.isPreparing = append(s.unprepared, s.pending...), true
@@ -80,7 +80,7 @@ func (s *Session) admitPrepared(batch []*Job) {
 	for _, j := range batch {
 		err := s.whyNotToStart(j)
 		if err == nil {
-			d.admit(s, j, now)
+			d.admit(s, j, len(batch), now)
 			continue
 		}
 		d.freed += j.weight
