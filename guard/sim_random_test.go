@@ -28,7 +28,7 @@ var (
 
 func defaultSchedules() uint64 {
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return 500
+		return 200 // the detector makes each schedule about ten times slower
 	}
 	return 5000
 }
