@@ -43,7 +43,7 @@ func TestWordsForACountOfOne(t *testing.T) {
 		assert.Contains(t, run.stdout.String()+run.stderr.String(), want)
 	}
 	s.do("PUT /~-1/_doc/a", `{"k":1}`)
-	says(0, "scanned 1 documents, claimed 1", "init", "--indices", "~-*")
+	says(0, "scanned 1 document, claimed 1", "init", "--indices", "~-*")
 	says(0, "it holds 1 claim in 1 shard, with", "check")
 	says(0, "read 1 documents and 1 claims: 0 duplicates, 0 unclaimed, 0 orphans", "audit")
 

@@ -177,7 +177,8 @@ func (c *initCommand) check(ctx context.Context, env *environment, client *elast
 }
 
 func (r initReport) String() string {
-	text := fmt.Sprintf("registry %s covers %s: scanned %d documents, claimed %d", r.Registry, strings.Join(r.Indices, ", "), r.Scanned, r.Claimed)
+	text := fmt.Sprintf("registry %s covers %s: scanned %s, claimed %d",
+		r.Registry, strings.Join(r.Indices, ", "), words.Counted(r.Scanned, "document", "documents"), r.Claimed)
 	if r.Duplicates+r.Misclaimed > 0 {
 		text += fmt.Sprintf("; left %d duplicate and %d misclaimed copies, which audit lists", r.Duplicates, r.Misclaimed)
 	}
