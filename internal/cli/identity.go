@@ -103,7 +103,8 @@ func (l links) ping(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = es.New(client).Do(ctx, es.Request{Method: http.MethodGet, Path: "/"})
+	// Some distributions have no GET /, and refuse it before they look at the credentials.
+	_, err = es.New(client).Do(ctx, es.Request{Method: http.MethodGet, Path: "/_cluster/health"})
 	return err
 }
 
