@@ -208,15 +208,11 @@ func (a *admin) auditClaims(ctx context.Context, page []protocol.Claim) ([]evide
 			lookups = append(lookups, store.Lookup{ID: claim.ID, Place: claim.Place})
 		}
 	}
-	for i, found := range a.store.ReadPlaces(ctx, lookups, protocol.Existence) {
-		if found.Err != nil {
-			return nil, found.Err
-		}
-		if found.Presence != protocol.Present {
-			suspects = append(suspects, lookups[i].ID)
-		}
+	absent, err := a.absent(ctx, lookups)
+	if err != nil {
+		return nil, err
 	}
-	findings, err := a.examine(ctx, suspects)
+	findings, err := a.examine(ctx, append(suspects, absent...))
 	if err == nil {
 		findings, err = a.awaitWriters(ctx, findings)
 	}
@@ -224,6 +220,19 @@ func (a *admin) auditClaims(ctx context.Context, page []protocol.Claim) ([]evide
 	return slices.DeleteFunc(findings, func(f evidence) bool {
 		return f.Problem != Orphan && f.Problem != Moving && (f.Problem != Expired || f.isDeleted())
 	}), err
+}
+
+// absent returns the IDs whose documents are not at the places that are looked up.
+func (a *admin) absent(ctx context.Context, lookups []store.Lookup) (ids []string, _ error) {
+	for i, found := range a.store.ReadPlaces(ctx, lookups, protocol.Existence) {
+		if found.Err != nil {
+			return nil, found.Err
+		}
+		if found.Presence != protocol.Present {
+			ids = append(ids, lookups[i].ID)
+		}
+	}
+	return ids, nil
 }
 
 // awaitWriters examines young orphans and moves again, once their writers have had time.

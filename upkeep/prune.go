@@ -91,15 +91,11 @@ func (p *pruner) suspects(ctx context.Context, page []protocol.Claim) (ids []str
 			unsure = append(unsure, store.Lookup{ID: claim.ID, Place: claim.Place})
 		}
 	}
-	for i, found := range p.store.ReadPlaces(ctx, unsure, protocol.Existence) {
-		if found.Err != nil {
-			return nil, found.Err
-		}
-		if found.Presence != protocol.Present {
-			ids = append(ids, unsure[i].ID)
-		}
+	absent, err := p.absent(ctx, unsure)
+	if err != nil {
+		return nil, err
 	}
-	return ids, nil
+	return append(ids, absent...), nil
 }
 
 // uncoveredIndices are by the name in a claim.

@@ -12,7 +12,6 @@ import (
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
-	"github.com/createonce/createonce/internal/store"
 )
 
 // watched is an open index whose scope has finished its backfill.
@@ -197,19 +196,9 @@ func (r *round) claimPage(ctx context.Context, w watched, page []es.Hit) error {
 
 // adopt creates claims that permit no write. It returns how many, and the IDs that had one already.
 func (a *admin) adopt(ctx context.Context, claims []protocol.Claim) (created int64, taken []string, err error) {
-	writes := make([]store.ClaimWrite, len(claims))
-	for i := range claims {
-		writes[i] = store.ClaimWrite{Space: a.space, Claim: &claims[i]}
+	made, positions, err := a.store.Adopt(ctx, a.space, claims)
+	for _, at := range positions {
+		taken = append(taken, claims[at].ID)
 	}
-	for i, written := range a.store.WriteClaims(ctx, writes) {
-		switch fault.Classify(written.Err) {
-		case fault.OK:
-			created++
-		case fault.Conflict:
-			taken = append(taken, claims[i].ID)
-		default:
-			err = firstOf(err, written.Err)
-		}
-	}
-	return created, taken, err
+	return int64(made), taken, err
 }
