@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -195,22 +194,38 @@ func TestScenarioWarmIndexThatWasJustDeleted(t *testing.T) {
 	require.Equal(t, s.name("~-000002"), p.do("PUT /~-write/_doc/a", `{}`).Get("_index").Str)
 }
 
-func TestALateCreateDoesNotMakeItsGenerationAgain(t *testing.T) {
+func TestALateCreateLeavesNoCopyInAnIndexThatIsMadeAgain(t *testing.T) {
+	for name, sharesGuard := range map[string]bool{"two guards": false, "one guard": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.do("PUT /~-000001")
+			config := guard.Config{Grace: 200 * time.Millisecond, RetryFor: time.Second}
+			other := s.guard(config)
+			var overtaken atomic.Bool
+			slow := s.guardVia(s.gateway(func(x *exchange) {
+				if x.writesDocuments() && strings.Contains(x.body, `"_id":"a"`) && !overtaken.Swap(true) {
+					s.try(http.MethodDelete, "/~-000001", "")
+					_, err := other.CreateOrLocate(t.Context(), s.request("a", "~-000002"))
+					assert.ErrorIs(t, err, guard.ErrPending)
+					s.try(http.MethodPut, "/~-000001", "")
+				}
+				x.pass()
+			}), config)
+			if sharesGuard {
+				other = slow
+			}
+			s.expect(slow, s.request("a", "~-000001"), guard.Created, "~-000001")
+			s.requireUnique(1)
+		})
+	}
+}
+
+func TestAnIDIsFreeOnceItsIndexIsDeletedIfTheGuardHeardItsWrite(t *testing.T) {
 	s := newSite(t)
-	s.do("PUT /~-000001")
-	other := s.guard(guard.Config{})
-	var overtaking sync.Once
-	slow := s.guardVia(s.gateway(func(x *exchange) {
-		if x.writesDocuments() && strings.Contains(x.body, `"_id":"a"`) {
-			overtaking.Do(func() {
-				s.try(http.MethodDelete, "/~-000001", "")
-				_, err := other.CreateOrLocate(t.Context(), s.request("a", "~-000002"))
-				assert.NoError(t, err)
-			})
-		}
-		x.pass()
-	}), guard.Config{})
-	s.expect(slow, s.request("a", "~-000001"), guard.Located, "~-000002")
+	g := s.guard(guard.Config{})
+	s.expect(g, s.request("a", "~-2025.01"), guard.Created, "~-2025.01")
+	s.do("DELETE /~-2025.01")
+	s.expect(g, s.request("a", "~-2025.02"), guard.Created, "~-2025.02")
 	s.requireUnique(1)
 }
 

@@ -79,8 +79,9 @@ type Driver struct {
 	history   history
 	stats     stats
 	started   uint64 // calls
-	nonces    int64
 	refused   sizeLimit
+	// startedAtSilence is how many calls had started when a write of a document last got no answer.
+	startedAtSilence uint64
 
 	active  int         // open sessions and unfinished jobs
 	closed  atomic.Bool // set under the mutex

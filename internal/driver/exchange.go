@@ -56,10 +56,12 @@ func keysOf(jobs []*Job) []store.Key {
 
 func (t *turn) readClaims(ctx context.Context) {
 	reads := t.driver.store.ReadClaims(ctx, keysOf(t.due))
+	answered := t.driver.answeredCalls()
 	now := t.driver.now()
 	for i, j := range t.due {
 		answer := t.newAnswer(reads[i].Err)
 		answer.Claim = reads[i].Claim
+		answer.OwnerAnswered = answered.own(&answer.Claim)
 		t.step(j, answer, now)
 	}
 }

@@ -3,8 +3,6 @@ package driver
 import (
 	"context"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
@@ -25,11 +23,9 @@ func (t *turn) resolve(ctx context.Context) {
 
 	d.mu.Lock()
 	plan := d.history.plan()
-	firstNonce := d.nonces
-	d.nonces += int64(len(t.due))
 	d.mu.Unlock()
 
-	nonces := nonceMaker{prefix: d.config.World.NoncePrefix, count: firstNonce}
+	nonces := nonceMaker{prefix: d.config.World.NoncePrefix, count: len(t.due)}
 	now := d.now()
 	for i, j := range t.due {
 		target, err := resolved[positions[i]].Target, resolved[positions[i]].Err
@@ -41,7 +37,7 @@ func (t *turn) resolve(ctx context.Context) {
 		}
 		answer := t.newAnswer(err)
 		if err == nil {
-			answer.Target, answer.Nonce = target, nonces.next(len(t.due))
+			answer.Target, answer.Nonce = target, nonces.of(j)
 			if t.stage == resolving {
 				answer.Advice = plan.advice(target)
 			}
@@ -95,24 +91,4 @@ func (t *turn) lookUp(ctx context.Context, questions []store.Question) map[strin
 		targets[questions[i].Name] = resolved.Target
 	}
 	return targets
-}
-
-// nonceMaker cuts a batch's nonces from one allocation.
-type nonceMaker struct {
-	prefix string
-	count  int64
-	text   strings.Builder
-}
-
-func (n *nonceMaker) next(batchSize int) string {
-	var digits [13]byte
-	n.count++
-	number := strconv.AppendInt(digits[:0], n.count, 36)
-	if n.text.Cap() == 0 {
-		n.text.Grow(batchSize * (len(n.prefix) + len(number) + 1))
-	}
-	start := n.text.Len()
-	n.text.WriteString(n.prefix)
-	n.text.Write(number)
-	return n.text.String()[start:]
 }

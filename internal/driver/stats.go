@@ -20,16 +20,20 @@ type Counts struct {
 	// These count documents, whichever kind of call changed them.
 	Moved, Updated, Deleted int64
 
-	events map[protocol.Events]int64
+	events [eventKinds]int64
 }
 
 // Events returns how often the protocol has reported something.
-func (c *Counts) Events(event protocol.Events) int64 { return c.events[event] }
+func (c *Counts) Events(event protocol.Events) int64 { return c.events[bitOf(event)] }
+
+const eventKinds = 16
+
+func bitOf(event protocol.Events) int { return bits.TrailingZeros16(uint16(event)) }
 
 type stats struct {
 	Counts // guarded by the driver's mutex
 	// Workers report events outside it. There is one counter for each bit.
-	reported [16]atomic.Int64
+	reported [eventKinds]atomic.Int64
 }
 
 // Counts returns the present counts.
@@ -37,14 +41,13 @@ func (d *Driver) Counts() Counts {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	counts := d.stats.Counts
-	counts.events = map[protocol.Events]int64{}
 	for bit := range d.stats.reported {
-		counts.events[1<<bit] = d.stats.reported[bit].Load()
+		counts.events[bit] = d.stats.reported[bit].Load()
 	}
 	return counts
 }
 
-func (s *stats) count(event protocol.Events) { s.reported[bits.TrailingZeros16(uint16(event))].Add(1) }
+func (s *stats) count(event protocol.Events) { s.reported[bitOf(event)].Add(1) }
 
 func (s *stats) record(j *Job) {
 	result := j.result()

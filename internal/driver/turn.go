@@ -14,6 +14,7 @@ type turn struct {
 	rank        int
 	began       protocol.Instant
 	size        int
+	firstCall   uint64 // the lowest number of its jobs, in a write lane
 	lastSession *Session
 	mixed       bool // it has jobs of several sessions, so an ID may repeat
 
@@ -26,6 +27,7 @@ type turn struct {
 	due    []*Job
 	sent   protocol.Time
 	answer protocol.Answer
+	silent bool // a write of a document got no answer, so it may still land
 	// While it only reads: the callers that need it, and the way to end it. Guarded by the driver's mutex.
 	wantedBy []*Session
 	cancel   context.CancelFunc
@@ -74,6 +76,7 @@ func (d *Driver) beginTurn(l *lane) *turn {
 	if l.key.last == writing {
 		t.next = resolving
 		slices.SortFunc(t.jobs, byStart) // some may have been round another lane
+		t.firstCall = t.jobs[0].number
 	}
 	t.size, t.lastSession = len(t.jobs), t.jobs[len(t.jobs)-1].session
 	t.mixed = slices.ContainsFunc(t.jobs, func(j *Job) bool { return j.session != t.lastSession })
@@ -196,7 +199,10 @@ func (t *turn) endExchange(now protocol.Instant) {
 			t.driver.noteAnswers(t.due, now)
 		}
 	}
-	t.cancel, t.wantedBy = nil, t.wantedBy[:0]
+	if t.silent {
+		t.driver.startedAtSilence = t.driver.started
+	}
+	t.cancel, t.wantedBy, t.silent = nil, t.wantedBy[:0], false
 	switch t.split {
 	case tooLarge:
 		size := 0

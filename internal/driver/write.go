@@ -13,7 +13,6 @@ import (
 
 	"github.com/createonce/createonce/internal/cluster/access"
 	"github.com/createonce/createonce/internal/cluster/pipeline"
-	"github.com/createonce/createonce/internal/cluster/series"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/fault"
 	"github.com/createonce/createonce/internal/protocol"
@@ -81,10 +80,9 @@ func (t *turn) writeDocs(ctx context.Context) {
 	for i, j := range t.due {
 		w := &writes[i]
 		j.encode(w)
-		// Only an index that the request names may be made by its write, as without createonce. A generation
-		// may not, because its IDs are free as soon as it is deleted, and a late write would then be a second copy.
+		// Only an index that the request names may be made by its write, as without createonce.
 		makesIndex := w.Action != es.Delete || w.Versioning != protocol.Unversioned
-		w.MustExist = makesIndex && (w.Index != j.Name || series.IsGeneration(w.Index) || t.driver.controlsNewIndices())
+		w.MustExist = makesIndex && (w.Index != j.Name || t.driver.controlsNewIndices())
 	}
 	written := t.driver.store.SendDocs(ctx, bulk, writes, func(i int) protocol.Place { return t.due[i].call.Action().Place })
 	wentTogether := !slices.ContainsFunc(writes, func(w es.Write) bool { return w.Alone })
@@ -145,6 +143,7 @@ func (t *turn) hearWrite(j *Job, written *es.Written, now protocol.Instant) {
 	}
 	if err != nil {
 		answer.MayLand = es.MayLand(err)
+		t.silent = t.silent || answer.MayLand
 		answer.Forbidden = access.Forbidden(err)
 		answer.MappingRace = es.MayBeMappingRace(err)
 		answer.MayBeStored = errors.Is(err, es.ErrFailureStore)

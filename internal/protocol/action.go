@@ -26,7 +26,7 @@ const (
 	// Resolve looks up the request's name, and with MakeIndex creates a missing index. It gives
 	// Target, Nonce and Advice.
 	Resolve
-	// ReadClaim gives Claim.
+	// ReadClaim gives Claim and OwnerAnswered.
 	ReadClaim
 	// ReadIndex reads the document in exactly Place.Index, and gives Doc.
 	ReadIndex
@@ -130,6 +130,8 @@ type Answer struct {
 	Noop        bool // there was nothing to write
 	Deleted     bool // an update's script has deleted the document
 	Abandoned   bool // the action was not carried out, because the caller has gone
+	// OwnerAnswered means that the engine is known to have answered every write that the claim's owner has sent, and that it is about to send none.
+	OwnerAnswered bool
 
 	Target *Target
 	Nonce  string // used by no other call on this ID

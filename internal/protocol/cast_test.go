@@ -40,17 +40,7 @@ var (
 	aliases    = map[name]string{toBoth: "both", toMoving: "moving", toTenant: "tenant"}
 )
 
-// place names a, b and c by date, or as a rollover would.
-func (c *cast) place(p place) Place {
-	named := places[p]
-	if c.rollsOver {
-		named.Index = strings.Replace(named.Index, "a-2025.", "a-0000", 1)
-	}
-	return named
-}
-
 func placeOf(p Place) place {
-	p.Index = strings.Replace(p.Index, "a-0000", "a-2025.", 1)
 	at := slices.IndexFunc(places[:], func(known Place) bool { return known.Index == p.Index && known.Routing == p.Routing })
 	return place(max(at, 0))
 }
@@ -101,8 +91,8 @@ type cast struct {
 	events   []string // what an operator may do
 	// unrefreshed keeps the callers' own writes from searches.
 	unrefreshed bool
-	// rollsOver makes a, b and c generations, which no write of a document makes again.
-	rollsOver bool
+	// oneGuard lets the callers know which of each other's writes have been answered.
+	oneGuard bool
 }
 
 // moves reports whether a caller can come to move the document.
@@ -164,7 +154,7 @@ func (m *model) first(faults uint8) state {
 	s.docs[m.cast.seed.slot()] = modelDoc{at: m.cast.seed, content: seedContent, version: seedVersion, number: max(m.cast.version, 1)}
 	s.document = s.docs[m.cast.seed.slot()]
 	if !m.cast.settings.Backfilling {
-		claim := Claim{ID: "x", Place: m.cast.place(m.cast.seed), Owner: "seed", Writes: Writes{At: epoch}, Version: Version{SeqNo: 1, PrimaryTerm: 1}}
+		claim := Claim{ID: "x", Place: places[m.cast.seed], Owner: "seed", Writes: Writes{At: epoch}, Version: Version{SeqNo: 1, PrimaryTerm: 1}}
 		claim.Highest = external(m.cast.version)
 		s.claim = m.internClaim(claim)
 		s.before = s.claim
@@ -186,7 +176,7 @@ func (m *model) step(who int, from uint32, r reply, second uint8) uint32 {
 	}
 	var c Call
 	if from == 0 {
-		m.start(m.cast.roles[who], &c, seconds(second))
+		m.cast.roles[who].start(&c, seconds(second))
 		c.nonce = callerName(who)
 	} else {
 		c = *m.calls[from]
@@ -274,8 +264,8 @@ func (o Op) writes() bool { return o >= WriteClaim }
 
 func seconds(n uint8) time.Duration { return time.Duration(n) * time.Second }
 
-func (m *model) start(r role, c *Call, now Instant) {
-	asked := m.cast.place(r.name.writesTo(false))
+func (r role) start(c *Call, now Instant) {
+	asked := places[r.name.writesTo(false)]
 	req := Request{ID: "x", Kind: r.kind, Name: asked.WriteName(), Routing: asked.Routing, External: external(r.version), Fetch: r.kind == Locate}
 	if alias := aliases[r.name]; alias != "" {
 		req.Name, req.Routing = alias, ""
@@ -287,13 +277,13 @@ func (m *model) start(r role, c *Call, now Instant) {
 }
 
 func (m *model) target(n name, at place, missing, swapped bool) *Target {
-	target := &Target{Place: m.cast.place(at), Missing: missing, Indirect: aliases[n] != "", Settings: m.cast.settings}
+	target := &Target{Place: places[at], Missing: missing, Indirect: aliases[n] != "", Settings: m.cast.settings}
 	if n != toTenant {
 		target.Routing = ""
 	}
 	for p := inA; p < placeCount && n != byID; p++ {
-		if n.reach(swapped).has(p) && !slices.Contains(target.Members, m.cast.place(p).Index) {
-			target.Members = append(target.Members, m.cast.place(p).Index)
+		if n.reach(swapped).has(p) && !slices.Contains(target.Members, places[p].Index) {
+			target.Members = append(target.Members, places[p].Index)
 		}
 	}
 	return target
@@ -314,7 +304,7 @@ func (m *model) toWrite(s *state, who int) modelWrite {
 	case action.Op.WritesDoc():
 		w.at, w.content, w.condition = placeOf(action.Place), 1<<who, uint8(action.If.SeqNo)
 		w.external, w.orEqual = uint8(action.External.Version), action.External.Versioning == GreaterOrEqual
-		w.mustExist = action.Place.WriteName() != call.Name || m.cast.rollsOver
+		w.mustExist = action.Place.WriteName() != call.Name
 		w.isCopy, w.isOwn = call.state == Copying, call.state == Changing || call.state == Writing
 		if action.CopiesSource {
 			w.content = contentOf(&call.doc)
@@ -353,14 +343,16 @@ func (m *model) toAnswer(who int, r reply, action *Action) *Answer {
 	case action.Op == Resolve:
 		a.Target = m.target(role.name, r.at, r.flag, r.swapped)
 		if role.guesses {
-			a.Advice = Advice{Guess: m.cast.place(role.name.writesTo(false)).Index, LookFirst: true}
+			a.Advice = Advice{Guess: places[role.name.writesTo(false)].Index, LookFirst: true}
 		}
 	case action.Op == WriteClaim && action.Fresh:
 		a.Target = m.target(role.name, role.name.writesTo(r.swapped), false, r.swapped)
+	case action.Op == ReadClaim:
+		a.OwnerAnswered = r.flag
 	case action.Op == Describe:
 		a.Facts = &IndexFacts{Blocked: r.flag}
 	case r.presence != 0:
-		a.Doc = Sighting{Presence: r.presence, Place: m.cast.place(r.at)}
+		a.Doc = Sighting{Presence: r.presence, Place: places[r.at]}
 		if r.doc.version != 0 {
 			a.Doc.Version = Version{SeqNo: int64(r.doc.version), PrimaryTerm: 1, Number: int64(r.doc.number)}
 		}

@@ -1,6 +1,9 @@
 package protocol
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Claim is the registry's entry for one ID. What its pointers lead to is never changed.
 type Claim struct {
@@ -78,6 +81,15 @@ func (c *Claim) Exists() bool { return c.Version.IsSet() }
 // Predates reports whether an index that was created at this time is younger than the claim, and so
 // not the one that the claim meant.
 func (c *Claim) Predates(indexCreated time.Time) bool { return indexCreated.After(c.At) }
+
+// permitSeparator stands between a call's nonce and the count of its permits, in an Owner.
+const permitSeparator = "."
+
+// OwnersNonce identifies the call that wrote the claim.
+func (c *Claim) OwnersNonce() string {
+	nonce, _, _ := strings.Cut(c.Owner, permitSeparator)
+	return nonce
+}
 
 // nobody is no call's nonce.
 const nobody = "-"

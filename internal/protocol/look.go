@@ -17,6 +17,8 @@ type evidence struct {
 	// sameShard means that doc is stored under another routing than the request's, and the engine finds it under both.
 	sameShard bool
 	facts     *IndexFacts
+	// ownerAnswered is as in Answer. It is from before any document was looked for.
+	ownerAnswered bool
 }
 
 // standing is how a document relates to its claim.
@@ -45,7 +47,7 @@ func (c *Call) claimRead(a *Answer) *Action {
 	if a.Class != fault.OK {
 		return c.retry(a, (*Call).look)
 	}
-	c.claim, c.readAt = a.Claim, a.Sent
+	c.claim, c.readAt, c.ownerAnswered = a.Claim, a.Sent, a.OwnerAnswered
 	if c.claim.Version != c.watched {
 		c.watched, c.watchedSince = c.claim.Version, c.now
 		c.freshName = false // its writer may have made an index since the name was looked up

@@ -100,7 +100,7 @@ type reply struct {
 	second    uint8 // when its request was sent
 	at        place
 	presence  Presence
-	flag      bool // the index is missing, or blocked
+	flag      bool // the index is missing, or blocked, or the claim's owner has had its answers
 	swapped   bool
 	// leftNoTrace lets the model forget a write that met a conflict, so that more states are the same.
 	leftNoTrace bool
@@ -239,7 +239,7 @@ func (m *model) read(s *state, who int, action *Action) reply {
 	case Resolve:
 		return m.resolve(s, who, action)
 	case ReadClaim:
-		return reply{claim: s.claim}
+		return m.readClaim(s, s.claim)
 	case Search:
 		if m.cast.unrefreshed {
 			return first(shrunk) // only what an operator has moved is sure to have been refreshed
@@ -264,6 +264,18 @@ func (m *model) read(s *state, who int, action *Action) reply {
 		}
 	}
 	return reply{}
+}
+
+func (m *model) readClaim(s *state, id claimID) reply {
+	owner := m.claims[id].OwnersNonce()
+	answer := reply{claim: id, flag: m.cast.oneGuard && owner == "seed"}
+	for who, caller := range s.callers {
+		if m.cast.oneGuard && owner == callerName(who) {
+			mayWrite := caller.call != 0 && m.calls[caller.call].action.Op.writes()
+			answer.flag = !mayWrite && !s.hasLateWrite(func(w modelWrite) bool { return w.op.WritesDoc() && w.by == uint8(who) && !w.isSilent })
+		}
+	}
+	return answer
 }
 
 func namedPlaces(action *Action) (all []place) {
@@ -331,7 +343,7 @@ func (m *model) carryOut(s *state, who int, fate misfortune) bool {
 		return possible
 	case fate == staleRead:
 		// A move needs reads that show every acknowledged write. Nothing else does.
-		caller.reply, caller.misled = reply{claim: s.before}, !s.unreplicated
+		caller.reply, caller.misled = m.readClaim(s, s.before), !s.unreplicated
 		return action.Op == ReadClaim && s.before != s.claim && (s.unreplicated || !m.cast.moves())
 	default:
 		caller.reply = m.read(s, who, action)

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/createonce/createonce/internal/cluster/series"
 	"github.com/createonce/createonce/internal/fault"
 )
 
@@ -38,7 +37,7 @@ func (c *Call) askPermit(state State, op Op, claim *Claim) *Action {
 	// answer could take an earlier one for it, and undo a permit that it has used.
 	claim.Owner = c.nonce
 	if c.permits > 0 {
-		claim.Owner += "." + strconv.Itoa(c.permits)
+		claim.Owner += permitSeparator + strconv.Itoa(c.permits)
 	}
 	c.permits++
 	c.permit = permit{owner: claim.Owner, before: c.claim}
@@ -144,7 +143,7 @@ func (c *Call) allLanded(w *Writes, doc *Sighting) bool {
 // mayLeavePlace reports whether the claim may name another place. This is rule 2.
 func (c *Call) mayLeavePlace() bool {
 	switch {
-	case c.isGoneForGood():
+	case c.wentWithItsIndex():
 		return true
 	case c.claim.Vacant:
 		return !c.marked(&c.claim.Writes)
@@ -153,11 +152,12 @@ func (c *Call) mayLeavePlace() bool {
 	}
 }
 
-// isGoneForGood reports whether the claim's index was a rollover's, and has been deleted. A late write cannot land there,
-// since no write of this build makes such an index again. A claim with no owner may be an older build's.
-func (c *Call) isGoneForGood() bool {
+// wentWithItsIndex reports whether the claim's index has been deleted, and its one write had landed before that.
+// A missing index alone proves nothing: if somebody made it again, a write that is still on its way would be a second copy.
+func (c *Call) wentWithItsIndex() bool {
 	claim := &c.claim
-	return c.atClaim.Presence == IndexGone && claim.Stream == "" && claim.Owner != "" && series.IsGeneration(claim.Index)
+	hasOneWrite := !c.marked(&claim.Writes) && !claim.Highest.IsSet() && claim.Move == nil
+	return c.atClaim.Presence == IndexGone && c.ownerAnswered && hasOneWrite && claim.Stream == ""
 }
 
 // claimHere returns the claim with a permit for the place that it has already.

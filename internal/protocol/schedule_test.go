@@ -100,7 +100,7 @@ var events = []event{
 	}},
 	{backfill, false, true, func(m *model, s *state) bool {
 		could := s.claim == 0 && s.docs[m.cast.seed].at != nowhere
-		s.claim = m.internClaim(Claim{ID: "x", Place: m.cast.place(m.cast.seed), Version: Version{SeqNo: 1, PrimaryTerm: 1}})
+		s.claim = m.internClaim(Claim{ID: "x", Place: places[m.cast.seed], Version: Version{SeqNo: 1, PrimaryTerm: 1}})
 		return could
 	}},
 	{aIsBlocked, true, true, func(_ *model, s *state) bool {
@@ -108,8 +108,11 @@ var events = []event{
 		return true
 	}},
 	{aIsDeleted, true, true, func(m *model, s *state) bool {
-		if m.cast.rollsOver && !s.swapped {
-			return false // retention spares the generation that an alias writes to
+		if m.cast.oneGuard && s.hasLateWrite(func(w modelWrite) bool { return w.isSilent && w.op.canCreate() }) {
+			return false // a create that is repeated unknown to its caller lands before any delete
+		}
+		if move := m.claims[s.claim].Move; move != nil && placeOf(move.To).index() == inA {
+			s.unsound = true // the document goes with its new index, a moment later than the index does
 		}
 		if s.document.at.index() == inA {
 			s.unsound = s.unsound || m.claims[s.claim].Move != nil || s.unreplicated

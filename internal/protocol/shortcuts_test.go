@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -70,6 +71,11 @@ var shortcuts = []struct {
 	{"Free the ID as soon as its index is deleted", "creators", "Unique", hearing(ReadingPlace, func(c *Call, a *Answer) {
 		if a.Doc.Presence == IndexGone {
 			c.readAt.Wall = c.claim.At.Add(c.rules.Horizon)
+		}
+	})},
+	{"Free it if its last writer has been answered, although an earlier one has not", "retention", "Unique", hearing(ReadingPlace, func(c *Call, a *Answer) {
+		if a.Doc.Presence == IndexGone {
+			c.claim.Marked = time.Time{}
 		}
 	})},
 	{"Test the claim's age after reading the document", "release", "Unique", hearing(Searching, func(c *Call, _ *Answer) {

@@ -76,14 +76,6 @@ func stampsAt(name string, at int) int {
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
-var endsInCounter = regexp.MustCompile(`(?:^|\D)` + counter + `$`)
-
-// IsGeneration reports whether an index's name ends in a rollover counter. No rollover uses such a name twice.
-func IsGeneration(index string) bool {
-	const digits = 6
-	return len(index) >= digits && index[len(index)-digits] == '0' && endsInCounter.MatchString(index)
-}
-
 // Same reports whether two indices are of one series.
 func Same(a, b string) bool { return a == b || Of(a) == Of(b) }
 
