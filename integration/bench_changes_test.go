@@ -79,7 +79,7 @@ func (c change) bench(b *testing.B) {
 		none := func(int) int { return 0 }
 		unguarded.stores, guarded.stores = none, none
 	}
-	compare(b, largeDocuments, largeCount/2, unguarded, guarded)
+	compare(b, largeDocuments, perRound/2, unguarded, guarded)
 }
 
 func (c change) inBulks(s *site, docs []document) func() {

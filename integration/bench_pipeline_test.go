@@ -14,5 +14,5 @@ func benchPipeline(b *testing.B) {
 			return e.start(s, outer)
 		}}
 	}
-	compare(b, largeDocuments, largeCount/2, piped(unguardedBulks(usualShape)), piped(guardedImport()))
+	compare(b, largeDocuments, perRound/2, piped(unguardedBulks(usualShape)), piped(guardedImport()))
 }

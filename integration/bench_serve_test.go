@@ -22,7 +22,7 @@ func served(name string, e *entrant, covered string, args ...string) *entrant {
 func benchServe(b *testing.B) {
 	bulks := unguardedBulks(usualShape)
 	observing := served("serve --observe", bulks, "~-*", "--observe")
-	compare(b, largeDocuments, largeCount, bulks, served("serve", bulks, "~-*"), served("serve, not covered", bulks, "~other"), observing)
+	compare(b, largeDocuments, perRound, bulks, served("serve", bulks, "~-*"), served("serve, not covered", bulks, "~other"), observing)
 }
 
 // benchGets has one client get a document from its own index, so the ratio of the rates is that of the latencies.

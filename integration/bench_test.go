@@ -19,11 +19,9 @@ import (
 
 var benchClaims = flag.Int("bench-claims", 3_000_000, "claims in the large registry of Ratios/LargeRegistry")
 
-// The documents of one round, which takes about a second.
-const (
-	largeCount = 16_000
-	smallCount = 32_000
-)
+// perRound is how many documents a round has: enough for each sender to have one bulk. A machine's speed can
+// halve from one second to the next, so many short rounds give a narrower interval than a few long ones.
+const perRound = 8000
 
 // usualShape is how unguarded bulks are sent. Ratios/Shapes shows that no other is much faster.
 var usualShape = bulkShape{2000, 4}
@@ -36,25 +34,25 @@ func BenchmarkRatios(b *testing.B) {
 		name string
 		run  func(*testing.B)
 	}{
-		{"Control", func(b *testing.B) { compare(b, smallDocuments, smallCount, guardedImport(), guardedImport()) }},
+		{"Control", func(b *testing.B) { compare(b, smallDocuments, perRound, guardedImport(), guardedImport()) }},
 		{"Shapes", func(b *testing.B) {
-			compare(b, largeDocuments, largeCount, unguarded(), unguardedBulks(bulkShape{500, 4}), unguardedBulks(bulkShape{4000, 2}))
+			compare(b, largeDocuments, perRound, unguarded(), unguardedBulks(bulkShape{500, 4}), unguardedBulks(bulkShape{4000, 2}))
 		}},
 		{"New1KB", func(b *testing.B) {
-			compare(b, largeDocuments, largeCount, unguarded(), guardedImport(), bareCreates(usualShape))
+			compare(b, largeDocuments, perRound, unguarded(), guardedImport(), bareCreates(usualShape))
 		}},
 		{"New260B", func(b *testing.B) {
-			compare(b, smallDocuments, smallCount, unguarded(), guardedImport(), bareCreates(usualShape))
+			compare(b, smallDocuments, perRound, unguarded(), guardedImport(), bareCreates(usualShape))
 		}},
 		{"Peers", func(b *testing.B) {
 			needOpenSearch(b, "a test distribution with GET /")
-			compare(b, largeDocuments, largeCount, unguarded(), peer("opensearch-go BulkIndexer", bulkIndexer), peer("olivere BulkProcessor", bulkProcessor))
+			compare(b, largeDocuments, perRound, unguarded(), peer("opensearch-go BulkIndexer", bulkIndexer), peer("olivere BulkProcessor", bulkProcessor))
 		}},
 		{"Replay", func(b *testing.B) {
-			compare(b, largeDocuments, largeCount, replayed(unguarded()), replayed(guardedImport()), replayed(importCommand("auto")))
+			compare(b, largeDocuments, perRound, replayed(unguarded()), replayed(guardedImport()), replayed(importCommand("auto")))
 		}},
 		{"Distant", func(b *testing.B) {
-			compare(b, largeDocuments, largeCount, distant(unguarded()), distant(guardedImport()))
+			compare(b, largeDocuments, perRound, distant(unguarded()), distant(guardedImport()))
 		}},
 		{"Pipeline", benchPipeline},
 		{"Versions", versioning.bench},
@@ -226,5 +224,5 @@ func benchLargeRegistry(b *testing.B) {
 			return func(docs []document) func() { return func() { importAll(s, g, docs) } }
 		}}
 	}
-	compare(b, smallDocuments, smallCount, beside(300_000), beside(*benchClaims))
+	compare(b, smallDocuments, perRound, beside(300_000), beside(*benchClaims))
 }

@@ -10,8 +10,10 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"net/http"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var benchRounds = flag.Int("bench-rounds", 20, "measured rounds of each benchmark, after two to warm up")
+var benchRounds = flag.Int("bench-rounds", 80, "measured rounds of each benchmark, after two to warm up")
 
 // round prepares the work on some documents, and returns it to be timed.
 type round func(docs []document) (work func())
@@ -86,21 +88,28 @@ func (e *entrant) cpu() time.Duration {
 
 // untilQuiet waits for the engine's merges and collections, so that one entrant's do not slow the next.
 func untilQuiet(engine int) {
-	const look, longest = 50 * time.Millisecond, 40
+	const look, longest = 30 * time.Millisecond, 300
 	for range longest {
 		before := cpuOf(engine)
 		time.Sleep(look)
-		if cpuOf(engine)-before <= look/4 {
+		if cpuOf(engine)-before <= look/3 {
 			return
 		}
 	}
 }
 
-func (e *entrant) measure(engine int, work func(), documents int) {
+// measure times one turn. As under a steady load, the engine refreshes the last turn's documents meanwhile.
+// Left to its timer, it would do that during some turns and spare others.
+func (e *entrant) measure(s *site, engine int, work func(), documents int) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	client, server := e.cpu(), cpuOf(engine)
-	took := timed(work)
+	took := timed(func() {
+		var refreshing sync.WaitGroup
+		refreshing.Go(func() { s.bare(http.MethodPost, "/~*/_refresh?expand_wildcards=all", "") })
+		work()
+		refreshing.Wait()
+	})
 	client = e.cpu() - client
 	runtime.ReadMemStats(&after)
 	untilQuiet(engine)
@@ -113,9 +122,23 @@ func (e *entrant) measure(engine int, work func(), documents int) {
 }
 
 // mapLike makes an empty index that has the sample's fields, so that no round pays for the mapping.
+// Only measure refreshes it.
 func (s *site) mapLike(index string, sample document) {
+	s.do("PUT /"+index, `{"settings":{"index.refresh_interval":-1}}`)
 	s.do("PUT /"+index+"/_doc/first", sample.text())
 	s.do("DELETE /" + index + "/_doc/first")
+}
+
+// prepare makes one round's work for every entrant. Its garbage goes in one collection: a turn must not pay for it,
+// and a second collection would empty the pools that a program under load keeps full.
+func prepare(corpus *corpus, count int, rounds []round) (works []func()) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	docs := corpus.take(count)
+	for _, prepareOne := range rounds {
+		works = append(works, prepareOne(docs))
+	}
+	runtime.GC()
+	return works
 }
 
 // contest gives each entrant count documents of a size in each round. The order of their turns rotates.
@@ -131,13 +154,12 @@ func contest(b *testing.B, size, count int, entrants ...*entrant) {
 	}
 	engine := int(sites[0].do("GET /_nodes/_local/process").Get("nodes.*.process.id").Int())
 	for n := range warmUps + *benchRounds {
-		docs := corpus.take(count)
+		works := prepare(corpus, count, rounds)
 		for turn := range entrants {
 			i := (n + turn) % len(entrants)
-			e, work := entrants[i], rounds[i](docs)
-			runtime.GC()
+			e := entrants[i]
 			untilQuiet(engine)
-			e.measure(engine, work, count)
+			e.measure(sites[i], engine, works[i], count)
 			if n < warmUps {
 				e.rates, e.clientCPU, e.engineCPU, e.allocations, e.calls.all = nil, nil, nil, nil, nil
 			}

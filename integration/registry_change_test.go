@@ -230,3 +230,25 @@ func TestDefaultReplicasSuitThreeZones(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "0-2", s.registrySetting("auto_expand_replicas"))
 }
+
+func TestTheRegistryFiltersLookUpsOfNewIDs(t *testing.T) {
+	needOpenSearch(t, "a setting for that filter")
+	const setting = "optimize_doc_id_lookup.fuzzy_set.enabled"
+	s := newSite(t)
+	g := s.guard(guard.Config{})
+	require.Equal(t, "true", s.registrySetting(setting))
+
+	ids := []string{"a", "b", "c"}
+	for _, id := range ids {
+		s.expect(g, s.request(id, "~-1"), guard.Created, "~-1")
+		s.do("POST /~/_flush")
+	}
+	s.do("POST /~/_forcemerge?max_num_segments=1")
+	for _, id := range ids {
+		s.expect(s.guard(guard.Config{}), s.request(id, "~-2"), guard.Located, "~-1")
+	}
+
+	s.do("PUT /~/_settings", `{"index.`+setting+`":false}`)
+	s.init(registry.Spec{})
+	require.Equal(t, "false", s.registrySetting(setting), "an operator's choice stands")
+}

@@ -192,7 +192,7 @@ func prepareBackfill(ctx context.Context, c es.Client, patterns []string, spec S
 	return nil
 }
 
-// reshape gives the registry's index the aliases, replicas and shards that it should have.
+// reshape gives the registry's index the aliases, shards and settings that it should have.
 func reshape(ctx context.Context, client *elastic.Client, name string, found index, spec Spec) error {
 	if spec.Horizon != 0 && spec.Horizon.Milliseconds() != found.meta.HorizonMillis {
 		return fmt.Errorf("registry %q has a horizon of %v, which its writers rely on; it cannot become %v",
@@ -205,6 +205,7 @@ func reshape(ctx context.Context, client *elastic.Client, name string, found ind
 	if err := spec.split(ctx, client, name, found); err != nil {
 		return err
 	}
+	found.FilterLookUps(ctx, c)
 	if spec.Replicas != nil {
 		return found.SetReplicas(ctx, c, *spec.Replicas)
 	}

@@ -20,11 +20,13 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 	if l.waiting() == 0 {
 		return false
 	}
-	underWay, overtakes := 0, false
+	underWay, overtaken := 0, 0 // jobs, and turns of the caller whose jobs wait
 	for _, t := range l.turns {
 		if now < l.heldUntil(t) {
 			underWay += t.size
-			overtakes = overtakes || len(l.queue) > 0 && l.queue[0].session == t.lastSession
+			if len(l.queue) > 0 && l.queue[0].session == t.lastSession {
+				overtaken++
+			}
 		}
 	}
 	switch {
@@ -34,8 +36,11 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 		return false // the first batch shows whether this is a replay, which starts in another way
 	case d.isFull(l, now):
 		return true
-	case overtakes:
+	case overtaken == 1:
 		return false // the engine maps a new field by the first value that it sees
+	case overtaken > 1:
+		// Its batches are side by side already. The last would otherwise wait for all of them, and then go alone.
+		return l.waiting() >= d.config.BatchSize/4
 	default:
 		// A request costs as much as dozens of small documents, so stragglers go with the next one.
 		return l.waiting() >= underWay/2

@@ -31,7 +31,7 @@ func hashValue(value gjson.Result) uint64 {
 			hash = mix(hash) + hashValue(element)
 		}
 		return mix(hash)
-	case value.Type == gjson.String && !strings.ContainsRune(value.Str, utf8.RuneError):
+	case value.Type == gjson.String && isWellFormed(value.Str):
 		return hashText('"', value.Str)
 	case value.Type == gjson.Number:
 		var scratch [32]byte
@@ -39,6 +39,11 @@ func hashValue(value gjson.Result) uint64 {
 	default:
 		return hashText(' ', value.Raw)
 	}
+}
+
+// isWellFormed reports whether a text has no sign that it was decoded with a loss. Both tests are fast for ASCII.
+func isWellFormed(text string) bool {
+	return utf8.ValidString(text) && !strings.Contains(text, string(utf8.RuneError))
 }
 
 // hashText is FNV-1a, of a letter for the kind of value and then the text.

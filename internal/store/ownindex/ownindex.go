@@ -156,6 +156,18 @@ func (i Index) Fences() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(i.Aliases)), func(alias string) bool { return !strings.HasPrefix(alias, i.fencePrefix()) })
 }
 
+// FilterLookUps asks for a Bloom filter of the IDs in each new segment, unless somebody has chosen already.
+// Without one, every new ID is looked for in every segment, and writes slow down as the index grows.
+// Only OpenSearch, from 2.13, has the setting. A failure costs nothing but speed, so it is no error.
+func (i Index) FilterLookUps(ctx context.Context, c es.Client) {
+	const filter = "index.optimize_doc_id_lookup.fuzzy_set"
+	if i.Setting(filter+".enabled") != "" {
+		return
+	}
+	body := fmt.Sprintf(`{"%s.enabled":true,"%[1]s.false_positive_probability":0.02}`, filter)
+	_, _ = c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(i.Alias, "_settings"), Body: body})
+}
+
 // SetReplicas fixes the number of replicas.
 func (i Index) SetReplicas(ctx context.Context, c es.Client, replicas int) error {
 	body := fmt.Sprintf(`{"index.auto_expand_replicas":"false","index.number_of_replicas":%d}`, replicas)
