@@ -147,23 +147,24 @@ func TestCancelledCallLetsGoOfItsRead(t *testing.T) {
 }
 
 func TestTheLastBatchOfALargeCallGoesBesideTheOthers(t *testing.T) {
-	withRig(t, guard.Config{BatchSize: 100}, func(t *testing.T, r *rig) {
+	withRig(t, guard.Config{BatchSize: 100, Concurrency: 3}, func(t *testing.T, r *rig) {
 		const bulkTakes = 100 * time.Millisecond
 		_, err := r.CreateOrLocate(t.Context(), request("first", `{}`))
 		require.NoError(t, err)
+		var sawFirst atomic.Bool
 		r.intercept = func(_ *http.Request, req memengine.Request) (memengine.Reply, bool) {
-			if len(req.Items()) > 0 {
+			if len(req.Items()) > 0 && sawFirst.Swap(true) {
 				time.Sleep(bulkTakes)
 			}
 			return memengine.Reply{}, false
 		}
 		var many []guard.Request
-		for i := range 250 {
+		for i := range 350 {
 			many = append(many, request(fmt.Sprint(i), `{}`))
 		}
 		began := time.Now()
 		_, err = r.CreateOrLocateAll(t.Context(), many)
 		require.NoError(t, err)
-		require.Equal(t, 2*bulkTakes, time.Since(began), "one round of claims, and one of documents")
+		require.Equal(t, 3*bulkTakes, time.Since(began), "the last batch leaves when the first is done")
 	})
 }

@@ -51,7 +51,7 @@ var (
 // bench stores the documents in January, and times only the change.
 func (c change) bench(b *testing.B) {
 	sample := newCorpus(largeDocuments).next()
-	unguarded := &entrant{name: "unguarded bulks of 2000, 4 at once", start: func(s *site, _ *entrant) round {
+	unguarded := &entrant{name: "unguarded bulks of 2000", start: func(s *site, _ *entrant) round {
 		makePartitions(s, sample)
 		return func(docs []document) func() {
 			replacing.inBulks(s, docs)()

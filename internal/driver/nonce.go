@@ -1,7 +1,7 @@
 package driver
 
-// A nonce is the driver's prefix and the number of a call. So the driver can tell, from a claim
-// alone, that it made the write which the claim permitted, and that the engine has answered it.
+// A nonce is the driver's prefix and the number of a call. So the driver can tell that a claim's
+// owner is a call of its own, and whether the engine has answered all that this call has written.
 
 import (
 	"strconv"
@@ -37,7 +37,8 @@ type answeredCalls struct {
 	after, before uint64
 }
 
-// answeredCalls returns those that started after the last write that got no answer, and before any that is about to write.
+// answeredCalls returns those that started after the last write that got no answer, and before the oldest
+// call that may hold a permit. Such a call is in a turn of a write lane, or in that lane's urgent queue.
 func (d *Driver) answeredCalls() answeredCalls {
 	d.mu.Lock()
 	defer d.mu.Unlock()

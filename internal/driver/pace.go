@@ -36,11 +36,11 @@ func (d *Driver) ready(l *lane, now protocol.Instant) bool {
 		return false // the first batch shows whether this is a replay, which starts in another way
 	case d.isFull(l, now):
 		return true
-	case overtaken == 1:
-		return false // the engine maps a new field by the first value that it sees
-	case overtaken > 1:
-		// Its batches are side by side already. The last would otherwise wait for all of them, and then go alone.
+	case overtaken > 1 && l.queue[0].session.storedIn[l.queue[0].Name]:
+		// The caller's batches are side by side already, so a small one need not wait for all of them, and then go alone.
 		return l.waiting() >= d.config.BatchSize/4
+	case overtaken > 0:
+		return false // the engine maps a new field by the first value that it sees
 	default:
 		// A request costs as much as dozens of small documents, so stragglers go with the next one.
 		return l.waiting() >= underWay/2

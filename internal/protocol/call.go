@@ -35,6 +35,8 @@ type ownWrites struct {
 	permits   int
 	usedOwner string // of the last claim under which it sent one
 	mayLand   bool   // one that can make a document got no answer
+	// leftTombstone means that a delete could not undo its write of the claim, so a tombstone of its version may be its own.
+	leftTombstone bool
 
 	doubt    *doubt    // a change that may have been applied
 	deletion *deletion // a delete that was applied, and may have committed another call's move

@@ -95,6 +95,11 @@ type cast struct {
 	oneGuard bool
 }
 
+// hasPlainCreate reports whether a caller creates without a version. As in the engine, no remembered delete stops that.
+func (c *cast) hasPlainCreate() bool {
+	return slices.ContainsFunc(c.roles, func(r role) bool { return r.kind == Create })
+}
+
 // moves reports whether a caller can come to move the document.
 func (c *cast) moves() bool {
 	return c.settings.Moves != MoveNever && slices.ContainsFunc(c.roles, func(r role) bool {

@@ -116,7 +116,9 @@ func (c *Call) undone(a *Answer) *Action {
 	switch {
 	case a.Class == fault.OK && c.action.Op == DeleteClaim:
 		c.events |= ReleasedClaim
-	case a.Class == fault.OK, a.Class == fault.Conflict:
+	case a.Class == fault.OK:
+	case a.Class == fault.Conflict:
+		c.leftTombstone = c.Kind == Delete
 	case a.Class.Transient() && c.timeLeft() > 0:
 		return c.after(c.nextWait(), (*Call).undo)
 	default:
@@ -156,8 +158,10 @@ func (c *Call) mayLeavePlace() bool {
 // A missing index alone proves nothing: if somebody made it again, a write that is still on its way would be a second copy.
 func (c *Call) wentWithItsIndex() bool {
 	claim := &c.claim
-	hasOneWrite := !c.marked(&claim.Writes) && !claim.Highest.IsSet() && claim.Move == nil
-	return c.atClaim.Presence == IndexGone && c.ownerAnswered && hasOneWrite && claim.Stream == ""
+	hasOneWrite := !c.marked(&claim.Writes) && !claim.Highest.IsSet()
+	// A mover, or a delete that leaves a tombstone, owns the claim although another call may have made that write.
+	isOwners := claim.Move == nil && claim.Tombstone == nil
+	return c.atClaim.Presence == IndexGone && claim.Stream == "" && hasOneWrite && isOwners && c.ownerAnswered
 }
 
 // claimHere returns the claim with a permit for the place that it has already.

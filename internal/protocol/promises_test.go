@@ -111,7 +111,7 @@ func (m *model) observe(s *state) {
 			m.breaks("HighestVersion: the version has gone down")
 		}
 		s.document, s.lastDeleter = doc, 0
-		if doc.at != nowhere && doc.number < s.stands {
+		if doc.at != nowhere && doc.number < s.stands && !m.cast.hasPlainCreate() {
 			m.breaks("HighestVersion: an older version stands")
 		}
 	}

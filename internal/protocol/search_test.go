@@ -79,6 +79,7 @@ var casts = map[string]cast{
 	"move and mend":     {faults: 2, roles: roles{replace(toB), {kind: Mend}}, seed: inA, events: disturbances},
 	"opposite movers":   {faults: 2, roles: roles{replace(toB), replace(toA)}, seed: inA},
 
+	"expired version": {faults: 1, roles: roles{create(toA), remove(toB).at(2), create(toB)}, events: []string{aIsDeleted}, oneGuard: true},
 	"versions":        {faults: 1, roles: roles{replace(toA).at(1), remove(toA).at(3), replace(toB).at(2)}},
 	"new partition":   {faults: 2, roles: roles{replace(toB).at(2), remove(toA).at(2)}, seed: inA, version: 1},
 	"versioned moves": {faults: 2, roles: roles{replace(toB).at(3), replace(toA).at(2)}, seed: inA, version: 1},

@@ -68,7 +68,7 @@ func (c *Call) outranked() bool {
 		return false
 	case c.Version < tombstone.Version:
 		return true
-	case c.Kind == Delete && (!c.claim.Vacant || c.ownsClaim()):
+	case c.Kind == Delete && (!c.claim.Vacant || c.ownsClaim() || c.leftTombstone):
 		return false // the call that wrote the tombstone may have died before it deleted
 	}
 	return slices.ContainsFunc(tombstone.Deletes, func(deleted Address) bool {

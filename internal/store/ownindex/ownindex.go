@@ -161,7 +161,7 @@ func (i Index) Fences() []string {
 // Only OpenSearch, from 2.13, has the setting. A failure costs nothing but speed, so it is no error.
 func (i Index) FilterLookUps(ctx context.Context, c es.Client) {
 	const filter = "index.optimize_doc_id_lookup.fuzzy_set"
-	if i.Setting(filter+".enabled") != "" {
+	if i.Setting(filter+".enabled") != "" || i.Setting(filter+".false_positive_probability") != "" {
 		return
 	}
 	body := fmt.Sprintf(`{"%s.enabled":true,"%[1]s.false_positive_probability":0.02}`, filter)
