@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
@@ -202,11 +201,12 @@ func TestALateCreateLeavesNoCopyInAnIndexThatIsMadeAgain(t *testing.T) {
 			config := guard.Config{Grace: 200 * time.Millisecond, RetryFor: time.Second}
 			other := s.guard(config)
 			var overtaken atomic.Bool
+			overtakingErr := make(chan error, 1)
 			slow := s.guardVia(s.gateway(func(x *exchange) {
 				if x.writesDocuments() && strings.Contains(x.body, `"_id":"a"`) && !overtaken.Swap(true) {
 					s.try(http.MethodDelete, "/~-000001", "")
 					_, err := other.CreateOrLocate(t.Context(), s.request("a", "~-000002"))
-					assert.ErrorIs(t, err, guard.ErrPending)
+					overtakingErr <- err
 					s.try(http.MethodPut, "/~-000001", "")
 				}
 				x.pass()
@@ -216,6 +216,7 @@ func TestALateCreateLeavesNoCopyInAnIndexThatIsMadeAgain(t *testing.T) {
 			}
 			s.expect(slow, s.request("a", "~-000001"), guard.Created, "~-000001")
 			s.requireUnique(1)
+			require.ErrorIs(t, <-overtakingErr, guard.ErrPending)
 		})
 	}
 }

@@ -59,7 +59,8 @@ func (d *Driver) answeredCalls() answeredCalls {
 
 // own reports whether one of the calls wrote the claim.
 func (a answeredCalls) own(claim *protocol.Claim) bool {
-	digits, isOurs := strings.CutPrefix(claim.OwnersNonce(), a.prefix)
+	nonce, _, _ := strings.Cut(claim.Owner, protocol.PermitSeparator)
+	digits, isOurs := strings.CutPrefix(nonce, a.prefix)
 	if !isOurs {
 		return false
 	}

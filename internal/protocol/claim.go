@@ -1,9 +1,6 @@
 package protocol
 
-import (
-	"strings"
-	"time"
-)
+import "time"
 
 // Claim is the registry's entry for one ID. What its pointers lead to is never changed.
 type Claim struct {
@@ -82,14 +79,8 @@ func (c *Claim) Exists() bool { return c.Version.IsSet() }
 // not the one that the claim meant.
 func (c *Claim) Predates(indexCreated time.Time) bool { return indexCreated.After(c.At) }
 
-// permitSeparator stands between a call's nonce and the count of its permits, in an Owner.
-const permitSeparator = "."
-
-// OwnersNonce identifies the call that wrote the claim.
-func (c *Claim) OwnersNonce() string {
-	nonce, _, _ := strings.Cut(c.Owner, permitSeparator)
-	return nonce
-}
+// PermitSeparator stands between a call's nonce and the count of its permits, in an Owner.
+const PermitSeparator = "."
 
 // nobody is no call's nonce.
 const nobody = "-"

@@ -3,7 +3,11 @@ package protocol
 // This file is a small model of the engine and the network, for three callers of one ID. The callers
 // are the real state machine. The model keeps to the assumptions in docs/internals/protocol.md.
 
-import "github.com/createonce/createonce/internal/fault"
+import (
+	"strings"
+
+	"github.com/createonce/createonce/internal/fault"
+)
 
 const (
 	graceSeconds   = 2
@@ -267,7 +271,7 @@ func (m *model) read(s *state, who int, action *Action) reply {
 }
 
 func (m *model) readClaim(s *state, id claimID) reply {
-	owner := m.claims[id].OwnersNonce()
+	owner, _, _ := strings.Cut(m.claims[id].Owner, PermitSeparator)
 	answer := reply{claim: id, flag: m.cast.oneGuard && owner == "seed"}
 	for who, caller := range s.callers {
 		if m.cast.oneGuard && owner == callerName(who) {

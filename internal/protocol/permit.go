@@ -37,7 +37,7 @@ func (c *Call) askPermit(state State, op Op, claim *Claim) *Action {
 	// answer could take an earlier one for it, and undo a permit that it has used.
 	claim.Owner = c.nonce
 	if c.permits > 0 {
-		claim.Owner += permitSeparator + strconv.Itoa(c.permits)
+		claim.Owner += PermitSeparator + strconv.Itoa(c.permits)
 	}
 	c.permits++
 	c.permit = permit{owner: claim.Owner, before: c.claim}
