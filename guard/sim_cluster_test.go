@@ -84,10 +84,17 @@ func (w *world) deleteIndex(index string) {
 func (w *world) outlastCopies(index string) {
 	for _, op := range w.Ops() {
 		unheard := op.IsWrite() && !onClaim(op) && !op.Landed && !op.Awaited()
-		if unheard && w.machines[op.Client].metBlock && w.Engine.Peek(op.Item.Index, op.Item.ID).Index == index {
+		if unheard && (w.machines[op.Client].metBlock || w.isAboutToMeetBlock(op.Client)) && w.Engine.Peek(op.Item.Index, op.Item.ID).Index == index {
 			w.Drop(op)
 		}
 	}
+}
+
+// isAboutToMeetBlock reports whether a block has refused a write of the client, and the answer is still on its way.
+func (w *world) isAboutToMeetBlock(client string) bool {
+	return slices.ContainsFunc(w.Ops(), func(op *simnet.Op) bool {
+		return op.Client == client && op.Landed && op.Awaited() && op.IsWrite() && op.Status() == http.StatusForbidden
+	})
 }
 
 // dropCopiesOf is the same assumption for a write that met a missing index: no copy of it finds that index made again.

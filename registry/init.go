@@ -205,7 +205,9 @@ func reshape(ctx context.Context, client *elastic.Client, name string, found ind
 	if err := spec.split(ctx, client, name, found); err != nil {
 		return err
 	}
-	found.FilterLookUps(ctx, c)
+	if err := found.FilterLookUps(ctx, c); err != nil {
+		return err
+	}
 	if spec.Replicas != nil {
 		return found.SetReplicas(ctx, c, *spec.Replicas)
 	}

@@ -158,14 +158,19 @@ func (i Index) Fences() []string {
 
 // FilterLookUps asks for a Bloom filter of the IDs in each new segment, unless somebody has chosen already.
 // Without one, every new ID is looked for in every segment, and writes slow down as the index grows.
-// Only OpenSearch, from 2.13, has the setting. A failure costs nothing but speed, so it is no error.
-func (i Index) FilterLookUps(ctx context.Context, c es.Client) {
+// Only OpenSearch, from 2.13, has the setting. A refusal costs nothing but speed, so it is no error.
+func (i Index) FilterLookUps(ctx context.Context, c es.Client) error {
 	const filter = "index.optimize_doc_id_lookup.fuzzy_set"
 	if i.Setting(filter+".enabled") != "" || i.Setting(filter+".false_positive_probability") != "" {
-		return
+		return nil
 	}
 	body := fmt.Sprintf(`{"%s.enabled":true,"%[1]s.false_positive_probability":0.02}`, filter)
-	_, _ = c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(i.Alias, "_settings"), Body: body})
+	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(i.Alias, "_settings"), Body: body})
+	refusal, isAnswered := errors.AsType[*es.Error](err)
+	if err == nil || isAnswered && refusal.Status < http.StatusInternalServerError {
+		return nil
+	}
+	return fmt.Errorf("set the filter of %q: %w", i.Name, err)
 }
 
 // SetReplicas fixes the number of replicas.
