@@ -19,8 +19,9 @@ import (
 )
 
 var (
-	// framing headers describe one HTTP message, and mean nothing in another.
-	framing = regexp.MustCompile(`^(Accept|Content-|Proxy-|(Connection|Keep-Alive|Expect|Te|Trailer|Transfer-Encoding|Upgrade)$)`)
+	// framing headers describe one HTTP message, and mean nothing in another. The OpenTelemetry Collector sends the last two with each bulk.
+	framing = regexp.MustCompile(`^(Accept|Content-|Proxy-|(Connection|Keep-Alive|Expect|Te|Trailer|Transfer-Encoding|Upgrade)$|` +
+		`X-Elastic-(Event-Count|Uncompressed-Request-Length)$)`)
 	// labels describe a request for logs and traces. Requests that differ only in these share batches.
 	labels = regexp.MustCompile(`(?i)trace|request-?id|correlation|opaque|baggage|` +
 		`^(x-b3-|sec-|x-forwarded-(host|port|proto)$|x-elastic-(client-meta|product-origin)$|(b3|date|via|user-agent)$)`)
