@@ -165,7 +165,7 @@ func (i Index) FilterLookUps(ctx context.Context, c es.Client) error {
 		return nil
 	}
 	body := fmt.Sprintf(`{"%s.enabled":true,"%[1]s.false_positive_probability":0.02}`, filter)
-	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(i.Alias, "_settings"), Body: body})
+	err := i.putSettings(ctx, c, body)
 	refusal, isAnswered := errors.AsType[*es.Error](err)
 	if err == nil || isAnswered && refusal.Status < http.StatusInternalServerError {
 		return nil
@@ -176,11 +176,15 @@ func (i Index) FilterLookUps(ctx context.Context, c es.Client) error {
 // SetReplicas fixes the number of replicas.
 func (i Index) SetReplicas(ctx context.Context, c es.Client, replicas int) error {
 	body := fmt.Sprintf(`{"index.auto_expand_replicas":"false","index.number_of_replicas":%d}`, replicas)
-	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(i.Alias, "_settings"), Body: body})
-	if err != nil {
+	if err := i.putSettings(ctx, c, body); err != nil {
 		return fmt.Errorf("set the replicas of %q: %w", i.Name, err)
 	}
 	return nil
+}
+
+func (i Index) putSettings(ctx context.Context, c es.Client, body string) error {
+	_, err := c.Do(ctx, es.Request{Method: http.MethodPut, Path: es.Path(i.Alias, "_settings"), Body: body})
+	return err
 }
 
 // ReadAllMeta returns the metadata of every index of this kind in the cluster, in one request.
