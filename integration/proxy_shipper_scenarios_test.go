@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/flate"
 	"compress/gzip"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -20,6 +21,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/registry"
 )
 
 // attempt sends a request whose connection may fail.
@@ -219,6 +221,29 @@ func TestALateCreateLeavesNoCopyInAnIndexThatIsMadeAgain(t *testing.T) {
 			require.ErrorIs(t, <-overtakingErr, guard.ErrPending)
 		})
 	}
+}
+
+func TestAnIDWaitsAfterItsIndexIsDeletedIfItsWriteGotNoAnswer(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-2025.01")
+	s.init(registry.Spec{})
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	g := s.guardVia(s.gateway(func(x *exchange) {
+		if x.writesDocuments() && strings.Contains(x.body, s.name("~-2025.01")) {
+			leave() // or the call would try again, and mark its claim
+			x.WriteHeader(http.StatusGatewayTimeout)
+			return
+		}
+		x.pass()
+	}), guard.Config{Grace: 200 * time.Millisecond, RetryFor: time.Second})
+	_, err := g.CreateOrLocate(ctx, s.request("a", "~-2025.01"))
+	require.ErrorIs(t, err, context.Canceled)
+	s.eventually(func() bool { return g.Stats().InFlight == 0 })
+
+	s.do("DELETE /~-2025.01")
+	_, err = g.CreateOrLocate(t.Context(), s.request("a", "~-2025.02"))
+	require.ErrorIs(t, err, guard.ErrPending)
 }
 
 func TestAnIDIsFreeOnceItsIndexIsDeletedIfTheGuardHeardItsWrite(t *testing.T) {
