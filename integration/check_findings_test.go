@@ -117,18 +117,25 @@ func TestUpkeepKeepsTheClaimsOfACopyThatIsClosedBeforeTheyFollow(t *testing.T) {
 	s := newSite(t)
 	s.load("~-source", 3, `{}`)
 	s.init(registry.Spec{Horizon: upkeepHorizon})
-	u := s.upkeepVia(s.url)
 	s.block("~-source")
-	s.do("POST /~-source/_clone/~-shrunk")
-	u.rounds(2)
+	s.do("POST /~-source/_clone/~-shrunk?wait_for_active_shards=1")
+	var want upkeep.Work
+	if s.hasForgottenSource("~-shrunk") {
+		want.Duplicates = 3
+	}
+	// Upkeep starts only now, since a round that met the clone as it started would count no duplicates.
+	u := s.upkeepVia(s.url)
+	require.Equal(t, want, u.rounds(2).Total)
+
 	s.do("POST /~-shrunk/_close")
 	s.do("DELETE /~-source")
 	isRefused := func(r upkeep.Report) bool { return strings.Contains(fmt.Sprint(r.Err), "no claim is released") }
 	u.awaits(isRefused)
-	require.Zero(t, u.awaits(isRefused).Total)
+	require.Equal(t, want, u.awaits(isRefused).Total)
 
 	s.do("POST /~-shrunk/_open")
-	u.reaches(upkeep.Work{Followed: 3})
+	want.Followed = 3
+	u.reaches(want)
 }
 
 func TestCheckFindsAnAsyncTranslogInATemplate(t *testing.T) {

@@ -111,6 +111,12 @@ func TestClosedIndexIsNeverTakenForEmpty(t *testing.T) {
 	s.expect(g, s.request("a", "~-2"), guard.Located, "~-1")
 }
 
+// hasForgottenSource reports whether the engine no longer says what an index was shrunk or cloned from.
+// Elasticsearch 8 forgets that once the index has started, and its documents then count as duplicates.
+func (s *site) hasForgottenSource(index string) bool {
+	return !strings.Contains(s.do("GET /"+index+"/_settings").Raw, `"resize"`)
+}
+
 func TestShrunkIndex(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /~-1", `{"settings":{"number_of_shards":2,"number_of_replicas":0}}`)
@@ -123,9 +129,8 @@ func TestShrunkIndex(t *testing.T) {
 
 	during := s.command("repair", "--keep", "claimed", "--confirm", "--apply", "--json", "--backup", s.path("backup")).exits(3)
 	want := map[string]int{"documents": 40, "claims": 21, "orphans": 1, "left": 1}
-	if !strings.Contains(s.do("GET /~-shrunk/_settings").Raw, `"resize"`) {
-		// Elasticsearch 8 forgets the source of a shrink. The copies then count as duplicates, and none is deleted.
-		want["duplicates"], want["left"] = 20, 21
+	if s.hasForgottenSource("~-shrunk") {
+		want["duplicates"], want["left"] = 20, 21 // none is deleted
 	}
 	require.Equal(t, want, during.counts())
 	require.Equal(t, want["duplicates"], s.command("init", "--json").exits(0).counts()["duplicates"])
