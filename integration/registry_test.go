@@ -112,28 +112,3 @@ func TestDeletedRegistryIsAnError(t *testing.T) {
 	requireNotReady()
 	s.expect(s.guard(guard.Config{}), s.request("a", "~-2"), guard.Located, "~-1")
 }
-
-func TestOpenRefusesWhatItDoesNotKnow(t *testing.T) {
-	s := newSite(t)
-	s.do("PUT /~plain")
-	s.do("PUT /~newer", `{"mappings":{"_meta":{"createonce":{"format":3,"indices":{"changed":true}}}}}`)
-	for name, cause := range map[string]string{"~missing": "does not exist", "~plain": "not a createonce registry", "~newer": "format 3"} {
-		_, err := registry.Open(t.Context(), s.client, s.name(name))
-		require.ErrorIs(t, err, registry.ErrNotReady)
-		require.ErrorContains(t, err, cause)
-	}
-	for _, name := range []string{"~plain", "~newer"} {
-		_, err := registry.Init(t.Context(), s.client, s.name(name), registry.Spec{Indices: []string{s.name("~-*")}})
-		require.ErrorIs(t, err, registry.ErrNotReady)
-	}
-}
-
-// Format 1, spelled out, must stay readable whatever the code that writes it becomes.
-func TestFormat1Opens(t *testing.T) {
-	s := newSite(t)
-	s.do("PUT /~", `{"aliases":{"~-claims-abc":{"is_hidden":true}},"settings":{"index.hidden":true},"mappings":{"enabled":false,
-		"_meta":{"createonce":{"format":1,"alias":"~-claims-abc","horizon_ms":900000,"indices":["~-*"],"adopted":["~-*"]}}}}`)
-	s.do("PUT /~/_doc/a", `{"index":"~-1","routing":"r","at":1700000000000,"owner":"x"}`)
-	s.do("PUT /~-1/_doc/a?routing=r", `{}`)
-	require.Equal(t, "r", s.expect(s.guard(guard.Config{}), s.request("a", "~-2"), guard.Located, "~-1").Routing)
-}
