@@ -94,7 +94,7 @@ func TestReleaseAndThisBuildShareARegistry(t *testing.T) {
 }
 
 func TestRegistryOfTheReleaseIsUpgraded(t *testing.T) {
-	const count, horizon = 500, 4 * time.Second
+	const count, horizon = 500, 10 * time.Second
 	s, old := newSite(t), asRelease(t)
 	s.load(january, 100, `{}`)
 	old(s.command("init", "--indices", "~-*", "--horizon", horizon.String())).exits(0)

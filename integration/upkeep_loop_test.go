@@ -184,9 +184,9 @@ func TestUpkeepFollowsRetention(t *testing.T) {
 	}
 	u.rounds(1)
 	s.do("DELETE /~-live/_doc/archived")
+	gone := time.Now()
 	s.do("DELETE /~-old")
 	s.do("DELETE /~-day")
-	gone := time.Now()
 	s.expect(g, s.request("new", "~-day"), guard.Created, "~-day")
 	u.awaits(func(r upkeep.Report) bool { return r.Total.Released > 0 })
 	require.GreaterOrEqual(t, time.Since(gone), upkeepHorizon)
@@ -235,9 +235,10 @@ func TestUpkeepSettlesAbandonedMoves(t *testing.T) {
 	s.storeAll(s.guard(guard.Config{}), reqs)
 	s.crashMover(reqs[0], `"stage":"ready"`)
 	u := s.upkeepVia(s.url)
-	u.awaits(func(r upkeep.Report) bool { return r.Err == nil })
+	u.reaches(upkeep.Work{Settled: 1})
+	u.stop() // or it could finish the next move before the test has seen both copies
 	s.crashMover(reqs[1], `{"delete"`)
-	u.reaches(upkeep.Work{Settled: 2})
+	s.upkeepVia(s.url).reaches(upkeep.Work{Settled: 2})
 	s.requireOnly("id-0", january, fmt.Sprint(reqs[0].Body))
 	s.requireOnly("id-1", february, `{"v":2}`)
 	s.command("audit").exits(0)
