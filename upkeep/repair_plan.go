@@ -100,16 +100,16 @@ func (a *admin) chooseKeeper(keep keepRule, m *mending, found []store.Found) (er
 
 // sparePartialSources leaves a copy that has fields which no read shows. They could differ, and its backup would lack them.
 func (a *admin) sparePartialSources(ctx context.Context, duplicates []*mending) (err error) {
-	partial := map[string]bool{}
+	sources := map[string]names.SourceMapping{}
 	for _, m := range those(duplicates, (*mending).hasLosers) {
 		for _, loser := range m.losers {
 			index := loser.place.Index
-			if _, known := partial[index]; !known {
-				if partial[index], err = names.KeepsPartOfSource(ctx, a.client, index); err != nil {
+			if _, known := sources[index]; !known {
+				if sources[index], err = names.ReadSourceMapping(ctx, a.client, index); err != nil {
 					return fmt.Errorf("read the mapping of %q: %w", index, err)
 				}
 			}
-			if partial[index] {
+			if sources[index].Partial {
 				m.left = fmt.Errorf("index %q leaves fields out of _source, so its copy cannot be saved whole", index)
 			}
 		}

@@ -41,6 +41,9 @@ type Job struct {
 	patchesAlone, upsertsAlone bool  // by the single Update API
 	unprepared                 error // why it cannot start
 
+	// aliasPipeline is the default pipeline of its alias's write index, as of the last look-up of that name.
+	aliasPipeline string
+
 	// These are guarded by the driver's mutex.
 	session    *Session
 	number     uint64 // in the order of starting

@@ -18,6 +18,7 @@ func (t *turn) resolve(ctx context.Context) {
 		q.MakeIndex = q.MakeIndex || action.MakeIndex
 	}
 	resolved := d.store.Resolve(ctx, questions)
+	pipelines := d.aliasPipelines(ctx, questions, resolved)
 	d.config.World.Resume(t.rank)
 	d.spaces.note(questions, resolved)
 
@@ -38,12 +39,26 @@ func (t *turn) resolve(ctx context.Context) {
 		answer := t.newAnswer(err)
 		if err == nil {
 			answer.Target, answer.Nonce = target, nonces.of(j)
+			j.aliasPipeline = pipelines[positions[i]]
 			if t.stage == resolving {
 				answer.Advice = plan.advice(target)
 			}
 		}
 		t.step(j, answer, now)
 	}
+}
+
+// aliasPipelines returns, for each name that can lead a write to an older index, the default pipeline of its write index.
+// The engine would run that one, and it may remove what must not be stored. A failed look-up fails the name.
+func (d *Driver) aliasPipelines(ctx context.Context, questions []store.Question, resolved []store.Resolved) []string {
+	pipelines := make([]string, len(questions))
+	for i, q := range questions {
+		target := resolved[i].Target
+		if q.Offers && resolved[i].Err == nil && len(target.Members) > 1 && target.Stream == "" && target.Unwritable == nil {
+			pipelines[i], resolved[i].Err = d.pipelines.Default(ctx, target.Index)
+		}
+	}
+	return pipelines
 }
 
 // questionsOf returns the jobs' names, and for each job the position of its own.

@@ -103,6 +103,9 @@ func (j *Job) encode(w *es.Write) {
 	action := j.call.Action()
 	w.ID, w.Index, w.Routing, w.If = j.ID, action.Place.Index, action.Place.Routing, action.If
 	w.Pipeline, w.Extra, w.Body = j.Pipeline, j.Extra, j.Body
+	if w.Pipeline == "" && j.aliasPipeline != "" && action.Place.Index != j.call.Asked().Index {
+		w.Pipeline = j.aliasPipeline
+	}
 	switch action.Op {
 	case protocol.CreateDoc:
 		w.Action, w.Index = es.Create, action.Place.WriteName()

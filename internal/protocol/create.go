@@ -67,6 +67,8 @@ func (c *Call) mayFinishElsewhere() bool {
 		return false
 	case c.reaches(c.claim.Place), c.ownsClaim():
 		return true
+	case c.target.Moves == MoveWithinSeries && c.aliasExcludes(c.claim.Place):
+		return false // the body would be stored with another tenant
 	default:
 		// Otherwise a dead creator would block its ID until the horizon. A create asks only that the ID be stored.
 		return (c.Kind == Create || c.isImmutable()) && !c.claim.Vacant && c.target.Moves != MoveNever

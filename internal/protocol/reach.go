@@ -24,6 +24,11 @@ func (c *Call) reachesDocument() bool {
 	return c.reaches(c.doc.Place) || c.sameShard && c.target.Routing == ""
 }
 
+// aliasExcludes reports whether the request's alias fixes another routing than the place has.
+func (c *Call) aliasExcludes(place Place) bool {
+	return c.target.Routing != "" && c.target.Routing != place.Routing
+}
+
 // needsFreshName reports whether the remembered meaning of the name is too old to act on.
 // An alias may have just been swapped, and a change to the index that it left would be lost.
 func (c *Call) needsFreshName() bool {

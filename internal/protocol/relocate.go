@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/createonce/createonce/internal/cluster/series"
+	"github.com/createonce/createonce/internal/fault"
 )
 
 // destination returns where the request wants the document.
@@ -54,6 +55,8 @@ func (c *Call) relocate() *Action {
 		return c.fail(Pending, fmt.Errorf("the registry has just been upgraded, and moves begin at %s", c.target.MovesFrom.UTC().Format(time.RFC3339)))
 	case c.target.Missing:
 		return c.refreshName(MakingIndex)
+	case c.Kind == Upsert && to.Index != c.doc.Index && !c.answered.has(DescribingDestination):
+		return c.describeDestination(to)
 	}
 	if next := c.waitForLateWrites(to); next != nil {
 		return next
@@ -100,7 +103,7 @@ func (c *Call) reasonToAsk(to Place) string {
 	switch {
 	case leavesIndex && !series.Same(c.doc.Index, to.Index):
 		return "the two are not of one series"
-	case c.target.Routing != "" && c.target.Routing != c.doc.Routing:
+	case c.aliasExcludes(c.doc.Place):
 		return fmt.Sprintf("alias %q fixes the routing", c.Name)
 	case c.facts.AliasesErr != nil:
 		return "its aliases cannot be read: " + c.facts.AliasesErr.Error()
@@ -122,6 +125,32 @@ func errUndecided(from, to Place, doubt, scope string) error {
 		"To reject such writes, run init --moves never --scope %[5]s. To rebuild or to write twice, cover only the alias that readers use. "+
 		"If these are two datasets or tenants, give them their own IDs, with a scope each or --each-series",
 		ErrMoveRefused, from.Quoted(), to.Quoted(), doubt, scope)
+}
+
+// errCopyRefused only quotes the cause, which would otherwise pass for a rejection of the request.
+func errCopyRefused(to Place, cause error) error {
+	return fmt.Errorf("%w to %s, which refuses the stored document; update it where it is first, or index it whole: %s",
+		ErrMoveRefused, to.Quoted(), cause.Error())
+}
+
+// describeDestination comes before an upsert's move. In an index that keeps no source, the move
+// would destroy the document's, and the update would then fail for lack of it.
+func (c *Call) describeDestination(to Place) *Action {
+	action := c.enter(DescribingDestination, Describe)
+	action.Place, action.Detail = Place{Index: to.Index}, WithSource
+	return action
+}
+
+func (c *Call) destinationDescribed(a *Answer) *Action {
+	switch {
+	case a.Class == fault.Refused: // the role may write there, and only cannot read the mapping
+	case a.Class != fault.OK:
+		return c.retry(a, (*Call).look)
+	case a.Facts.NoSource:
+		return c.fail(Stop, fmt.Errorf("%w to %s, which keeps no _source, so no update works there; index the document whole",
+			ErrMoveRefused, c.action.Place.Quoted()))
+	}
+	return c.decide()
 }
 
 // refuseMove answers a write whose document is to stay out of its reach. A replay has nothing to lose.

@@ -127,9 +127,14 @@ func (c *Call) beginEnding() {
 // rejected ends a call whose body was refused, unless the engine may take the same body a moment later.
 func (c *Call) rejected(a *Answer) *Action {
 	const furtherOffers = 2
-	if !a.MappingRace || c.mappingRaces == furtherOffers {
+	switch {
+	case a.MappingRace && c.mappingRaces < furtherOffers:
+		c.mappingRaces++
+		return c.backOff(a.Err, (*Call).startAgain)
+	case c.Kind == Upsert && c.action.CopiesSource:
+		// The engine has not seen the upsert's own body, so its caller must not discard that.
+		return c.fail(Stop, errCopyRefused(c.action.Place, a.Err))
+	default:
 		return c.fail(Rejected, a.Err)
 	}
-	c.mappingRaces++
-	return c.backOff(a.Err, (*Call).startAgain)
 }

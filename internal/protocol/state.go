@@ -38,6 +38,9 @@ const (
 	Rerouting
 	Vacating
 
+	// relocate.go
+	DescribingDestination
+
 	// move.go, with the numbers of its steps
 	BeginningMove // 1
 	ReadingSource // 2
@@ -67,7 +70,7 @@ var stateNames = [...]string{
 	MakingIndex: "MakingIndex", Claiming: "Claiming", Writing: "Writing",
 	ReadingEarlierGenerations: "ReadingEarlierGenerations", TakingCopyBack: "TakingCopyBack",
 	AskingCaller: "AskingCaller", Changing: "Changing", Rerouting: "Rerouting", Vacating: "Vacating",
-	BeginningMove: "BeginningMove", ReadingSource: "ReadingSource", Copying: "Copying",
+	DescribingDestination: "DescribingDestination", BeginningMove: "BeginningMove", ReadingSource: "ReadingSource", Copying: "Copying",
 	Readying: "Readying", Committing: "Committing", EndingMove: "EndingMove",
 	ReadingCopy: "ReadingCopy", CheckingRoleToSettle: "CheckingRoleToSettle", Abandoning: "Abandoning",
 	DiscardingCopy: "DiscardingCopy", ClearingMove: "ClearingMove",
@@ -121,6 +124,8 @@ func (c *Call) hear(a *Answer) *Action {
 		return c.rerouted()
 	case Vacating:
 		return c.vacated(a)
+	case DescribingDestination:
+		return c.destinationDescribed(a)
 	case BeginningMove:
 		return c.moveBegun(a)
 	case ReadingSource:

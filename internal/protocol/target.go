@@ -60,7 +60,8 @@ type IndexFacts struct {
 	Aliases    []Alias
 	AliasesErr error // why the role could not read them
 
-	OfSource      bool // the question was about these two:
+	OfSource      bool // the question was about these three:
+	NoSource      bool // it keeps no _source
 	PartialSource bool // its mapping leaves fields out of _source
 	AltersSource  bool // a pipeline changes what it stores, or the role cannot show that it reads all of that
 }

@@ -82,7 +82,9 @@ func (s *Store) describe(ctx context.Context, l *layout, q Description) (_ *prot
 			return nil, limit
 		}
 		facts.OfSource, facts.AltersSource = true, len(settings.Pipelines("")) > 0 || limit != nil
-		facts.PartialSource, err = names.KeepsPartOfSource(ctx, s.client, q.Index)
+		var source names.SourceMapping
+		source, err = names.ReadSourceMapping(ctx, s.client, q.Index)
+		facts.NoSource, facts.PartialSource = source.Disabled, source.Partial
 	case q.Detail == protocol.WithRouting:
 		facts.Aliases, err = names.ReadAliases(ctx, s.client, q.Index)
 		if access.Forbidden(err) {

@@ -1,6 +1,7 @@
 package names
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -40,12 +41,13 @@ func ResolveAlias(ctx context.Context, c es.Client, alias, lastIndex string) (Ta
 	if err != nil {
 		return Target{}, err
 	}
-	members := slices.Sorted(maps.Keys(links))
 	writeIndex := writeIndexOf(links)
+	routing := cmp.Or(links[writeIndex].Routing, sharedRouting(links))
+	members := membersUnder(routing, links)
 	if writeIndex == "" {
 		// It can still be read, and is covered if any of its indices is.
 		unwritable := fmt.Errorf("alias %q has no write index", alias)
-		return Target{Index: alias, IsAlias: true, Aliases: members, Members: members, Routing: sharedRouting(links), Unwritable: unwritable}, nil
+		return Target{Index: alias, IsAlias: true, Aliases: members, Members: members, Routing: routing, Unwritable: unwritable}, nil
 	}
 	if writeIndex != lastIndex {
 		target, targetErr = resolveAlone(ctx, c, writeIndex)
@@ -59,7 +61,7 @@ func ResolveAlias(ctx context.Context, c es.Client, alias, lastIndex string) (Ta
 		members, err = backingOfAll(ctx, c, members)
 	}
 	target.IsAlias, target.Members = true, members
-	target.Routing = links[writeIndex].Routing
+	target.Routing = routing
 	target.Aliases = append(target.Aliases, alias)
 	return target, err
 }
@@ -123,6 +125,15 @@ func sharedRouting(links map[string]aliasLink) (routing string) {
 		routing = link.Routing
 	}
 	return routing
+}
+
+// membersUnder leaves out the indices in which the alias has another routing. A request has one routing
+// for all that it reaches, so in those it would reach documents that are not the alias's, such as another tenant's.
+func membersUnder(routing string, links map[string]aliasLink) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(links)), func(member string) bool {
+		own := links[member].Routing
+		return own != "" && own != routing
+	})
 }
 
 // Alias is one alias of an index.

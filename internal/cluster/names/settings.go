@@ -120,10 +120,19 @@ func RequiresRouting(ctx context.Context, c es.Client, index string) (bool, erro
 	return gjson.Get(reply, "*.mappings._routing.required").Bool(), err
 }
 
-// KeepsPartOfSource reports whether the index's mapping leaves fields out of _source.
-func KeepsPartOfSource(ctx context.Context, c es.Client, index string) (bool, error) {
+// SourceMapping says how much of each document's source an index keeps.
+type SourceMapping struct {
+	Disabled bool // none
+	Partial  bool // it leaves some fields out
+}
+
+// ReadSourceMapping reads that from the index's mapping.
+func ReadSourceMapping(ctx context.Context, c es.Client, index string) (SourceMapping, error) {
 	params := url.Values{"filter_path": {"*.mappings._source"}}
 	reply, err := c.Do(ctx, es.Request{Method: http.MethodGet, Path: es.Path(index, "_mapping"), Params: params})
 	source := gjson.Get(reply, "*.mappings._source")
-	return source.Get("includes.0").Exists() || source.Get("excludes.0").Exists(), err
+	return SourceMapping{
+		Disabled: source.Get("enabled").Type == gjson.False || source.Get("mode").Str == "disabled",
+		Partial:  source.Get("includes.0").Exists() || source.Get("excludes.0").Exists(),
+	}, err
 }

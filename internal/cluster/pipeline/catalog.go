@@ -154,6 +154,22 @@ func (r *Resolver) KnownEffect(ctx context.Context, route Route) (effect Effect,
 	return known.Value.effectOn(route, index), ok
 }
 
+// Default returns an index's default pipeline, if it has one that the role can see. It fails only while the engine is away.
+func (r *Resolver) Default(ctx context.Context, index string) (string, error) {
+	known, err := r.catalog.Get(ctx, "")
+	if err != nil || !known.needsIndex(Route{Index: index, Thorough: true}) {
+		return "", err
+	}
+	found, err := r.indices.Get(ctx, index)
+	if fault.Classify(err).Transient() {
+		return "", err
+	}
+	if !isPipeline(found.first) {
+		return "", nil
+	}
+	return found.first, nil
+}
+
 // noteRefusal says once that the role may not look. The guard then learns of a changed address only from the engine's reply.
 func (r *Resolver) noteRefusal(ctx context.Context, err error) {
 	if err == nil {

@@ -1,0 +1,69 @@
+package integration
+
+// An alias can reach a document in another index than the one that it writes to. These are the cases in which the two differ.
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/registry"
+)
+
+func TestAliasKeepsItsRoutingInAnOlderIndex(t *testing.T) {
+	for name, link := range map[string]string{"it writes with no routing": `{"is_write_index":true}`, "it has no write index": `{}`} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.do("PUT /~-000001", `{"settings":{"number_of_shards":4},"aliases":{"~-a":{"routing":"a"},"~-b":{"routing":"b"}}}`)
+			s.do("PUT /~-000002", `{"settings":{"number_of_shards":4},"aliases":{"~-b":`+link+`}}`)
+			s.init(registry.Spec{Moves: registry.MovesNever})
+			p := s.serve()
+			p.do("PUT /~-a/_doc/x", `{"of":"a"}`)
+
+			require.GreaterOrEqual(t, p.status("GET /~-b/_doc/x", ""), http.StatusBadRequest)
+			require.GreaterOrEqual(t, p.status("PUT /~-b/_doc/x", `{"of":"b"}`), http.StatusBadRequest)
+			require.GreaterOrEqual(t, p.status("DELETE /~-b/_doc/x", ""), http.StatusBadRequest)
+			require.JSONEq(t, `{"of":"a"}`, s.source("~-a", "x"))
+		})
+	}
+}
+
+func TestCreateThroughARoutedAliasIsNotFinishedUnderAnotherRouting(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-shared", `{"aliases":{"~-a":{"routing":"a"},"~-b":{"routing":"b"}}}`)
+	g := s.guard(guard.Config{Grace: 100 * time.Millisecond})
+	s.crashCreator(s.request("x", "~-a"))
+
+	_, err := g.CreateOrLocate(t.Context(), s.request("x", "~-b"))
+	require.ErrorIs(t, err, guard.ErrPending)
+	require.Empty(t, s.holders())
+	require.Equal(t, "a", s.expect(g, s.request("x", "~-a"), guard.Created, "~-shared").Routing)
+}
+
+func TestWriteInAnOlderIndexRunsThePipelineOfTheWriteIndex(t *testing.T) {
+	needIngest(t)
+	const withSecret = `{"n":2,"password":"secret"}`
+	s := newSite(t)
+	s.rolloverAlias()
+	s.init(registry.Spec{})
+	p := s.serve("--grace", "100ms")
+	p.do("PUT /~-write/_doc/replaced", `{"n":1}`)
+	p.do("PUT /~-write/_doc/versioned?version=1&version_type=external", `{"n":1}`)
+	p.do("PUT /~-write/_doc/unpiped", `{"n":1}`)
+	s.crashCreator(s.request("finished", "~-write"))
+	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"remove":{"field":"password"}}]}`)
+	s.do("POST /~-write/_rollover", `{"settings":{"default_pipeline":"~"}}`)
+
+	p = s.serve("--grace", "100ms") // the first may remember for a second that there is no pipeline
+	p.do("PUT /~-write/_doc/replaced", withSecret)
+	p.do("PUT /~-write/_doc/versioned?version=2&version_type=external", withSecret)
+	p.do("PUT /~-write/_create/finished", withSecret)
+	p.do("PUT /~-write/_doc/unpiped?pipeline=_none", withSecret)
+	for _, id := range []string{"replaced", "versioned", "finished"} {
+		s.requireOnly(id, "~-000001", `{"n":2}`)
+	}
+	s.requireOnly("unpiped", "~-000001", withSecret)
+}
