@@ -67,3 +67,29 @@ func TestWriteInAnOlderIndexRunsThePipelineOfTheWriteIndex(t *testing.T) {
 	}
 	s.requireOnly("unpiped", "~-000001", withSecret)
 }
+
+func TestCreateThatIsFinishedInAFormerIndexOfItsAliasRunsItsPipeline(t *testing.T) {
+	needIngest(t)
+	s := newSite(t)
+	s.do("PUT /~-000001", `{"aliases":{"~-write":{}}}`) // a rollover takes this alias off the old index
+	s.init(registry.Spec{})
+	s.crashCreator(s.request("a", "~-write"))
+	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"remove":{"field":"password"}}]}`)
+	s.do("POST /~-write/_rollover", `{"settings":{"default_pipeline":"~"}}`)
+
+	create := guard.Request{ID: "a", Index: s.name("~-write"), Body: `{"n":1,"password":"secret"}`}
+	s.expect(s.guard(guard.Config{Grace: 100 * time.Millisecond}), create, guard.Created, "~-000001")
+	s.requireOnly("a", "~-000001", `{"n":1}`)
+}
+
+func TestPipelineThatNamesTheAliasMakesNoCopyOfAnOlderDocument(t *testing.T) {
+	needIngest(t)
+	s := newSite(t)
+	s.rolloverAlias()
+	s.expect(s.guard(guard.Config{}), s.versioned("a", "~-write", 1), guard.Created, "~-000001")
+	s.do("PUT /_ingest/pipeline/~", `{"processors":[{"set":{"field":"_index","value":"~-write"}}]}`)
+	s.do("POST /~-write/_rollover", `{"settings":{"default_pipeline":"~"}}`)
+
+	s.expect(s.guard(guard.Config{}), s.versioned("a", "~-write", 2), guard.Replaced, "~-000001")
+	s.requireOnly("a", "~-000001", `{"v":2}`)
+}

@@ -46,6 +46,11 @@ func TestMoveIsAnOrderAndKeepsTheSource(t *testing.T) {
 	s.expect(g, s.request("y", "~-partial"), guard.Created, "~-partial")
 	_, err = g.Move(t.Context(), s.location("y", "~-b"))
 	requireStop(t, err, "leaves fields out of _source")
+	_, err = g.Move(t.Context(), s.location("x", "~-partial"))
+	requireStop(t, err, "leaves fields out of _source")
+	s.do("PUT /~-sourceless", `{"mappings":{"_source":{"enabled":false}}}`)
+	_, err = g.Move(t.Context(), s.location("x", "~-sourceless"))
+	requireStop(t, err, "keeps no _source")
 	require.EqualValues(t, 1, g.Stats().Moved)
 
 	s.makeStream("~-logs")

@@ -39,7 +39,7 @@ func (t *turn) resolve(ctx context.Context) {
 		answer := t.newAnswer(err)
 		if err == nil {
 			answer.Target, answer.Nonce = target, nonces.of(j)
-			j.aliasPipeline = pipelines[positions[i]]
+			j.aliasPipeline = pipelines[target.Index]
 			if t.stage == resolving {
 				answer.Advice = plan.advice(target)
 			}
@@ -48,15 +48,25 @@ func (t *turn) resolve(ctx context.Context) {
 	}
 }
 
-// aliasPipelines returns, for each name that can lead a write to an older index, the default pipeline of its write index.
-// The engine would run that one, and it may remove what must not be stored. A failed look-up fails the name.
-func (d *Driver) aliasPipelines(ctx context.Context, questions []store.Question, resolved []store.Resolved) []string {
-	pipelines := make([]string, len(questions))
+// aliasPipelines returns the default pipelines of the aliases' write indices, for writes that end up in an older index.
+// The engine would run those, and they may remove what must not be stored. A failed look-up fails those aliases.
+func (d *Driver) aliasPipelines(ctx context.Context, questions []store.Question, resolved []store.Resolved) map[string]string {
+	var (
+		aliases      []*store.Resolved
+		writeIndices []string
+	)
 	for i, q := range questions {
 		target := resolved[i].Target
-		if q.Offers && resolved[i].Err == nil && len(target.Members) > 1 && target.Stream == "" && target.Unwritable == nil {
-			pipelines[i], resolved[i].Err = d.pipelines.Default(ctx, target.Index)
+		if q.Offers && resolved[i].Err == nil && target.Indirect && target.Stream == "" && target.Unwritable == nil {
+			aliases, writeIndices = append(aliases, &resolved[i]), append(writeIndices, target.Index)
 		}
+	}
+	if len(aliases) == 0 {
+		return nil
+	}
+	pipelines, err := d.pipelines.Defaults(ctx, writeIndices)
+	for _, alias := range aliases {
+		alias.Err = err
 	}
 	return pipelines
 }

@@ -55,7 +55,7 @@ func (c *Call) relocate() *Action {
 		return c.fail(Pending, fmt.Errorf("the registry has just been upgraded, and moves begin at %s", c.target.MovesFrom.UTC().Format(time.RFC3339)))
 	case c.target.Missing:
 		return c.refreshName(MakingIndex)
-	case c.Kind == Upsert && to.Index != c.doc.Index && !c.answered.has(DescribingDestination):
+	case c.copiesSource() && to.Index != c.doc.Index && !c.answered.has(DescribingDestination):
 		return c.describeDestination(to)
 	}
 	if next := c.waitForLateWrites(to); next != nil {
@@ -133,8 +133,7 @@ func errCopyRefused(to Place, cause error) error {
 		ErrMoveRefused, to.Quoted(), cause.Error())
 }
 
-// describeDestination comes before an upsert's move. In an index that keeps no source, the move
-// would destroy the document's, and the update would then fail for lack of it.
+// describeDestination comes before a move of the stored source, which is lost if the new index does not keep it.
 func (c *Call) describeDestination(to Place) *Action {
 	action := c.enter(DescribingDestination, Describe)
 	action.Place, action.Detail = Place{Index: to.Index}, WithSource
@@ -147,10 +146,15 @@ func (c *Call) destinationDescribed(a *Answer) *Action {
 	case a.Class != fault.OK:
 		return c.retry(a, (*Call).look)
 	case a.Facts.NoSource:
-		return c.fail(Stop, fmt.Errorf("%w to %s, which keeps no _source, so no update works there; index the document whole",
-			ErrMoveRefused, c.action.Place.Quoted()))
+		return c.fail(Stop, errLosesSource(c.action.Place, "keeps no _source"))
+	case a.Facts.PartialSource && c.Kind == Relocate: // an upsert loses only what any update in that index loses
+		return c.fail(Stop, errLosesSource(c.action.Place, "leaves fields out of _source"))
 	}
 	return c.decide()
+}
+
+func errLosesSource(to Place, flaw string) error {
+	return fmt.Errorf("%w to %s, which %s; if that loss is meant, index the document there whole", ErrMoveRefused, to.Quoted(), flaw)
 }
 
 // refuseMove answers a write whose document is to stay out of its reach. A replay has nothing to lose.
