@@ -44,16 +44,21 @@ type oracleRequest struct{ method, path, body string }
 
 type oracle struct {
 	*rand.Rand
-	t     testing.TB
-	names []string
+	t        testing.TB
+	names    []string
+	oddLines []string
 }
 
 func oneOf[T any](o oracle, from ...T) T { return from[o.IntN(len(from))] }
 
 func newOracle(s *site) oracle {
 	const index = `{"settings":{"number_of_shards":2,"number_of_replicas":0,"gc_deletes":"1h"%s},"mappings":{"properties":{"n":{"type":"long"}}}%s}`
-	o := oracle{rand.New(rand.NewPCG(1, 2)), s.t, []string{"@plain", "@alias", "@routed", "%outside"}}
+	o := oracle{rand.New(rand.NewPCG(1, 2)), s.t, []string{"@plain", "@alias", "@routed", "%outside"}, slices.Clone(oddLines)}
 	facts := engineFacts(s.t)
+	if facts.Elasticsearch && facts.Version[0] == '7' {
+		// It passes over an unknown action in silence. The proxy refuses one, as the other engines do.
+		o.oddLines = slices.DeleteFunc(o.oddLines, func(lines string) bool { return strings.HasPrefix(lines, `{"upsert"`) })
+	}
 	if facts.Has("ingest-common") {
 		o.names = append(o.names, "@piped", "@keyed")
 		s.putPipeline("~first", `{"drop":{"if":"ctx.n == 2"}},{"remove":{"field":"secret","ignore_missing":true}},`+
@@ -142,7 +147,7 @@ func (o oracle) bulk() oracleRequest {
 		}
 		own[0] = strings.Replace(own[0], `:{`, ":"+fields, 1)
 		if o.IntN(25) == 0 {
-			own = append(own, oneOf(o, oddLines...))
+			own = append(own, oneOf(o, o.oddLines...))
 		}
 		lines = append(lines, own...)
 	}
