@@ -117,6 +117,8 @@ func TestPendingRecordIsTriedAgainOnResume(t *testing.T) {
 	args := []string{s.file("in", events(10)...), "--checkpoint", s.path("checkpoint"), "--checkpoint-every", "1", "--grace", "10ms"}
 	require.Equal(t, map[string]int{"read": 10, "created": 9, "unfinished": 1}, s.importInto("~-1", args...).exits(1).counts())
 	s.command("init", "--moves", "series").exits(0)
-	require.Equal(t, map[string]int{"read": 10, "created": 6, "located": 4}, s.importInto("~-1", args...).exits(0).counts())
+	resumed := s.importInto("~-1", args...).exits(0)
+	require.Equal(t, map[string]int{"read": 10, "created": 6, "located": 4}, resumed.counts())
 	require.Equal(t, s.name("~-other"), s.requireUnique(10)["id-5"])
+	require.EqualValues(t, 1, resumed.json().Get("details.taken_over").Int())
 }
