@@ -61,12 +61,22 @@ func TestAStalledTurnGivesUpItsSlotUnlessTheEngineIsAlwaysSlow(t *testing.T) {
 	l := &lane{turns: []*turn{{}}}
 	require.False(t, d.hasSlot(l, stallAfter-1))
 	require.True(t, d.hasSlot(l, stallAfter))
-	l.noteExchange(time.Minute)
+	l.noteExchange(0, time.Minute)
 	require.True(t, d.hasSlot(l, stallAfter), "one slow request is no habit")
-	for range 5 {
-		l.noteExchange(4 * time.Second)
+	for n := range time.Duration(5) {
+		sent := time.Minute + n*4*time.Second
+		l.noteExchange(sent, sent+4*time.Second)
 	}
 	require.False(t, d.hasSlot(l, 10*time.Second))
+}
+
+func TestOnePauseOfTheEngineCountsOnceHoweverManyRequestsItHolds(t *testing.T) {
+	d := idleDriver(func(c *Config) { c.Concurrency = 1 })
+	l := &lane{turns: []*turn{{}}}
+	for sent := range time.Duration(4) {
+		l.noteExchange(sent*time.Second, 30*time.Second)
+	}
+	require.True(t, d.hasSlot(l, stallAfter))
 }
 
 func TestOnlyIndicesThatTakeWritesShareALaneAcrossCallers(t *testing.T) {

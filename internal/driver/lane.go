@@ -95,6 +95,7 @@ type lane struct {
 	turns  []*turn
 
 	usualExchange time.Duration
+	usualRaisedAt protocol.Instant
 	idleWorkers   int // those that are about to take a batch
 	isTouched     bool
 	isShared      bool        // the queue has had jobs of several callers since it was last empty

@@ -100,6 +100,13 @@ func (d *Driver) hasSlot(l *lane, now protocol.Instant) bool {
 
 // noteExchange learns how long the lane's requests take, so that a slow engine gets no more of them than a fast one.
 // One that was slow by accident moves the figure only a little.
-func (l *lane) noteExchange(took time.Duration) {
-	l.usualExchange = max(min(took, 2*l.usualExchange+stallAfter/3), l.usualExchange*7/8)
+func (l *lane) noteExchange(sent, now protocol.Instant) {
+	took := now - sent
+	switch {
+	case took <= l.usualExchange:
+		l.usualExchange = max(took, l.usualExchange*7/8)
+	case sent >= l.usualRaisedAt: // one pause of the engine holds all that are under way, and counts once
+		l.usualExchange = min(took, 2*l.usualExchange+stallAfter/3)
+		l.usualRaisedAt = now
+	}
 }

@@ -194,7 +194,7 @@ func (t *turn) beginExchange() context.Context {
 func (t *turn) endExchange(now protocol.Instant) {
 	if t.cancel != nil {
 		t.cancel()
-		t.lane.noteExchange(now - t.sent.Mono)
+		t.lane.noteExchange(t.sent.Mono, now)
 		if t.stage == writing {
 			t.driver.noteAnswers(t.due, now)
 		}
