@@ -54,7 +54,7 @@ func (d *Driver) line(j *Job, now protocol.Instant) {
 func (d *Driver) start(j *Job, now protocol.Instant) {
 	d.started++
 	j.number, j.Supersedes = d.started, j.superseded != nil
-	j.call.Start(&d.config.Rules, j.Request, j.session.setbacks.find(j.turnKey(), now), now, uint64(d.epoch.UnixNano())+d.started)
+	j.call.Start(&d.config.Rules, j.Request, j.session.setbacks.find(j.turnKey(), now), now, d.config.World.JitterSeed+d.started)
 	d.route(j, now)
 }
 
