@@ -3,7 +3,7 @@
 // The engine keeps an ID unique only inside one index. A guard first records the ID's place in a
 // registry, with a create-only write, and then creates the document there, with another. The registry
 // decides where the document lives, and that index decides who wrote it. If a creator dies between
-// the two writes, the next caller finishes the job in the same place, so no clock decides a race.
+// the two writes, the next caller that names that index finishes the job, so no clock decides a race.
 //
 // # Starting
 //

@@ -19,7 +19,6 @@ var kinds = map[operation]linear.Kind{
 // checkLinearizable judges each history to which nothing has happened that the promise leaves out.
 // It returns how many it has judged.
 func (w *world) checkLinearizable() (judged int) {
-	indices := w.Engine.Names("*")
 	for _, h := range w.histories {
 		var calls []linear.Call
 		for _, c := range w.order {
@@ -32,7 +31,7 @@ func (w *world) checkLinearizable() (judged int) {
 			continue
 		}
 		judged++
-		if !linear.Check(calls, indices) {
+		if !linear.Check(calls) {
 			w.breaks("Linearizable", "no order of the calls explains the results for %s", h.id)
 		}
 	}

@@ -293,8 +293,7 @@ func (w *world) judgeVersioned(c *caller) {
 func (w *world) checkReport(c *caller) {
 	switch {
 	case !c.judged || c.silenced:
-	case c.strayed && (c.operation != opCreate || w.moves == registry.MovesNever):
-		// Only a create may finish a dead creator's job elsewhere.
+	case c.strayed:
 		w.breaks("Reach", "%s asked for %s, and its body is in an index that this does not reach", c.name, c.index)
 	case c.reran:
 	case c.stored && c.operation == opCreate && c.badBody:
@@ -338,14 +337,15 @@ func (w *world) endAllCalls() {
 // checkNoStuckID ends every caller, and then expects a new one to succeed in the promised time.
 func (w *world) checkNoStuckID() {
 	w.endAllCalls()
-	failed := w.offerAll(w.histories)
+	failed := w.offerAll(w.histories, "d-fresh")
 	for _, h := range failed {
 		claim := gjson.Parse(w.Engine.Peek("registry", h.id).Source)
-		index := w.Engine.Do(http.MethodGet, "/"+claim.Get("index").Str, "")
+		claimed := claim.Get("index").Str
+		index := w.Engine.Do(http.MethodGet, "/"+claimed, "")
 		takesWrites := index.Status == http.StatusOK && !gjson.Get(index.Body, `*.settings.index\.blocks\.write`).Bool()
-		// A create finishes a dead creator's job at once. It waits for other writes that may still land.
-		waits := claim.Get("vacant").Bool() || claim.Get("to").Exists() || w.moves == registry.MovesNever || w.isVersioned() || claim.Get("index").Str == retired
-		if takesWrites && !claim.Get("stream").Exists() && !waits {
+		// A create that names a dead creator's index finishes its job at once. It waits for other writes that may still land.
+		waits := claim.Get("vacant").Bool() || claim.Get("to").Exists() || w.isVersioned() || claimed == retired
+		if takesWrites && !claim.Get("stream").Exists() && !waits && len(w.offerAll([]*history{h}, claimed)) > 0 {
 			w.breaks("NoStuckID", "%s is still blocked after Grace", h.id)
 		}
 	}
@@ -358,7 +358,7 @@ func (w *world) checkNoStuckID() {
 			w.setBlock(move.Get("index").Str, false) // a copy in a blocked index needs a person
 		}
 	}
-	if failed = w.offerAll(failed); len(failed) > 0 {
+	if failed = w.offerAll(failed, "d-fresh"); len(failed) > 0 {
 		w.breaks("NoStuckID", "%s is still blocked after Horizon", failed[0].id)
 	}
 }
@@ -367,12 +367,12 @@ func (w *world) isVersioned() bool {
 	return slices.ContainsFunc(w.order, func(c *caller) bool { return c.version != 0 })
 }
 
-// offerAll offers each ID to a fresh index, and returns those that fail. An ID that has external
+// offerAll offers each ID to an index, and returns those that fail. An ID that has external
 // versions is offered with the lowest, which must change nothing.
-func (w *world) offerAll(histories []*history) (failed []*history) {
+func (w *world) offerAll(histories []*history, index string) (failed []*history) {
 	plans := make([]plan, len(histories))
 	for i, h := range histories {
-		plans[i] = plan{operation: opCreate, id: h.id, index: "d-fresh"}
+		plans[i] = plan{operation: opCreate, id: h.id, index: index}
 		plans[i].config = guard.Config{RetryFor: 2 * grace}
 		if w.isVersioned() {
 			plans[i].operation, plans[i].version = opReplace, 1

@@ -391,9 +391,6 @@ func (s *search) checkFaultless() {
 		if !c.done() || c.err != nil {
 			s.breaks("OneWinner", "without faults %s did not succeed: %v", c.name, c.err)
 		}
-		if c.strayed {
-			s.breaks("Reach", "without faults %s stored its body out of its reach", c.name)
-		}
 		if c.result.Outcome == guard.Created {
 			winners[c.id]++
 		}

@@ -34,26 +34,27 @@ var scripts = map[string]func(w *world) (*caller, string){
 		w.tidy(a)
 		b := w.finish(w.start(createIn("d-b")))
 		w.Land(write)
-		return b, "created in d-a"
+		return b, guard.ErrPending.Error()
 	},
 	"FirstCreatorWasOnlyPaused": func(w *world) (*caller, string) {
 		a := w.start(createIn("d-a"))
 		w.until(a, createsDocument)
 		w.finish(w.start(createIn("d-b")))
+		w.finish(w.start(createIn("d-a")))
 		return w.finish(a), "located in d-a"
 	},
 	"ClaimWasUnreplicated": func(w *world) (*caller, string) {
 		a := w.start(createIn("d-a"))
 		claim := w.until(a, createsClaim)
 		w.Land(claim)
-		b := w.start(createIn("d-b"))
+		b := w.start(createIn("d-a"))
 		w.until(b, createsDocument)
 		if w.CanLose(claim) {
 			w.FailOver(claim)
 		}
 		w.kill(a)
 		w.finish(w.start(createIn("d-missing")))
-		return w.finish(b), "located in d-a"
+		return w.finish(b), "created in d-a"
 	},
 	"ThrottledWriteHasAnotherCopy": func(w *world) (*caller, string) {
 		a := w.start(createIn("d-a"))
@@ -63,13 +64,14 @@ var scripts = map[string]func(w *world) (*caller, string){
 		w.tidy(a)
 		b := w.finish(w.start(createIn("d-b")))
 		w.Land(twin)
-		return b, "created in d-a"
+		return b, guard.ErrPending.Error()
 	},
 	"FinisherGotThe201": func(w *world) (*caller, string) {
 		a := w.start(createIn("d-a"))
 		w.Drop(w.until(a, createsDocument))
 		w.until(a, createsDocument)
 		w.finish(w.start(createIn("d-b")))
+		w.finish(w.start(createIn("d-a")))
 		return w.finish(a), "located in d-a"
 	},
 	"FirstSendLandsAfterDelete": func(w *world) (*caller, string) {
@@ -93,11 +95,11 @@ var scripts = map[string]func(w *world) (*caller, string){
 	"FinishersWriteIsStillToCome": func(w *world) (*caller, string) {
 		a := w.start(plan{operation: opCreate, index: "d-a", badBody: true})
 		w.until(a, createsDocument)
-		b := w.start(createIn("d-b"))
+		b := w.start(createIn("d-a"))
 		w.until(b, createsDocument)
 		w.finish(a)
 		w.finish(w.start(createIn("d-missing")))
-		return w.finish(b), "located in d-a"
+		return w.finish(b), "created in d-a"
 	},
 	"DocumentIsStoredAfterTheRead": func(w *world) (*caller, string) {
 		a := w.start(createIn("d-a"))
@@ -177,6 +179,19 @@ func TestHolderLeavesABlockedIndexAfterGrace(t *testing.T) {
 		w.setBlock("d-000001", true)
 		require.Equal(w.t, "created in d-2", w.finish(a).summary(), w.Trace())
 		require.EqualValues(w.t, 1, a.on.guard.Stats().Released)
+	})
+}
+
+func TestCreateFinishesAClaimInAnIndexThatItsAliasHasJustGained(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Engine.Do(http.MethodPost, "/_aliases", `{"actions":[{"add":{"index":"d-000001","alias":"`+alias+`","is_write_index":true}}]}`)
+		dead := w.start(createIn("d-a"))
+		w.until(dead, createsDocument)
+		w.kill(dead)
+		b := w.start(createIn(alias))
+		w.until(b, readsDocument) // it has looked the alias up
+		w.Engine.Do(http.MethodPost, "/_aliases", `{"actions":[{"add":{"index":"d-a","alias":"`+alias+`"}}]}`)
+		require.Equal(w.t, "created in d-a", w.finish(b).summary(), w.Trace())
 	})
 }
 
@@ -326,7 +341,7 @@ func TestFailedResultSaysThatItsBodyMayBeStored(t *testing.T) {
 		a := w.start(createIn("d-a"))
 		w.Drop(w.until(a, createsDocument))
 		w.kill(a)
-		b := w.start(createIn("d-b"))
+		b := w.start(createIn("d-a"))
 		write := w.until(b, createsDocument)
 		b.cancel()
 		w.Land(write)

@@ -141,7 +141,11 @@ func (w *world) land(x *write, stands bool) {
 	}
 	if c != nil && stands && x.After.Source != "" {
 		c.stored = true
-		c.strayed = c.strayed || c.index != "" && !c.hasReached(x.After.Index) && !c.hasReached(x.Item.Index)
+		if c.hasReached(x.Item.Index) && !c.hasReached(x.After.Index) {
+			// The write is late, and its name has come to stand for another index, as after a stream's rollover.
+			c.reaches = append(c.reaches, []string{x.After.Index})
+		}
+		c.strayed = c.strayed || c.index != "" && !c.hasReached(x.After.Index)
 	}
 }
 

@@ -257,7 +257,6 @@ func (c *changers) judge() {
 		require.NotContains(c.t, stored, doc.ID, "it has a second copy in %s", doc.Index)
 		stored[doc.ID] = linear.Document{Index: doc.Index, Content: linear.Writers(doc.Source)}
 	}
-	indices := strings.Fields(c.name(strings.Join(partitions, " ")))
 	outcomes, illegal := map[linear.Outcome]int{}, 0
 	for id, history := range c.history {
 		for _, call := range history {
@@ -267,7 +266,7 @@ func (c *changers) judge() {
 		if last.Told = stored[id]; last.Told.Index != "" {
 			last.Outcome = linear.Found
 		}
-		if calls := append(c.withMishaps(id), last); !linear.Check(calls, indices) {
+		if calls := append(c.withMishaps(id), last); !linear.Check(calls) {
 			illegal++
 			c.t.Errorf("%s has an illegal history: %+v", id, calls)
 		}

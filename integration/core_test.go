@@ -304,7 +304,6 @@ func TestScenarioRealCause(t *testing.T) {
 func TestScenarioFinishedInDoubt(t *testing.T) {
 	s := newSite(t)
 	s.do("PUT /~-1")
-	s.do("PUT /~-2")
 	s.init(registry.Spec{})
 	s.crashCreator(s.request("a", "~-1"))
 	g := s.guardVia(s.gateway(func(x *exchange) {
@@ -314,7 +313,7 @@ func TestScenarioFinishedInDoubt(t *testing.T) {
 		}
 		x.pass()
 	}), guard.Config{Grace: time.Millisecond, RetryFor: 2 * time.Second})
-	result, err := g.CreateOrLocate(t.Context(), s.request("a", "~-2"))
+	result, err := g.CreateOrLocate(t.Context(), s.request("a", "~-1"))
 	require.ErrorIs(t, err, guard.ErrTemporary)
 	require.True(t, result.Unanswered)
 }

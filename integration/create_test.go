@@ -269,15 +269,43 @@ func TestCrashedCreatorIsFinishedInItsPlace(t *testing.T) {
 	_, err := r.Locate(t.Context(), "a")
 	require.ErrorIs(t, err, resolver.ErrNotFound)
 
-	replace := s.request("a", "~-tenant2")
-	replace.Replace = true
-	_, err = s.guard(guard.Config{Grace: 100 * time.Millisecond}).CreateOrLocate(t.Context(), replace)
-	require.ErrorIs(t, err, guard.ErrPending)
-	s.init(registry.Spec{Moves: registry.MovesNever})
-	_, err = s.guard(guard.Config{Grace: 100 * time.Millisecond}).CreateOrLocate(t.Context(), s.request("a", "~-tenant2"))
-	require.ErrorIs(t, err, guard.ErrPending)
+	g := s.guard(guard.Config{Grace: 100 * time.Millisecond})
+	for _, replaces := range []bool{false, true} {
+		elsewhere := s.request("a", "~-tenant2")
+		elsewhere.Replace = replaces
+		_, err = g.CreateOrLocate(t.Context(), elsewhere)
+		require.ErrorIs(t, err, guard.ErrPending)
+	}
 	require.Empty(t, s.holders())
 
-	s.init(registry.Spec{Moves: registry.MovesSeries})
-	s.expect(s.guard(guard.Config{Grace: 100 * time.Millisecond}), s.request("a", "~-tenant2"), guard.Created, "~-tenant1")
+	s.expect(g, s.request("a", "~-tenant1"), guard.Created, "~-tenant1")
+	s.expect(g, s.request("a", "~-tenant2"), guard.Located, "~-tenant1")
+}
+
+func TestCreateNeverGoesBackToAnIndexThatWasEmptied(t *testing.T) {
+	for name, empty := range map[string]func(s *site){
+		"by a query": func(s *site) {
+			s.do("POST /" + january + "/_refresh")
+			s.do("POST /"+january+"/_delete_by_query?refresh=true", `{"query":{"match_all":{}}}`)
+		},
+		"by making it again": func(s *site) {
+			s.do("DELETE /" + january)
+			s.do("PUT /" + january)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.init(registry.Spec{Horizon: shortHorizon})
+			g := s.guard(guard.Config{Grace: 100 * time.Millisecond})
+			s.expect(g, s.request("a", january), guard.Created, january)
+			empty(s)
+
+			_, err := g.CreateOrLocate(t.Context(), s.request("a", february))
+			require.ErrorIs(t, err, guard.ErrPending)
+			require.Empty(t, s.holders())
+
+			time.Sleep(shortHorizon)
+			s.expect(g, s.request("a", february), guard.Created, february)
+		})
+	}
 }

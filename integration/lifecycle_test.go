@@ -137,7 +137,9 @@ func TestShrunkIndex(t *testing.T) {
 
 	s.do("POST /_aliases", `{"actions":[{"add":{"index":"~-shrunk","alias":"~-1"}},{"remove_index":{"index":"~-1"}}]}`)
 	s.expect(g, s.request("id-3", "~-2"), guard.Located, "~-shrunk")
-	s.expect(g, s.request("crashed", "~-2"), guard.Created, "~-shrunk")
+	_, err = g.CreateOrLocate(t.Context(), s.request("crashed", "~-2"))
+	require.ErrorIs(t, err, guard.ErrPending)
+	s.expect(g, s.request("crashed", "~-1"), guard.Created, "~-shrunk")
 	_, err = g.Update(t.Context(), "id-4", func(resolver.Document) (any, error) { return `{"v":2}`, nil })
 	require.NoError(t, err)
 	s.command("audit").exits(0)

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -55,4 +56,18 @@ func TestUpsertMovesNothingIntoAnIndexThatKeepsNoSource(t *testing.T) {
 			s.requireOnly("a", january, `{"n":1}`)
 		})
 	}
+}
+
+func TestSecuredUpsertMovesNothingIntoAnIndexWhoseMappingItCannotRead(t *testing.T) {
+	s := newSecuredSite(t)
+	needOpenSearch(t, "a privilege for reading mappings alone")
+	const from, to = "~-x-2025.01", "~-x-2025.02"
+	s.initSecured()
+	s.do("PUT /"+to, `{"mappings":{"_source":{"enabled":false}}}`)
+	s.expect(s.guard(guard.Config{}), guard.Request{ID: "a", Index: s.name(from), Body: `{"n":1}`}, guard.Created, from)
+	writer := s.as(strings.ReplaceAll(s.role("writer"), "indices:admin/mappings/get", "read"))
+
+	_, err := writer.guard(guard.Config{}).CreateOrLocate(t.Context(), s.upsert("a", to, `{"m":1}`))
+	requireStop(t, err, "without seeing that it keeps a _source")
+	s.requireOnly("a", from, `{"n":1}`)
 }

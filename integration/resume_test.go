@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+
+	"github.com/createonce/createonce/guard"
 )
 
 func checkpointed(path string) int {
@@ -113,12 +115,9 @@ func TestInterruptEndsAnImportThatWaitsForInput(t *testing.T) {
 func TestPendingRecordIsTriedAgainOnResume(t *testing.T) {
 	s := importing(t)
 	s.crashCreator(s.request("id-5", "~-other"))
-	s.command("init", "--moves", "never").exits(0)
 	args := []string{s.file("in", events(10)...), "--checkpoint", s.path("checkpoint"), "--checkpoint-every", "1", "--grace", "10ms"}
 	require.Equal(t, map[string]int{"read": 10, "created": 9, "unfinished": 1}, s.importInto("~-1", args...).exits(1).counts())
-	s.command("init", "--moves", "series").exits(0)
-	resumed := s.importInto("~-1", args...).exits(0)
-	require.Equal(t, map[string]int{"read": 10, "created": 6, "located": 4}, resumed.counts())
+	s.expect(s.guard(guard.Config{}), guard.Request{ID: "id-5", Index: s.name("~-other"), Body: events(10)[5]}, guard.Created, "~-other")
+	require.Equal(t, map[string]int{"read": 10, "created": 5, "located": 5}, s.importInto("~-1", args...).exits(0).counts())
 	require.Equal(t, s.name("~-other"), s.requireUnique(10)["id-5"])
-	require.EqualValues(t, 1, resumed.json().Get("details.taken_over").Int())
 }

@@ -8,7 +8,7 @@ import (
 
 // guardFlags are shared by the commands that write documents.
 type guardFlags struct {
-	Grace        time.Duration `default:"5s" help:"How long another creator of an ID is waited for, before its job is finished for it."`
+	Grace        time.Duration `default:"5s" help:"How long another creator of an ID is waited for, before a write that names its index takes over."`
 	RequireIndex bool          `help:"Reject a record for a missing index, instead of creating the index."`
 
 	Role roleFlags `embed:""`

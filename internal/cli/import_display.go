@@ -87,7 +87,6 @@ func (d *importDisplay) details(details importer.Details) {
 	add(details.Elsewhere, "located in another index")
 	add(details.Uncompared, "not compared with the stored document")
 	add(details.Moved, "moved from another index or routing")
-	add(details.TakenOver, "sent to the index that an earlier writer had claimed")
 	add(details.SetAside, "set aside")
 	if parts != nil {
 		d.console.notef("of those: %s", strings.Join(parts, ", "))

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/es"
 	"github.com/createonce/createonce/internal/es/canonical"
 	"github.com/createonce/createonce/internal/fault"
@@ -41,8 +42,8 @@ type Job struct {
 	patchesAlone, upsertsAlone bool  // by the single Update API
 	unprepared                 error // why it cannot start
 
-	// aliasPipeline is the default pipeline of its alias's write index, as of the last look-up of that name.
-	aliasPipeline string
+	// alias is set if its name is an alias whose write index has pipelines, as of the last look-up.
+	alias *pipeline.Alias
 
 	// These are guarded by the driver's mutex.
 	session    *Session

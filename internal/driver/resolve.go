@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/createonce/createonce/internal/cluster/pipeline"
 	"github.com/createonce/createonce/internal/protocol"
 	"github.com/createonce/createonce/internal/store"
 )
@@ -18,7 +19,7 @@ func (t *turn) resolve(ctx context.Context) {
 		q.MakeIndex = q.MakeIndex || action.MakeIndex
 	}
 	resolved := d.store.Resolve(ctx, questions)
-	pipelines := d.aliasPipelines(ctx, questions, resolved)
+	aliases := t.aliasPipelines(ctx, questions, resolved)
 	d.config.World.Resume(t.rank)
 	d.spaces.note(questions, resolved)
 
@@ -39,7 +40,7 @@ func (t *turn) resolve(ctx context.Context) {
 		answer := t.newAnswer(err)
 		if err == nil {
 			answer.Target, answer.Nonce = target, nonces.of(j)
-			j.aliasPipeline = pipelines[target.Index]
+			j.alias = aliases[positions[i]]
 			if t.stage == resolving {
 				answer.Advice = plan.advice(target)
 			}
@@ -48,27 +49,18 @@ func (t *turn) resolve(ctx context.Context) {
 	}
 }
 
-// aliasPipelines returns the default pipelines of the aliases' write indices, for writes that end up in an older index.
-// The engine would run those, and they may remove what must not be stored. A failed look-up fails those aliases.
-func (d *Driver) aliasPipelines(ctx context.Context, questions []store.Question, resolved []store.Resolved) map[string]string {
-	var (
-		aliases      []*store.Resolved
-		writeIndices []string
-	)
+// aliasPipelines answers each question that is about an alias, for writes that end up in an older index.
+// A failed look-up fails that alias.
+func (t *turn) aliasPipelines(ctx context.Context, questions []store.Question, resolved []store.Resolved) []*pipeline.Alias {
+	aliases := make([]*pipeline.Alias, len(questions))
+	hasSingleUpdate := slices.ContainsFunc(t.due, func(j *Job) bool { return j.patchesAlone })
 	for i, q := range questions {
 		target := resolved[i].Target
-		if q.Offers && resolved[i].Err == nil && target.Indirect && target.Stream == "" && target.Unwritable == nil {
-			aliases, writeIndices = append(aliases, &resolved[i]), append(writeIndices, target.Index)
+		if q.Writer && resolved[i].Err == nil && target.Indirect && target.Stream == "" && target.Unwritable == nil {
+			aliases[i], resolved[i].Err = t.driver.pipelines.OfAlias(ctx, target.Index, target.Members, hasSingleUpdate)
 		}
 	}
-	if len(aliases) == 0 {
-		return nil
-	}
-	pipelines, err := d.pipelines.Defaults(ctx, writeIndices)
-	for _, alias := range aliases {
-		alias.Err = err
-	}
-	return pipelines
+	return aliases
 }
 
 // questionsOf returns the jobs' names, and for each job the position of its own.

@@ -76,13 +76,9 @@ func (t *turn) writeDocs(ctx context.Context) {
 	if options.WaitForActiveShards != "" {
 		bulk.Params.Set("wait_for_active_shards", options.WaitForActiveShards)
 	}
-	writes := make([]es.Write, len(t.due))
-	for i, j := range t.due {
-		w := &writes[i]
-		j.encode(w)
-		// Only an index that the request names may be made by its write, as without createonce.
-		makesIndex := w.Action != es.Delete || w.Versioning != protocol.Unversioned
-		w.MustExist = makesIndex && (w.Index != j.Name || t.driver.controlsNewIndices())
+	writes := t.encodeDocs()
+	if len(writes) == 0 {
+		return
 	}
 	written := t.driver.store.SendDocs(ctx, bulk, writes, func(i int) protocol.Place { return t.due[i].call.Action().Place })
 	wentTogether := !slices.ContainsFunc(writes, func(w es.Write) bool { return w.Alone })
@@ -95,6 +91,40 @@ func (t *turn) writeDocs(ctx context.Context) {
 	}
 }
 
+// encodeDocs returns a write for each job that is due. It answers those that cannot be sent, which are then due no longer.
+func (t *turn) encodeDocs() []es.Write {
+	writes := make([]es.Write, 0, len(t.due))
+	t.due = slices.DeleteFunc(t.due, func(j *Job) bool {
+		var w es.Write
+		j.encode(&w)
+		if err := j.meetAliasPipelines(&w); err != nil {
+			answer := t.newAnswer(err)
+			answer.Withheld = true
+			t.step(j, answer, t.driver.now())
+			return true
+		}
+		// Only an index that the request names may be made by its write, as without createonce.
+		makesIndex := w.Action != es.Delete || w.Versioning != protocol.Unversioned
+		w.MustExist = makesIndex && (w.Index != j.Name || t.driver.controlsNewIndices())
+		writes = append(writes, w)
+		return false
+	})
+	return writes
+}
+
+// meetAliasPipelines gives a write to an older index of its alias the pipelines of the write index.
+func (j *Job) meetAliasPipelines(w *es.Write) (err error) {
+	action := j.call.Action()
+	switch {
+	case j.alias == nil, action.CopiesSource, !j.alias.IsOlder(action.Place.Index):
+	case j.patchesAlone:
+		err = j.alias.CheckSingleUpdate(action.Place.Index)
+	case w.Action != es.Delete && action.Op != protocol.PatchDoc:
+		w.Pipeline, err = j.alias.PipelineIn(action.Place.Index, j.Pipeline)
+	}
+	return err
+}
+
 func (d *Driver) controlsNewIndices() bool {
 	return d.config.RequireIndex || d.config.CreateIndex != nil
 }
@@ -103,9 +133,6 @@ func (j *Job) encode(w *es.Write) {
 	action := j.call.Action()
 	w.ID, w.Index, w.Routing, w.If = j.ID, action.Place.Index, action.Place.Routing, action.If
 	w.Pipeline, w.Extra, w.Body = j.Pipeline, j.Extra, j.Body
-	if w.Pipeline == "" && j.aliasPipeline != "" && action.Place.Index != j.call.Asked().Index {
-		w.Pipeline = j.aliasPipeline
-	}
 	switch action.Op {
 	case protocol.CreateDoc:
 		w.Action, w.Index = es.Create, action.Place.WriteName()

@@ -147,7 +147,6 @@ func (r *Import) move(ctx context.Context) error {
 		err = r.pretend(sending, requests, each)
 	} else {
 		err = r.target.send(sending, requests, each)
-		r.summary.Details.TakenOver = r.target.guard.Stats().TakenOver
 	}
 	switch {
 	case err != nil:

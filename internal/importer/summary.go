@@ -43,7 +43,6 @@ type Details struct {
 	SetAside   int64 `json:"set_aside"`  // unfinished because an index is unavailable
 	Uncompared int64 `json:"uncompared"` // their IDs are stored, and there is no telling whether with the same content
 	Moved      int64 `json:"moved"`      // their documents were taken from another index or routing
-	TakenOver  int64 `json:"taken_over"` // sent to the index that an earlier writer had claimed and left empty
 }
 
 // Preview is a record as it would be sent.

@@ -130,6 +130,7 @@ type Answer struct {
 	Noop        bool // there was nothing to write
 	Deleted     bool // an update's script has deleted the document
 	Abandoned   bool // the action was not carried out, because the caller has gone
+	Withheld    bool // a write was not sent, for a reason that will not pass
 	// OwnerAnswered means that the engine is known to have answered every write that the claim's owner has sent, and that it is about to send none.
 	OwnerAnswered bool
 

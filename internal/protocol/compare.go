@@ -70,7 +70,7 @@ func (c *Call) findLikeness() *Action {
 	case c.doc.Source == "", c.Piped, c.doc.Version.Number > 1 && !c.versioned():
 		c.result.Likeness = Uncompared
 	case c.facts == nil || !c.facts.OfSource:
-		return c.describe(Place{Index: c.doc.Index}, WithSource)
+		return c.describe(Describing, Place{Index: c.doc.Index}, WithSource)
 	case c.facts.PartialSource, c.facts.AltersSource:
 		c.result.Likeness = Uncompared
 	default:

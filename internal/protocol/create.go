@@ -48,10 +48,12 @@ func (c *Call) create() *Action {
 		return c.claimAgain()
 	case c.doc.Presence == IndexGone && claim.Stream == "":
 		return c.pending(fmt.Sprintf("its index %q is gone", claim.Index), claim.At)
-	case !c.mayFinishElsewhere():
+	case !c.mayUseClaimedPlace() && c.target.Indirect && !c.freshName:
+		return c.refreshName(RefreshingName) // the alias may have rolled over to the claim's index
+	case !c.mayUseClaimedPlace():
 		return c.pending("it is claimed for "+claim.Quoted(), claim.At)
 	case !c.answered.has(Describing):
-		return c.describe(claim.Place, Existence)
+		return c.describe(Describing, claim.Place, Existence)
 	case c.facts.Blocked:
 		// The claim is not rewritten, or retries would keep it from expiring.
 		return c.pending(fmt.Sprintf("its index %q is write-blocked", claim.Index), claim.At)
@@ -60,19 +62,14 @@ func (c *Call) create() *Action {
 	}
 }
 
-// mayFinishElsewhere reports whether the body may go to the claim's place, which is not the one asked for.
-func (c *Call) mayFinishElsewhere() bool {
-	switch {
-	case c.atClaim.Uncovered:
-		return false
-	case c.reaches(c.claim.Place), c.ownsClaim():
-		return true
-	case c.target.Moves == MoveWithinSeries && c.aliasExcludes(c.claim.Place):
-		return false // the body would be stored with another tenant
-	default:
-		// Otherwise a dead creator would block its ID until the horizon. A create asks only that the ID be stored.
-		return (c.Kind == Create || c.isImmutable()) && !c.claim.Vacant && c.target.Moves != MoveNever
-	}
+// mayUseClaimedPlace reports whether the body may go to the claim's place, which is not the one asked for.
+//
+// A place out of reach will not do, not even for a create. The claim of a dead creator looks the same as that of a
+// document which was deleted by query, and whoever has emptied an index may be about to drop it.
+func (c *Call) mayUseClaimedPlace() bool {
+	// A shrink can turn the name of the claim's index into an alias, which then has only the new index as its member.
+	namesIt := c.Kind == Create && c.claim.Index == c.Name && (c.asked.Routing == "" || c.asked.Routing == c.claim.Routing)
+	return !c.atClaim.Uncovered && (c.reaches(c.claim.Place) || namesIt || c.ownsClaim())
 }
 
 // claimAsked claims the ID for the place that the request asks for.

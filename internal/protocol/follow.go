@@ -32,7 +32,7 @@ func (c *Call) needsSearch() bool {
 }
 
 // mustSearchEverywhere reports whether finding nothing counts only for a role that sees every covered
-// index. A young claim with no document is mostly a dead creator's, and any writer must be able to finish that.
+// index. A young claim with no document is mostly a dead creator's, and finishing that must not need a wider role.
 func (c *Call) mustSearchEverywhere() bool {
 	return !c.claim.Exists() || c.expired(&c.claim.Writes) || c.atClaim.Presence == IndexGone || c.atClaim.Uncovered
 }

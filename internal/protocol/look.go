@@ -248,8 +248,8 @@ func (c *Call) confirmed(a *Answer) *Action {
 }
 
 // describe asks about the index at a place.
-func (c *Call) describe(place Place, detail Detail) *Action {
-	action := c.enter(Describing, Describe)
+func (c *Call) describe(state State, place Place, detail Detail) *Action {
+	action := c.enter(state, Describe)
 	action.Place, action.Detail = place, detail
 	return action
 }

@@ -75,7 +75,7 @@ func (c *Call) usePermit(a *Answer) {
 	c.mayLand = c.mayLand || a.MayLand && c.action.Op.canCreate()
 	c.permit.answer, c.permit.answeredAt = a.Class, c.now
 	// The engine runs a write again when a primary fails, so a 403, 409 or 429 can come for one that it has stored.
-	storedNothing := a.Class == fault.NotSent || a.Class == fault.NoIndex || a.Class == fault.Rejected && !a.MayBeStored
+	storedNothing := a.Withheld || a.Class == fault.NotSent || a.Class == fault.NoIndex || a.Class == fault.Rejected && !a.MayBeStored
 	if !storedNothing {
 		c.permit.status, c.usedOwner = permitUsed, c.permit.owner
 	}

@@ -176,9 +176,7 @@ func (m *model) effectOf(s *state, who int, was, now modelDoc) Outcome {
 	case now.at == nowhere:
 		return outcomeIf(role.kind == Delete && reach.has(was.at) && int(s.lastDeleter) == who+1, Deleted)
 	case was.at == nowhere && role.kind == Create:
-		// It may finish a dead creator's job.
-		finishes := m.cast.settings.Moves != MoveNever && !m.claims[s.claim].Marked.IsZero()
-		return outcomeIf(now.content == own && (reach.has(now.at) || finishes || s.callers[who].unanswered), Created)
+		return outcomeIf(now.content == own && reach.has(now.at), Created)
 	case was.at == nowhere && s.callers[who].repeated && now.content == own|appliedTwice:
 		return Replaced
 	case was.at == nowhere:

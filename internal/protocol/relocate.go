@@ -56,7 +56,7 @@ func (c *Call) relocate() *Action {
 	case c.target.Missing:
 		return c.refreshName(MakingIndex)
 	case c.copiesSource() && to.Index != c.doc.Index && !c.answered.has(DescribingDestination):
-		return c.describeDestination(to)
+		return c.describe(DescribingDestination, Place{Index: to.Index}, WithSource)
 	}
 	if next := c.waitForLateWrites(to); next != nil {
 		return next
@@ -83,7 +83,7 @@ func (c *Call) checkPolicy(to Place) *Action {
 	case c.refusedBy == c.doc.Index:
 		return c.cannotChange()
 	case !c.answered.has(Describing):
-		return c.describe(Place{Index: c.doc.Index}, detail)
+		return c.describe(Describing, Place{Index: c.doc.Index}, detail)
 	case c.facts.Blocked:
 		c.refusedBy, c.refusal = c.doc.Index, fmt.Errorf("%w out of it", ErrMoveRefused)
 		return c.cannotChange()
@@ -133,16 +133,11 @@ func errCopyRefused(to Place, cause error) error {
 		ErrMoveRefused, to.Quoted(), cause.Error())
 }
 
-// describeDestination comes before a move of the stored source, which is lost if the new index does not keep it.
-func (c *Call) describeDestination(to Place) *Action {
-	action := c.enter(DescribingDestination, Describe)
-	action.Place, action.Detail = Place{Index: to.Index}, WithSource
-	return action
-}
-
+// destinationDescribed comes before a move of the stored source, which is lost if the new index does not keep it.
 func (c *Call) destinationDescribed(a *Answer) *Action {
 	switch {
-	case a.Class == fault.Refused: // the role may write there, and only cannot read the mapping
+	case a.Class == fault.Refused:
+		return c.fail(Stop, fmt.Errorf("%w to %s without seeing that it keeps a _source: %w", ErrMoveRefused, c.action.Place.Quoted(), a.Err))
 	case a.Class != fault.OK:
 		return c.retry(a, (*Call).look)
 	case a.Facts.NoSource:

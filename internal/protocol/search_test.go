@@ -45,6 +45,7 @@ var (
 // callers and few faults, and with two callers and more.
 var casts = map[string]cast{
 	"creators":   {faults: 2, roles: roles{create(toA), create(toB), create(toA).guessing()}, events: disturbances, unrefreshed: true},
+	"finisher":   {faults: 2, roles: roles{create(toA), create(toBoth), create(toB)}, events: disturbances, unrefreshed: true},
 	"bad body":   {faults: 2, roles: roles{create(toA).refused(), create(toB), create(toB)}, events: disturbances},
 	"release":    {faults: 2, roles: roles{create(toA), {kind: Release}, create(toB)}, events: disturbances, unrefreshed: true},
 	"delete":     {faults: 2, roles: roles{create(toA), remove(byID), create(toB)}, events: disturbances},

@@ -58,10 +58,13 @@ var shortcuts = []struct {
 	{"Delete the claim on any error", "creators", "Unique", believing(fault.Unknown, fault.Rejected)},
 	{"Release on 429", "creators", "Unique", believing(fault.Throttled, fault.Rejected)},
 	{"Report Created after a 409", "creators", "Linearizable", believing(fault.Conflict, fault.OK)},
-	{"Take the claim of a slow creator to another index", "creators", "Unique", entering(Claiming, func(c *Call) {
+	{"Take the claim of a slow creator to another index", "finisher", "Unique", entering(Claiming, func(c *Call) {
 		c.outgoing.Place = c.asked
 	})},
-	{"Finish after merely reading the claim", "creators", "Linearizable", skipping(Claiming, func(c *Call) bool { return c.claim.Exists() })},
+	{"Finish a claim that is out of reach", "creators", "Linearizable", hearing(Searching, func(c *Call, _ *Answer) {
+		c.usedOwner = c.claim.Owner // as if the call had made that claim itself
+	})},
+	{"Finish after merely reading the claim", "finisher", "Unique", skipping(Claiming, func(c *Call) bool { return c.claim.Exists() })},
 	{"Send without checking the permit's age", "release", "Unique", entering(Writing, func(c *Call) {
 		c.action.NotAfter = c.rules.RetryFor
 	})},

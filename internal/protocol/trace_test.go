@@ -20,7 +20,7 @@ var update = flag.Bool("update", false, "rewrite the traces in testdata")
 var stories = map[string]struct{ cast, schedule string }{
 	"new_and_duplicate":  {"creators", "A..., B..., C..."},
 	"lost_claim_reply":   {"creators", "A reply lost, A..."},
-	"paused_creator":     {"creators", "A, B, B, B, Grace passes, B..., A..."},
+	"paused_creator":     {"finisher", "A, B, B, B, Grace passes, B..., A..."},
 	"late_write":         {"creators", "A, A lands late, A..., late write lands, B..."},
 	"rejected_body":      {"bad body", "A..., B..."},
 	"cancelled_holder":   {"creators", "A, A cancelled, A..., B..."},

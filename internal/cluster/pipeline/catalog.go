@@ -154,25 +154,6 @@ func (r *Resolver) KnownEffect(ctx context.Context, route Route) (effect Effect,
 	return known.Value.effectOn(route, index), ok
 }
 
-// Defaults returns, by index, the default pipelines that a write to another index may run in their place.
-// That excludes one which may change _index. It fails only while the engine is away.
-func (r *Resolver) Defaults(ctx context.Context, indices []string) (map[string]string, error) {
-	known, err := r.catalog.Get(ctx, "")
-	if err != nil || !known.needsIndex(Route{Thorough: true}) {
-		return nil, err
-	}
-	defaults := map[string]string{}
-	for name, index := range r.lookUpNames(ctx, indices) {
-		if fault.Classify(index.Err).Transient() {
-			return nil, index.Err
-		}
-		if first := index.Value.first; isPipeline(first) && !known.effectOf(first).Has(Moves) {
-			defaults[name] = first
-		}
-	}
-	return defaults, nil
-}
-
 // noteRefusal says once that the role may not look. The guard then learns of a changed address only from the engine's reply.
 func (r *Resolver) noteRefusal(ctx context.Context, err error) {
 	if err == nil {

@@ -16,6 +16,7 @@ import (
 // indexPipelines are the default and the final pipeline of the index that a write would reach.
 type indexPipelines struct {
 	first, final string
+	viaAlias     bool
 	unknown      error // set if the index is missing, and the templates may not be read
 }
 
@@ -100,6 +101,7 @@ func (r *Resolver) loadIndices(ctx context.Context, asked []string, _ []indexPip
 	settings, errs := names.ReadAllSettings(ctx, c, indices)
 	for i, at := range existing {
 		answers[at].Value = indexPipelines{first: settings[i].Default, final: settings[i].Final}
+		answers[at].Value.viaAlias = targets[at].IsAlias && targets[at].Stream == ""
 		answers[at].Err = errs[i]
 	}
 	// The engine simulates templates for one index at a time.

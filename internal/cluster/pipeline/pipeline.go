@@ -74,6 +74,7 @@ func New(client es.Client, retryFor time.Duration, logger *slog.Logger) *Resolve
 // and then the final pipeline of the index that the document is bound for by then. A write cannot skip
 // a final pipeline, so a result has that one's ID and routing, but the source that goes into it.
 // A document whose address stays as it is comes back unchanged, and the engine runs its pipelines.
+// The exception is a pipeline that may set _index behind an alias: it could take the write out of an older index.
 func (r *Resolver) Resolve(ctx context.Context, docs []Document) []Result {
 	results, all := newResults(docs)
 	var known catalog
@@ -100,7 +101,9 @@ func (r *Resolver) Resolve(ctx context.Context, docs []Document) []Result {
 	}
 	for i, doc := range docs {
 		result := &results[i]
-		if result.address() == doc.address() && (result.Err == nil || errors.Is(result.Err, errSetsMore)) {
+		first, _ := indices.knownFirstPipeline(doc)
+		mustRunAhead := indices[doc.Index].Value.viaAlias && known.effectOf(first).Has(Moves)
+		if result.address() == doc.address() && (result.Err == nil && !mustRunAhead || errors.Is(result.Err, errSetsMore)) {
 			*result = Result{Document: doc}
 		}
 	}

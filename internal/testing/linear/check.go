@@ -7,12 +7,12 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-// Check reports whether the history is linearizable. A create that finishes another's job can be stored in any of the indices.
+// Check reports whether the history is linearizable.
 //
 // Porcupine orders the calls that were answered. Those in doubt never end, so it would try every subset of
 // them in every order. They are part of the state instead, which keeps only the ways that use the fewest.
-func Check(calls []Call, indices []string) bool {
-	j := judge{calls: calls, indices: indices}
+func Check(calls []Call) bool {
+	j := judge{calls: calls}
 	var answered []porcupine.Operation
 	for _, call := range calls {
 		if call.Outcome == InDoubt {
@@ -40,9 +40,8 @@ func Check(calls []Call, indices []string) bool {
 }
 
 type judge struct {
-	calls   []Call
-	indices []string
-	doubts  []Call
+	calls  []Call
+	doubts []Call
 }
 
 func (j *judge) addDoubt(call Call, kind Kind) {
@@ -100,7 +99,7 @@ func (j *judge) after(before ways, call Call) (next ways) {
 // results returns each document that the call can leave, under any meaning of its name.
 func (j *judge) results(call Call, doc Document) (next []Document) {
 	for _, call.Reach = range append([][]string{call.Reach}, call.LaterReaches...) {
-		for _, result := range call.step(doc, j.indices) {
+		for _, result := range call.step(doc) {
 			result.Content = j.orUnseen(result.Content)
 			next = append(next, result)
 		}

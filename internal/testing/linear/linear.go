@@ -69,7 +69,7 @@ type Call struct {
 }
 
 // step returns each document that the call can leave, if its result can be true of this one.
-func (c Call) step(doc Document, indices []string) (next []Document) {
+func (c Call) step(doc Document) (next []Document) {
 	if c.mayBeIdle(doc) {
 		next = append(next, doc)
 	}
@@ -81,7 +81,7 @@ func (c Call) step(doc Document, indices []string) (next []Document) {
 	if c.Outcome != effect && c.Outcome != Stored && c.Outcome != InDoubt && !mistaken {
 		return next
 	}
-	for _, after := range c.effects(doc, indices) {
+	for _, after := range c.effects(doc) {
 		if after.Index == "" || c.Told.Index == "" || c.Told.Index == after.Index || c.Unanswered {
 			next = append(next, after)
 		}
@@ -110,7 +110,7 @@ func (c Call) mayBeIdle(doc Document) bool {
 }
 
 // effects is the table of what a request means.
-func (c Call) effects(doc Document, indices []string) (after []Document) {
+func (c Call) effects(doc Document) (after []Document) {
 	in := func(indices []string, content string) []Document {
 		for _, index := range indices {
 			after = append(after, Document{index, content})
@@ -118,11 +118,9 @@ func (c Call) effects(doc Document, indices []string) (after []Document) {
 		return after
 	}
 	switch isAbsent := doc.Index == ""; {
-	case c.Kind == Create && isAbsent:
-		return in(indices, c.Content)
 	case c.Kind == Index && c.reaches(doc):
 		return in([]string{doc.Index}, c.Content)
-	case c.Kind == Index, c.Kind == Upsert && isAbsent:
+	case c.Kind == Index, (c.Kind == Create || c.Kind == Upsert) && isAbsent:
 		return in(c.Reach, c.Content)
 	case c.Kind == Move && !isAbsent:
 		return in(c.Reach, doc.Content)

@@ -19,6 +19,7 @@ func TestCheck(t *testing.T) {
 	}{
 		"a move":                   {true, []Call{stored, {Kind: Index, Reach: b, Content: "2", Outcome: Changed}, {Kind: Delete, Reach: a, Outcome: NotFound}, holds("b", "2")}},
 		"a write out of reach":     {false, []Call{stored, {Kind: Index, Reach: b, Content: "2", Outcome: Changed}, holds("a", "2")}},
+		"a create out of reach":    {false, []Call{{Kind: Create, Reach: b, Content: "1", Outcome: Created}, holds("a", "1")}},
 		"a delete out of reach":    {false, []Call{stored, {Kind: Delete, Reach: b, Outcome: Changed}}},
 		"a loss":                   {false, []Call{stored, empty}},
 		"an upsert that moves":     {true, []Call{stored, {Kind: Upsert, Reach: b, Content: "2", Outcome: Changed}, holds("b", "1+2")}},
@@ -31,6 +32,6 @@ func TestCheck(t *testing.T) {
 		for i := range history.calls {
 			history.calls[i].Began, history.calls[i].Ended = int64(2*i), int64(2*i+1)
 		}
-		require.Equal(t, history.legal, Check(history.calls, []string{"a", "b"}), name)
+		require.Equal(t, history.legal, Check(history.calls), name)
 	}
 }
