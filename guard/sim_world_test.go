@@ -206,7 +206,9 @@ func (w *world) hides(op *simnet.Op) bool {
 }
 
 func (w *world) newMachine(p machinePlan) *machine {
-	m := &machine{machinePlan: p, name: string(rune('A' + len(w.machines))), locks: privateLocks{t: w.t}}
+	const letters = 26
+	name := strings.Repeat("Z", len(w.machines)/letters) + string(rune('A'+len(w.machines)%letters))
+	m := &machine{machinePlan: p, name: name, locks: privateLocks{t: w.t}}
 	w.machines[m.name] = m
 	var err error
 	w.Direct.Store(true)
