@@ -285,6 +285,7 @@ func TestCrashedCreatorIsFinishedInItsPlace(t *testing.T) {
 func TestCreateNeverGoesBackToAnIndexThatWasEmptied(t *testing.T) {
 	for name, empty := range map[string]func(s *site){
 		"by a query": func(s *site) {
+			needReindex(s.t)
 			s.do("POST /" + january + "/_refresh")
 			s.do("POST /"+january+"/_delete_by_query?refresh=true", `{"query":{"match_all":{}}}`)
 		},
