@@ -42,7 +42,7 @@ func startCluster(ctx context.Context, s spec, size int) (_ *Cluster, err error)
 	}
 	web, transport := ports[:size], ports[size:]
 	for i := range size {
-		node := &Node{URL: s.url(web[i]), installation: in, dir: filepath.Join(c.dir, transport[i]), heap: heap(size)}
+		node := &Node{URL: s.url(web[i]), installation: in, dir: filepath.Join(c.dir, transport[i]), javaOptions: javaOptions(size)}
 		if err := node.configure(web[i], transport[i], transport); err != nil {
 			return nil, err
 		}
@@ -80,12 +80,17 @@ func (c *Cluster) Stop() {
 	_ = os.RemoveAll(c.dir)
 }
 
-func heap(nodes int) string {
-	if nodes > 1 {
-		// These nodes restart often, and start much sooner without the optimising compiler.
-		return "-Xms1g -Xmx1g -XX:TieredStopAtLevel=1"
+func javaOptions(nodes int) string {
+	// The optimising compiler takes much of the CPU time of an engine that lives for only minutes.
+	const quickCompiler = " -XX:TieredStopAtLevel=1"
+	switch {
+	case nodes > 1:
+		return "-Xms1g -Xmx1g" + quickCompiler
+	case os.Getenv("CREATEONCE_TEST_LONG") == "1": // as for the benchmarks
+		return "-Xms2g -Xmx2g"
+	default:
+		return "-Xms2g -Xmx2g" + quickCompiler
 	}
-	return "-Xms2g -Xmx2g"
 }
 
 func freePorts(ctx context.Context, count int) (ports []string, err error) {

@@ -52,7 +52,7 @@ func startContainer(ctx context.Context, s spec, image string) (*Engine, error) 
 }
 
 func containerEnvironment(s spec) []string {
-	env := []string{"discovery.type=single-node", "OPENSEARCH_JAVA_OPTS=" + heap(1), "ES_JAVA_OPTS=" + heap(1)}
+	env := []string{"discovery.type=single-node", "OPENSEARCH_JAVA_OPTS=" + javaOptions(1), "ES_JAVA_OPTS=" + javaOptions(1)}
 	switch {
 	case s.elasticsearch && s.secure:
 		return append(env, "xpack.security.enabled=true", "ELASTIC_PASSWORD="+superuserPassword)

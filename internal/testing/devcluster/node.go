@@ -15,7 +15,7 @@ type Node struct {
 
 	installation installation
 	dir          string
-	heap         string
+	javaOptions  string
 	users        *fileUsers
 	process      *os.Process
 	exited       chan struct{}
@@ -110,7 +110,7 @@ func (n *Node) Start() error {
 		prefix+"JAVA_HOME="+n.installation.java,
 		prefix+"PATH_CONF="+n.configDir(),
 		prefix+"TMPDIR="+n.tempDir(),
-		prefix+"JAVA_OPTS="+n.heap,
+		prefix+"JAVA_OPTS="+n.javaOptions,
 	)
 	confine(cmd)
 	err = cmd.Start()
