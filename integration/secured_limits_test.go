@@ -63,9 +63,13 @@ func TestSecuredALimitedWriterStillCreatesAndLocates(t *testing.T) {
 	s.initSecured()
 	writer := s.as(s.changed(s.role("writer"), onCovered, hidesDocuments))
 	require.Equal(t, 5, writer.importInto("~-x1", s.stamped(5)).exits(0).counts()["created"])
-	replay := writer.importInto("~-x2", "--grace", "1s", s.stamped(5)).exits(0)
+	replay := writer.importInto("~-x1", "--grace", "1s", s.stamped(5)).exits(0)
 	require.Equal(t, 5, replay.counts()["located"])
 	require.EqualValues(t, 5, replay.json().Get("details.uncompared").Int())
+
+	// Only a write could show it the hidden documents, and this request does not name their index.
+	elsewhere := writer.importInto("~-x2", "--grace", "1s", s.stamped(5)).exits(1)
+	require.Equal(t, 5, elsewhere.counts()["unfinished"])
 	s.requireUnique(5)
 }
 
