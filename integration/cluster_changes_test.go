@@ -42,6 +42,7 @@ func TestClusterChanges(t *testing.T) {
 	c := &changers{site: newSiteAt(t, cluster.Nodes[0].URL), history: map[string][]linear.Call{}, mishaps: map[string][]mishap{}}
 	for _, index := range partitions {
 		c.do("PUT /"+index, `{"settings":{"number_of_shards":2,"number_of_replicas":1},"mappings":{"dynamic":false}}`)
+		c.do("PUT /"+index+"/_alias/~-all", fmt.Sprintf(`{"is_write_index":%t}`, index == february))
 	}
 	c.init(registry.Spec{Shards: 3, Horizon: changesHorizon})
 	var injected *atomic.Int64
@@ -166,6 +167,10 @@ func (c *changers) spell(random *rand.Rand, id string, call *linear.Call) string
 	if slices.Contains([]linear.Kind{linear.Update, linear.Delete, linear.Get}, call.Kind) && random.IntN(3) > 0 {
 		name, call.Reach = "~-2025*", nil
 	}
+	// Only through an alias can a create finish the job of a dead writer that named another index.
+	if call.Kind == linear.Create && random.IntN(3) > 0 {
+		name, call.Reach = "~-all", strings.Fields(c.name(strings.Join(partitions, " ")))
+	}
 	source, addition := `{"by":"`+call.Content+`"}`, `{"doc":{"`+call.Content+`":1}`
 	switch call.Kind {
 	case linear.Create:
@@ -207,7 +212,9 @@ func (c *changers) record(ids []string, calls []linear.Call, answers []gjson.Res
 			call.Outcome = outcomeOf(call.Kind, answers[i])
 			call.Told = linear.Document{Index: answers[i].Get("_index").Str, Content: linear.Writers(answers[i].Get("_source").Raw)}
 		}
-		if call.Outcome == linear.InDoubt && call.Kind == linear.Get {
+		// A call that is left out of the history must have had no effect.
+		isUnsent := i < len(answers) && strings.Contains(answers[i].Get("error.reason").Str, "not sent, because this bulk must be sent again")
+		if isUnsent || call.Outcome == linear.InDoubt && call.Kind == linear.Get {
 			continue
 		}
 		call.Unanswered = call.Outcome == linear.InDoubt
