@@ -110,10 +110,6 @@ func (w *world) land(x *write, stands bool) {
 	// Versions start afresh in an index that is made again, so a delete that was meant for the old one can meet its condition.
 	outlivedIndex := func(c *caller) bool { return c.id == h.id && slices.Contains(c.outlived, x.Item.Index) }
 	h.mayVanish = h.mayVanish || x.Item.Action == "delete" && slices.ContainsFunc(w.machines[x.Client].callers, outlivedIndex)
-	// So can a change. If that gives a move's copy the old document's routing, nobody knows it for a copy any more.
-	if c != nil && outlivedIndex(c) && !x.isMoveStep && x.Item.Conditional() && x.After.Source != "" && x.Before.Routing != x.After.Routing {
-		h.allowed = max(h.allowed, 2)
-	}
 	switch {
 	case c == nil, x.isMoveStep && x.Item.Action == "delete" && !c.deletes():
 	case c.operation == opUpdate && strings.Contains(x.Before.Source, c.addition()[1:]) && x.Before.Source == x.Item.Body:
