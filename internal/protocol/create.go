@@ -68,7 +68,7 @@ func (c *Call) create() *Action {
 // document which was deleted by query, and whoever has emptied an index may be about to drop it.
 func (c *Call) mayUseClaimedPlace() bool {
 	// A shrink can turn the name of the claim's index into an alias, which then has only the new index as its member.
-	namesIt := c.Kind == Create && c.claim.Index == c.Name && (c.asked.Routing == "" || c.asked.Routing == c.claim.Routing)
+	namesIt := c.Kind == Create && c.claim.Index == c.Name && c.routingFits(c.claim.Place)
 	return !c.atClaim.Uncovered && (c.reaches(c.claim.Place) || namesIt || c.ownsClaim())
 }
 

@@ -132,11 +132,13 @@ func (c *Call) findDocument() *Action {
 	case c.needsFreshName():
 		return c.refreshName(RefreshingName)
 	case c.needsNamedRead():
-		return c.readNamed()
+		return c.readNamed(ReadingNamed, c.target.Members)
 	case c.needsSearch():
 		return c.search()
 	case c.standing == misplaced && c.Kind != Locate && c.Kind != Release:
 		return c.follow()
+	case c.needsDestinationRead():
+		return c.readNamed(ReadingDestination, []string{c.asked.Index})
 	case c.needsRoutingRead():
 		return c.readRouting()
 	case c.isLeftBehind():

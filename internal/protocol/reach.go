@@ -15,7 +15,11 @@ func (c *Call) prefersName() bool { return c.Name != "" && !c.onlyLocates() }
 
 // reaches reports whether the request reaches a place. It need not name a routing, but one that it names must fit.
 func (c *Call) reaches(place Place) bool {
-	return c.Name == "" || c.target.Includes(place) && (c.asked.Routing == "" || c.asked.Routing == place.Routing)
+	return c.Name == "" || c.target.Includes(place) && c.routingFits(place)
+}
+
+func (c *Call) routingFits(place Place) bool {
+	return c.asked.Routing == "" || c.asked.Routing == place.Routing
 }
 
 // reachesDocument also allows another routing if the engine would find the document under it,
@@ -95,9 +99,18 @@ func (c *Call) needsNamedRead() bool {
 	return !c.doc.exists() || !c.target.Includes(c.doc.Place)
 }
 
-func (c *Call) readNamed() *Action {
-	action := c.enter(ReadingNamed, ReadNamed)
-	action.Place, action.Indices = c.asked, c.target.Members
+// needsDestinationRead reports whether a Relocate takes the document from one index of an alias to its write index.
+// Without a read of that index, the move would take an unclaimed document there for its own copy, and overwrite it.
+func (c *Call) needsDestinationRead() bool {
+	if c.Kind != Relocate || c.answered.has(ReadingDestination) || c.target.Unwritable != nil {
+		return false
+	}
+	return c.doc.exists() && c.target.Includes(c.doc.Place) && c.doc.Index != c.asked.Index
+}
+
+func (c *Call) readNamed(state State, indices []string) *Action {
+	action := c.enter(state, ReadNamed)
+	action.Place, action.Indices = c.asked, indices
 	action.Routings = []string{c.asked.Routing}
 	if c.claim.Exists() && c.claim.Routing != c.asked.Routing {
 		action.Routings = append(action.Routings, c.claim.Routing) // a copy that a reindex made has it
@@ -132,7 +145,8 @@ func (c *Call) elsewhereRead(a *Answer) *Action {
 
 // isDocument tells a document from the copy that the claim's move has made.
 func (c *Call) isDocument(found *Sighting) bool {
-	return found.exists() && (c.claim.Move == nil || !found.Same(c.claim.Move.To))
+	isCopy := c.claim.Move != nil && (found.Same(c.claim.Move.To) || c.atTarget.exists() && found.Same(c.atTarget.Place))
+	return found.exists() && !isCopy
 }
 
 // needsRoutingRead reports whether the document is in the request's index, under another routing.

@@ -53,10 +53,28 @@ func (c *Call) copyRead(a *Answer) *Action {
 		return c.retry(a, (*Call).look)
 	}
 	c.atTarget = a.Doc
-	if a.Doc.exists() && a.Doc.Routing != c.claim.Move.To.Routing {
+	if a.Doc.exists() && a.Doc.Routing != c.claim.Move.To.Routing && !c.isReroutedCopy(&a.Doc) {
 		c.atTarget.Presence = Absent // it is another routing's document, and no copy
 	}
 	return c.decide()
+}
+
+// isReroutedCopy reports whether a document in the copy's shard is the copy, though its routing differs.
+// An index that is deleted and made again repeats its sequence numbers, so a late change that was meant
+// for the old index can land on the copy, and give it the change's own routing.
+//
+// A copy may be thrown away, so in doubt the answer is no.
+func (c *Call) isReroutedCopy(doc *Sighting) bool {
+	switch {
+	case doc.Version.Number == 1:
+		return false // nothing has changed it since it was created
+	case doc.Index == c.claim.Index, doc.Index == c.atClaim.Index:
+		return false // it may be the original
+	case !c.atClaim.exists() && c.claim.Move.Stage != Ready:
+		return false // it is the ID's only document, which a reindex may have put there
+	default:
+		return true
+	}
 }
 
 // locateDuringMove is for a call that may not write, and has found A absent.

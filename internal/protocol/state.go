@@ -17,6 +17,7 @@ const (
 	ReadingPlace
 	RefreshingName
 	ReadingNamed
+	ReadingDestination
 	ReadingRouting
 	Searching
 	Describing
@@ -65,7 +66,8 @@ const (
 var stateNames = [...]string{
 	Finished: "Finished", Resolving: "Resolving", Guessing: "Guessing", ConfirmingGuess: "ConfirmingGuess",
 	ReadingClaim: "ReadingClaim", ReadingPlace: "ReadingPlace", RefreshingName: "RefreshingName",
-	ReadingNamed: "ReadingNamed", ReadingRouting: "ReadingRouting", Searching: "Searching", Describing: "Describing",
+	ReadingNamed: "ReadingNamed", ReadingDestination: "ReadingDestination", ReadingRouting: "ReadingRouting",
+	Searching: "Searching", Describing: "Describing",
 	CheckingRole: "CheckingRole", CheckingRoleToFollow: "CheckingRoleToFollow", Following: "Following", Confirming: "Confirming",
 	MakingIndex: "MakingIndex", Claiming: "Claiming", Writing: "Writing",
 	ReadingEarlierGenerations: "ReadingEarlierGenerations", TakingCopyBack: "TakingCopyBack",
@@ -94,7 +96,7 @@ func (c *Call) hear(a *Answer) *Action {
 		return c.placeRead(a)
 	case RefreshingName, MakingIndex:
 		return c.nameRefreshed(a)
-	case ReadingNamed, Searching:
+	case ReadingNamed, ReadingDestination, Searching:
 		return c.elsewhereRead(a)
 	case ReadingRouting:
 		return c.routingRead(a)
