@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/createonce/createonce/internal/words"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/upkeep"
 )
@@ -38,8 +39,9 @@ func totalsOf(report upkeep.AuditReport) auditTotals {
 }
 
 func (t auditTotals) describe() string {
-	text := fmt.Sprintf("read %d documents and %d claims: %d duplicates, %d unclaimed, %d orphans",
-		t.Documents, t.Claims, t.Duplicates, t.Unclaimed, t.Orphans)
+	text := fmt.Sprintf("read %s and %s: %s, %d unclaimed, %s",
+		words.Counted(t.Documents, "document", "documents"), words.Counted(t.Claims, "claim", "claims"),
+		words.Counted(t.Duplicates, "duplicate", "duplicates"), t.Unclaimed, words.Counted(t.Orphans, "orphan", "orphans"))
 	if t.Moving > 0 {
 		text += fmt.Sprintf(", %d half moved", t.Moving)
 	}

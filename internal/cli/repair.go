@@ -63,12 +63,13 @@ func (c *repairCommand) Run(ctx context.Context, env *environment) error {
 func (c *repairCommand) describe(line repairLine) string {
 	text := line.describe()
 	if len(c.Key) > 0 {
-		text = fmt.Sprintf("read %d documents: %d duplicates", line.Documents, line.Duplicates)
+		text = fmt.Sprintf("read %s: %s", words.Counted(line.Documents, "document", "documents"), words.Counted(line.Duplicates, "duplicate", "duplicates"))
 	}
+	copies := words.Counted(line.Deleted, "copy", "copies")
 	if c.Apply {
-		text += fmt.Sprintf("; mended %d, deleted %d copies, left %d", line.Mended, line.Deleted, line.Left)
+		text += fmt.Sprintf("; mended %d, deleted %s, left %d", line.Mended, copies, line.Left)
 	} else {
-		text += fmt.Sprintf("; --apply would mend %d, delete %d copies and leave %d", line.Mended, line.Deleted, line.Left)
+		text += fmt.Sprintf("; --apply would mend %d, delete %s and leave %d", line.Mended, copies, line.Left)
 	}
 	if c.Apply && line.Deleted > 0 {
 		text += "; the deleted copies are in " + c.Backup
@@ -94,7 +95,7 @@ func (c *repairCommand) undo(ctx context.Context, env *environment) error {
 	if err != nil {
 		return err
 	}
-	text := fmt.Sprintf("restored %d copies, found %d there already, left %d", report.Restored, report.Present, report.Left)
+	text := fmt.Sprintf("restored %s, found %d there already, left %d", words.Counted(report.Restored, "copy", "copies"), report.Present, report.Left)
 	if err := result(env.console, report, text); err != nil {
 		return err
 	}
