@@ -59,6 +59,27 @@ func TestMoveIsAnOrderAndKeepsTheSource(t *testing.T) {
 	require.ErrorIs(t, err, guard.ErrRejected)
 }
 
+func TestMoveToAnAliasOverwritesNoUnclaimedDocument(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /~-a", `{"aliases":{"~-both":{"is_write_index":false}}}`)
+	s.do("PUT /~-b", `{"aliases":{"~-both":{"is_write_index":true}}}`)
+	s.init(registry.Spec{})
+	g := s.guard(guard.Config{})
+	s.expect(g, s.request("x", "~-a"), guard.Created, "~-a")
+	s.expect(g, s.request("y", "~-a"), guard.Created, "~-a")
+	s.do("PUT /~-b/_doc/x", `{"by":"an unguarded writer"}`)
+
+	result, err := g.Move(t.Context(), s.location("x", "~-both"))
+	require.NoError(t, err)
+	require.Equal(t, guard.Located, result.Outcome)
+	require.Equal(t, "an unguarded writer", s.do("GET /~-b/_doc/x").Get("_source.by").Str)
+
+	result, err = g.Move(t.Context(), s.location("y", "~-both"))
+	require.NoError(t, err)
+	require.Equal(t, guard.Moved, result.Outcome)
+	require.Equal(t, s.location("y", "~-b"), result.Location)
+}
+
 func TestMovedSourceDoesNotRunThroughTheDefaultPipelineAgain(t *testing.T) {
 	needIngest(t)
 	s := importing(t)
