@@ -18,6 +18,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/testing/devcluster"
 	"github.com/createonce/createonce/registry"
 )
 
@@ -263,7 +264,7 @@ func TestScenarioOneBlockedID(t *testing.T) {
 
 func TestScenarioHotID(t *testing.T) {
 	away, retryFor := 5*time.Millisecond, 2*time.Second
-	if isLong() {
+	if devcluster.IsLongRun() {
 		away, retryFor = 50*time.Millisecond, 0
 	}
 	s := newSite(t)

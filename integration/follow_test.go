@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/testing/devcluster"
 	"github.com/createonce/createonce/registry"
 	"github.com/createonce/createonce/resolver"
 )
@@ -137,7 +138,7 @@ func TestScenarioRedThenDeleted(t *testing.T) {
 
 func TestScenarioLongStream(t *testing.T) {
 	generations, count := 12, 400
-	if isLong() {
+	if devcluster.IsLongRun() {
 		generations, count = 200, 4000
 	}
 	s := newSite(t)

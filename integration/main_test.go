@@ -55,11 +55,9 @@ func requireEngine(t testing.TB, err error) {
 	require.NoError(t, err)
 }
 
-func isLong() bool { return os.Getenv("CREATEONCE_TEST_LONG") == "1" }
-
 func needLong(t testing.TB) {
 	t.Helper()
-	if !isLong() {
+	if !devcluster.IsLongRun() {
 		t.Skip("set CREATEONCE_TEST_LONG=1 to run this")
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/createonce/createonce/guard"
+	"github.com/createonce/createonce/internal/testing/devcluster"
 )
 
 func checkpointed(path string) int {
@@ -26,7 +27,7 @@ func checkpointed(path string) int {
 func TestImportResumesAfterKills(t *testing.T) {
 	const window = 8192
 	count, interval, rate := 20_000, 500, "4000"
-	if isLong() {
+	if devcluster.IsLongRun() {
 		count, interval, rate = 200_000, 10_000, "0"
 	}
 	s := importing(t)

@@ -80,13 +80,16 @@ func (c *Cluster) Stop() {
 	_ = os.RemoveAll(c.dir)
 }
 
+// IsLongRun reports whether the long tests and the benchmarks were asked for.
+func IsLongRun() bool { return os.Getenv("CREATEONCE_TEST_LONG") == "1" }
+
 func javaOptions(nodes int) string {
 	// The optimising compiler takes much of the CPU time of an engine that lives for only minutes.
 	const quickCompiler = " -XX:TieredStopAtLevel=1"
 	switch {
 	case nodes > 1:
 		return "-Xms1g -Xmx1g" + quickCompiler
-	case os.Getenv("CREATEONCE_TEST_LONG") == "1": // as for the benchmarks
+	case IsLongRun(): // as for the benchmarks
 		return "-Xms2g -Xmx2g"
 	default:
 		return "-Xms2g -Xmx2g" + quickCompiler
