@@ -83,7 +83,7 @@ func (w *world) deleteIndex(index string) {
 // outlastCopies is the assumption that a block stays until no copy of a write that met it is left.
 func (w *world) outlastCopies(index string) {
 	for _, op := range w.Ops() {
-		unheard := op.IsWrite() && !onClaim(op) && !op.Landed && !op.Awaited()
+		unheard := changesDocument(op) && !op.Landed && !op.Awaited()
 		if unheard && (w.machines[op.Client].metBlock || w.isAboutToMeetBlock(op.Client)) && w.Engine.Peek(op.Item.Index, op.Item.ID).Index == index {
 			w.Drop(op)
 		}
@@ -160,6 +160,12 @@ func (w *world) dropSource(source, target string, keepName bool) {
 func (w *world) makeIndex(index string) {
 	w.Note(index + " made")
 	w.Engine.Do(http.MethodPut, "/"+index, "")
+}
+
+// makeMonths makes January and February, behind an alias that writes to February.
+func (w *world) makeMonths() {
+	w.Engine.Do(http.MethodPut, "/"+january, `{"aliases":{"`+months+`":{"is_write_index":false}}}`)
+	w.Engine.Do(http.MethodPut, "/"+february, `{"aliases":{"`+months+`":{"is_write_index":true}}}`)
 }
 
 // swap ends a reindex. The retired index takes writes again once no guard has its name cached.

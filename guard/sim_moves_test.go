@@ -11,8 +11,6 @@ import (
 	"github.com/createonce/createonce/internal/testing/simnet"
 )
 
-func changesDocument(op *simnet.Op) bool { return op.IsWrite() && !onClaim(op) }
-
 // holdUpdateAcrossDeletion returns an update that was sent to d-b under routing r1, before that index was deleted
 // and made again. The first document of the new index will have the version that the update names.
 func (w *world) holdUpdateAcrossDeletion() *simnet.Op {
@@ -93,8 +91,7 @@ func TestMoveOverwritesNoUnclaimedDocument(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
-				w.Engine.Do(http.MethodPut, "/"+january, `{"aliases":{"`+months+`":{"is_write_index":false}}}`)
-				w.Engine.Do(http.MethodPut, "/"+february, `{"aliases":{"`+months+`":{"is_write_index":true}}}`)
+				w.makeMonths()
 				w.finish(w.start(plan{operation: opCreate, index: test.claimedIn, routing: "r2"}))
 				if test.claimedIn != january {
 					w.storeUnguarded(january, "r2", w.Engine.Peek(test.claimedIn, theID).Source)

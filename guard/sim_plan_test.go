@@ -123,8 +123,7 @@ func (s *search) chooseTheme(faultless bool) theme {
 // planChanges is the theme of moves, updates and deletes, through every kind of name.
 func (s *search) planChanges() theme {
 	th := theme{targets: []string{january, january, february, february, march, months}, routings: []string{""}, operations: anyChange, creators: 1}
-	s.Engine.Do(http.MethodPut, "/"+january, `{"aliases":{"`+months+`":{"is_write_index":false}}}`)
-	s.Engine.Do(http.MethodPut, "/"+february, `{"aliases":{"`+months+`":{"is_write_index":true}}}`)
+	s.makeMonths()
 	s.disturbed = []string{january, february, march}
 	alias := func(verb, index, name, more string) string {
 		return `{"` + verb + `":{"index":"` + index + `","alias":"` + name + `"` + more + `}}`

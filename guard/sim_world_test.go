@@ -409,4 +409,6 @@ func createsDocument(op *simnet.Op) bool {
 	return !onClaim(op) && (op.Item.Action == "create" || op.Item.Action == "index" && versioned || op.Item.Action == "update" && !op.Item.Conditional())
 }
 
+func changesDocument(op *simnet.Op) bool { return op.IsWrite() && !onClaim(op) }
+
 func readsDocument(op *simnet.Op) bool { return op.Item.Action == "get" && !onClaim(op) }
